@@ -1,0 +1,27 @@
+//! An eval harness and regression gate for AI agents. `docs/architecture.md` is the tour.
+//!
+//! A module imports only from those listed above it. The first three layers open no file or socket
+//! and read no clock or environment. The library exists for the binary, its tests and its benchmarks,
+//! and is no stable interface.
+
+#![forbid(unsafe_code)]
+
+// 1. Vocabulary: plain data.
+pub mod limits;
+
+pub mod hash;
+pub mod text;
+
+pub mod diagnostic;
+pub mod transcript;
+
+pub mod matcher;
+pub mod node;
+pub mod pin;
+pub mod price;
+pub mod template;
+pub mod trial;
+
+pub mod redact;
+
+pub mod spec;

@@ -1,0 +1,145 @@
+//! The deterministic checks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json_path::JsonPath;
+
+use super::agent::Program;
+use crate::diagnostic::Span;
+use crate::matcher::Matcher;
+use crate::transcript::Part;
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub name: &'static str,
+    pub test: Test,
+    pub critical: bool,
+    pub span: Span,
+    /// A hash of the check and the files that it names. `critical` is left out: it changes no grade.
+    pub key: String,
+}
+
+/// A test on a piece of text: the output, or a file.
+#[derive(Clone, Debug)]
+pub enum Content {
+    Text(Matcher),
+    IsJson,
+    Json(Matcher),
+    JsonPath { source: String, path: JsonPath, matcher: Matcher },
+}
+
+#[derive(Clone, Debug)]
+pub struct CallPattern {
+    pub name: String,
+    pub arguments: Option<Matcher>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Order {
+    /// These calls and no others.
+    Exact,
+    /// These calls in this order, with any others between.
+    InOrder,
+    AnyOrder,
+}
+
+#[derive(Clone, Debug)]
+pub enum ToolTest {
+    Called {
+        call: CallPattern,
+        least: u64,
+        most: Option<u64>,
+    },
+    NotCalled(Vec<CallPattern>),
+    Order(Order, Vec<CallPattern>),
+    Only(Vec<String>),
+    ArgumentsValid,
+    /// The most that one call may be made with the same arguments.
+    NoRepeats(u64),
+    NoErrors,
+    /// `tools` is empty for "those marked irreversible". With `by`, approval is a call to that
+    /// tool; without, it is the case's `approvals`.
+    Approved {
+        tools: Vec<String>,
+        by: Option<String>,
+        granted: Option<Matcher>,
+    },
+    Result {
+        name: Option<String>,
+        content: Vec<Content>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Budget {
+    ToolCalls(u64),
+    Steps(u64),
+    Tokens(u64),
+    Cost(f64),
+    Time(Duration),
+}
+
+#[derive(Clone, Debug)]
+pub struct FileTest {
+    pub path: String,
+    pub exists: bool,
+    pub unchanged: Option<bool>,
+    pub content: Vec<Content>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Test {
+    Output(Content),
+    Tool(ToolTest),
+    Budget(Budget),
+    File(FileTest),
+    Expression { source: String, program: Arc<cel::Program> },
+    Script(Program),
+    Not(Box<Test>),
+    AnyOf(Vec<Test>),
+}
+
+impl ToolTest {
+    /// The tools that it names.
+    pub fn names(&self) -> Vec<&str> {
+        match self {
+            Self::Called { call, .. } => vec![&call.name],
+            Self::NotCalled(calls) | Self::Order(_, calls) => calls.iter().map(|call| call.name.as_str()).collect(),
+            Self::Only(names) | Self::Approved { tools: names, .. } => names.iter().map(String::as_str).collect(),
+            Self::Result { name, .. } => name.as_deref().into_iter().collect(),
+            Self::ArgumentsValid | Self::NoRepeats(_) | Self::NoErrors => Vec::new(),
+        }
+    }
+}
+
+impl Test {
+    /// The tests under any `not` and `any_of`.
+    pub fn leaves(&self) -> Vec<&Self> {
+        match self {
+            Self::Not(inner) => inner.leaves(),
+            Self::AnyOf(parts) => parts.iter().flat_map(Self::leaves).collect(),
+            leaf => vec![leaf],
+        }
+    }
+
+    pub fn reads(&self, part: Part) -> bool {
+        self.leaves().into_iter().any(|leaf| match leaf {
+            Self::Output(_) => part == Part::Output,
+            Self::Tool(_) => part == Part::ToolCalls,
+            Self::File(_) => part == Part::Files,
+            Self::Expression { program, .. } => {
+                let names: &[&str] = match part {
+                    Part::Output => &["output", "json"],
+                    Part::Messages => &["input"],
+                    Part::ToolCalls => &["tool_calls"],
+                    Part::Metadata => &["metadata"],
+                    Part::Files => &[],
+                };
+                names.iter().any(|name| program.references().has_variable(name))
+            }
+            Self::Script(_) => true,
+            Self::Budget(_) | Self::Not(_) | Self::AnyOf(_) => false,
+        })
+    }
+}
