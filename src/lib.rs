@@ -25,3 +25,19 @@ pub mod trial;
 pub mod redact;
 
 pub mod spec;
+
+// 2. Pure logic.
+pub mod mock;
+pub mod stats;
+pub mod wire;
+
+pub mod check;
+pub mod gate;
+pub mod trace;
+
+pub mod baseline;
+pub mod calibration;
+
+pub mod event;
+
+pub mod summary;

@@ -1,0 +1,252 @@
+//! Decides whether a run is worse than its baseline, and how many trials that takes.
+//!
+//! A [`Gate`] is built once from the baseline and is then asked two things about the tallies so far:
+//! [`Gate::wanted`] and [`Gate::decide`]. Runs, stored reports, merged shards and simulations all go
+//! through those two.
+
+mod belief;
+mod evidence;
+mod floor;
+pub mod power;
+mod sampler;
+pub mod simulate;
+
+use serde::Serialize;
+
+use self::belief::Prior;
+use self::evidence::{Effect, Evidence};
+pub use self::sampler::MOST_ROUNDS;
+use crate::spec::policy::{Policy, RECORDING_TRIALS, Trials};
+use crate::stats::{Tally, exact, interval};
+
+/// A baseline with this few trials cannot tell solid cases from lucky ones.
+pub const THIN: u32 = 5;
+const THIN_TRIALS: u32 = 5;
+const UNCOVERED_TRIALS: u32 = 3;
+const CRITICAL_TRIALS: u32 = 5;
+const FLOOR_TRIALS: u32 = 5;
+/// The share of the false-alarm budget that floors get beside a comparison, and likewise growth.
+const SIDE_SHARE: f64 = 0.25;
+
+/// What the gate knows of a case before it runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Entry {
+    /// None for a case that the baseline does not cover.
+    pub baseline: Option<Tally>,
+    pub floor: Option<f64>,
+    pub critical: bool,
+    /// How many recorded transcripts a replay has for it.
+    pub available: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Finding {
+    pub regressed: bool,
+    pub improved: bool,
+    pub under_floor: bool,
+    /// Not covered by the baseline, and failed a trial.
+    pub needs_baseline: bool,
+    /// Used to pass, and these trials cannot rule out that it broke.
+    pub unclear: bool,
+}
+
+/// How sure an alarm is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Strength {
+    /// How many times better "worse" explains the trials than "unchanged" does.
+    Odds(f64),
+    /// The exact chance of trials this bad from an unchanged agent.
+    Chance(f64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Decision {
+    pub findings: Vec<Finding>,
+    /// The comparison with the baseline went red.
+    pub worse: bool,
+    pub strength: Option<Strength>,
+}
+
+impl Decision {
+    pub fn is_red(&self) -> bool {
+        self.worse || self.findings.iter().any(|finding| finding.under_floor || finding.needs_baseline)
+    }
+}
+
+pub struct Gate {
+    entries: Vec<Entry>,
+    policy: Policy,
+    trials: Trials,
+    /// The entries that the baseline covers, and their results there.
+    compared: Vec<usize>,
+    baseline: Vec<Tally>,
+    /// None when the baseline is thin or absent, and the exact test decides.
+    evidence: Option<Evidence>,
+    level: f64,
+    floor_level: f64,
+}
+
+impl Gate {
+    /// `whole_baseline` includes the cases that are not being run, which still say what kind of suite this is.
+    pub fn new(entries: Vec<Entry>, whole_baseline: &[Tally], policy: &Policy, trials: Trials) -> Self {
+        let (compared, baseline): (Vec<_>, Vec<_>) =
+            entries.iter().enumerate().filter_map(|(index, entry)| Some((index, entry.baseline?))).unzip();
+        let thick = baseline.iter().filter(|tally| tally.trials() > THIN).count();
+        let evidence = (thick * 4 > baseline.len() * 3)
+            .then(|| Evidence::new(&Prior::fit(whole_baseline), &baseline, policy.drop));
+
+        let floors = entries.iter().filter(|entry| entry.floor.is_some_and(|floor| floor > 0.0 && floor < 1.0)).count();
+        let sides = f64::from(u8::from(floors > 0) + u8::from(!policy.max_growth.is_empty()));
+        let floor_share = if compared.is_empty() { 1.0 } else { SIDE_SHARE };
+        Self {
+            level: policy.false_alarms * (1.0 - SIDE_SHARE * sides),
+            floor_level: policy.false_alarms * floor_share / floors.max(1) as f64,
+            policy: policy.clone(),
+            entries,
+            trials,
+            compared,
+            baseline,
+            evidence,
+        }
+    }
+
+    pub fn is_thin(&self) -> bool {
+        self.evidence.is_none() && !self.compared.is_empty()
+    }
+
+    /// The false-alarm rate that each gate on growth may use.
+    pub fn growth_level(&self) -> f64 {
+        self.policy.false_alarms * SIDE_SHARE / self.policy.max_growth.len().max(1) as f64
+    }
+
+    fn alarm_at(&self) -> f64 {
+        1.0 / self.level
+    }
+
+    /// Whether the number of trials is settled before any result is seen.
+    fn is_fixed(&self, entry: &Entry) -> bool {
+        matches!(self.trials, Trials::Exactly(_))
+            || entry.available.is_some()
+            || (self.is_thin() && entry.baseline.is_some())
+    }
+
+    fn first_round(&self, entry: &Entry) -> u32 {
+        let wanted = match (self.trials, entry.available) {
+            (Trials::Exactly(count), _) => count,
+            // Recorded transcripts cost nothing, so all of them are read.
+            (_, Some(available)) => available,
+            (Trials::Recording, None) => RECORDING_TRIALS,
+            (Trials::Auto, None) => {
+                let usual = match (entry.baseline, entry.floor) {
+                    (Some(_), Some(_)) if self.is_thin() => 2 * THIN_TRIALS,
+                    (Some(_), None) if self.is_thin() => THIN_TRIALS,
+                    (_, Some(_)) => FLOOR_TRIALS,
+                    (None, None) => UNCOVERED_TRIALS,
+                    (Some(_), None) => 1,
+                };
+                let least = self.policy.min_trials.max(if entry.critical { CRITICAL_TRIALS } else { 1 });
+                usual.min(self.policy.max_trials).max(least)
+            }
+        };
+        wanted.min(entry.available.unwrap_or(wanted)).max(1)
+    }
+
+    fn compared_part(&self, now: &[Tally]) -> Vec<Tally> {
+        self.compared.iter().map(|&index| now[index]).collect()
+    }
+
+    /// The graded trials that each case should have after one more round, when `round` rounds gave
+    /// `now`. The run is over when that asks for nothing new.
+    pub fn wanted(&self, now: &[Tally], round: u32) -> Vec<u32> {
+        if round == 0 {
+            return self.entries.iter().map(|entry| self.first_round(entry)).collect();
+        }
+        let mut more = vec![0; now.len()];
+        if let (Trials::Auto, Some(evidence), true) = (self.trials, &self.evidence, round < MOST_ROUNDS) {
+            let extra =
+                sampler::more_trials(evidence, &self.baseline, &self.compared_part(now), round, self.alarm_at());
+            self.compared.iter().zip(extra).for_each(|(&index, extra)| more[index] = extra);
+        }
+        let total = |((entry, &now), more): ((&Entry, &Tally), u32)| {
+            let floor_open =
+                round < MOST_ROUNDS && entry.floor.is_some_and(|floor| floor::is_open(now, floor, self.floor_level));
+            let wanted = match self.trials {
+                _ if self.is_fixed(entry) => 0,
+                Trials::Recording if round == 1 && now.is_mixed() => 2 * RECORDING_TRIALS,
+                Trials::Auto => {
+                    (now.trials() + more.max(if floor_open { now.trials() } else { 0 })).min(self.policy.max_trials)
+                }
+                _ => 0,
+            };
+            wanted.max(now.trials())
+        };
+        self.entries.iter().zip(now).zip(more).map(total).collect()
+    }
+
+    pub fn decide(&self, now: &[Tally]) -> Decision {
+        let finding = |(entry, &now): (&Entry, &Tally)| Finding {
+            regressed: false,
+            improved: entry.baseline.is_some_and(|before| clearly_fell(before.mirrored(), now.mirrored())),
+            under_floor: entry
+                .floor
+                .is_some_and(|floor| floor::is_under(now, floor, self.floor_level, self.is_fixed(entry))),
+            needs_baseline: entry.baseline.is_none() && entry.floor.is_none() && now.failed > 0,
+            unclear: entry.baseline.is_some_and(|before| before.rate() >= 0.7) && now.passed == 0,
+        };
+        let mut findings: Vec<_> = self.entries.iter().zip(now).map(finding).collect();
+        let now = self.compared_part(now);
+        let (worse, strength, named) = match &self.evidence {
+            Some(evidence) => self.weigh(evidence, &now),
+            None => self.test_exactly(&now),
+        };
+        let fell = |case: &usize| now[*case].fell_from(self.baseline[*case]);
+        let worse = worse && (0..now.len()).any(|case| fell(&case));
+        for case in named.into_iter().filter(|case| worse && fell(case)) {
+            let finding = &mut findings[self.compared[case]];
+            (finding.regressed, finding.unclear) = (true, false);
+        }
+        Decision { findings, worse, strength: (!now.is_empty()).then_some(strength) }
+    }
+
+    fn weigh(&self, evidence: &Evidence, now: &[Tally]) -> (bool, Strength, Vec<usize>) {
+        let fits = evidence.fits(now);
+        let odds = evidence.weigh(&fits).total;
+        let worse = odds >= self.alarm_at();
+        let blame = if worse { evidence.blame(&fits) } else { Vec::new() };
+        let own_evidence = |case: usize| fits[case].ratio(Effect::Broken).max(fits[case].ratio(Effect::Halved));
+        let named = (0..blame.len()).filter(|&case| blame[case] >= 0.95 && own_evidence(case) >= 10.0).collect();
+        (worse, Strength::Odds(odds), named)
+    }
+
+    fn test_exactly(&self, now: &[Tally]) -> (bool, Strength, Vec<usize>) {
+        let pairs: Vec<_> = self.baseline.iter().copied().zip(now.iter().copied()).collect();
+        let chance = exact::any_fall(&pairs);
+        // The test spends nearly all that it is given, so it gets a margin, except where no case
+        // rose: 3/3 to 0/3 in an otherwise steady suite is exactly 5%, and must go red.
+        let steady =
+            pairs.iter().all(|&(before, now)| !before.is_mixed() && !now.is_mixed() && now.rate() <= before.rate());
+        let worse = exact::within(chance, self.level * if steady { 1.0 } else { 0.7 });
+        (worse, Strength::Chance(chance), if worse { exact::which_fell(&pairs, 0.1) } else { Vec::new() })
+    }
+
+    /// The smallest fall in the suite's pass rate that these trials speak clearly against.
+    pub fn drop_ruled_out(&self, now: &[Tally]) -> Option<f64> {
+        let now = self.compared_part(now);
+        let mut drops = std::iter::once(self.policy.drop)
+            .chain([0.15, 0.2, 0.3, 0.4, 0.5].into_iter().filter(|&drop| drop > self.policy.drop));
+        if let Some(evidence) = &self.evidence {
+            return drops.find(|&drop| evidence.odds_of_drop(&now, drop).is_some_and(|odds| odds <= 0.35));
+        }
+        let pairs = self.baseline.iter().zip(&now).filter(|(_, now)| now.trials() > 0);
+        let change =
+            interval::paired_difference(&pairs.map(|(before, now)| now.rate() - before.rate()).collect::<Vec<_>>())?;
+        drops.find(|&drop| change.low > -drop)
+    }
+}
+
+/// Whether one case's fall is plain on its own, with no help from the rest of the suite.
+pub fn clearly_fell(before: Tally, now: Tally) -> bool {
+    let level = if before.is_mixed() || now.is_mixed() { 0.01 } else { 0.05 };
+    now.trials() > 0 && before.rate() - now.rate() >= 0.3 && exact::within(exact::fisher(before, now), level)
+}

@@ -1,0 +1,60 @@
+//! What a reader should know that does not change the verdict.
+
+use super::{CaseSummary, Change, Status, Summary};
+use crate::event::Header;
+use crate::gate::THIN;
+use crate::spec::policy::Trials;
+use crate::text::{count, list};
+
+pub fn on(summary: &Summary, header: &Header, thin: bool) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut note = |keep: &dyn Fn(&CaseSummary) -> bool, what: &str| {
+        let ids: Vec<_> = summary.cases.iter().filter(|case| keep(case)).map(|case| &case.id).collect();
+        if !ids.is_empty() {
+            notes.push(format!("{what}: {}.", list(ids, 5)));
+        }
+    };
+    if header.baseline.is_some() {
+        note(&|case| case.change == Change::New, "New since the baseline");
+        note(&|case| case.change == Change::Edited, "Edited since the baseline, so not compared with it");
+    }
+    note(
+        &|case| case.baseline.is_some_and(|before| before.passed == 0) && case.status != Status::Improved,
+        "Never passed in the baseline, so guarding nothing",
+    );
+    note(
+        &|case| case.status == Status::Tolerated && case.min_pass_rate.is_some_and(|floor| case.tally().rate() < floor),
+        "Under min_pass_rate in this run, but by no more than chance explains",
+    );
+    for (ids, what) in [
+        (&summary.removed, "Removed since the baseline"),
+        (&header.regraded, "Grading was edited, so the baseline's transcripts were graded again"),
+    ] {
+        notes.extend((!ids.is_empty()).then(|| format!("{what}: {}.", list(ids, 5))));
+    }
+    if !header.skipped.is_empty() {
+        notes.push(format!("Skipped: {}.", list(header.skipped.keys(), 5)));
+    }
+    if let Trials::Exactly(wanted) = header.trials {
+        let short =
+            header.cases.iter().filter(|case| case.available.is_some_and(|available| available < wanted)).count();
+        notes.extend(
+            (short > 0)
+                .then(|| format!("The replay has fewer than {wanted} transcripts for {}.", count(short, "case"))),
+        );
+    }
+    let critical = header.cases.iter().zip(&summary.cases).filter(|(case, _)| case.critical).map(|(_, case)| case);
+    if let Some(trials) = critical.clone().map(|case| case.tally().trials()).min().filter(|&trials| trials > 0)
+        && critical.clone().all(|case| case.status != Status::Critical)
+    {
+        let rate = 100.0 * (1.0 - 0.05f64.powf(1.0 / f64::from(trials)));
+        notes.push(format!(
+            "No critical check was broken. With {} a case, that rules out a rate above {rate:.0}%, not a rare slip.",
+            count(trials, "trial")
+        ));
+    }
+    if thin {
+        notes.push(format!("The baseline has {THIN} trials a case or fewer, so only large falls can show. Record it with 10 to catch more at less cost."));
+    }
+    notes
+}

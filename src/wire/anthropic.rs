@@ -1,0 +1,126 @@
+//! Anthropic Messages.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::{Ending, Prompt, Reply, Wire, dialogue, extend, items, object_at, word};
+use crate::price::Tokens;
+use crate::transcript::ToolCall;
+
+pub struct Messages;
+
+/// The API requires a limit, and thinking spends it, so a small one can leave no visible text.
+const DEFAULT_MAX_TOKENS: u32 = 8192;
+
+/// The results of parallel calls must share one user message.
+pub fn results(calls: &[ToolCall]) -> Value {
+    let block = |call: &ToolCall| json!({"type": "tool_result", "tool_use_id": call.id, "content": dialogue::result_text(call), "is_error": call.error.is_some()});
+    json!({"role": "user", "content": calls.iter().map(block).collect::<Value>()})
+}
+
+/// Unlike OpenAI's, `input_tokens` here leaves the cache out.
+pub fn tokens(usage: &Value) -> Option<Tokens> {
+    let [cache_read, cache_write] =
+        ["cache_read_input_tokens", "cache_creation_input_tokens"].map(|key| usage[key].as_u64().unwrap_or(0));
+    let input = usage["input_tokens"].as_u64()?.saturating_add(cache_read).saturating_add(cache_write);
+    Some(Tokens { input, output: usage["output_tokens"].as_u64()?, cache_read, cache_write })
+}
+
+impl Wire for Messages {
+    fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
+        let (system, messages): (Vec<_>, Vec<_>) =
+            prompt.history.iter().partition(|message| matches!(word(message, &["role"]), "system" | "developer"));
+        let system: Vec<_> = prompt
+            .system
+            .map(str::to_owned)
+            .into_iter()
+            .chain(system.iter().map(|message| dialogue::text_of(&message["content"])))
+            .collect();
+        if !system.is_empty() {
+            body.insert("system".into(), system.join("\n\n").into());
+        }
+        body.insert("messages".into(), messages.into_iter().cloned().collect());
+        body.entry("max_tokens").or_insert(DEFAULT_MAX_TOKENS.into());
+        if !prompt.tools.is_empty() {
+            let tools = prompt.tools.iter().map(
+                |tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}),
+            );
+            body.insert("tools".into(), tools.collect());
+        }
+        if let Some(schema) = prompt.schema {
+            object_at(body, "output_config")["format"] = json!({"type": "json_schema", "schema": schema});
+        }
+    }
+
+    fn translate(&self, message: &Value) -> Vec<Value> {
+        let (content, calls) = (&message["content"], items(&message["tool_calls"]));
+        vec![if message["role"] == "tool" {
+            json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content}]})
+        } else if calls.is_empty() {
+            json!({"role": message["role"], "content": content})
+        } else {
+            let text = Some(dialogue::text_of(content))
+                .filter(|text| !text.is_empty())
+                .map(|text| json!({"type": "text", "text": text}));
+            let calls = calls
+                .iter()
+                .map(dialogue::call)
+                .map(|call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}));
+            json!({"role": "assistant", "content": text.into_iter().chain(calls).collect::<Value>()})
+        }]
+    }
+
+    fn read(&self, mut body: Value) -> Option<Reply> {
+        let content = body.get_mut("content").filter(|content| content.is_array())?.take();
+        let stop = word(&body, &["stop_reason"]);
+        let ending = match stop {
+            "schema_enforcement_failed" => return None,
+            "max_tokens" | "model_context_window_exceeded" => Ending::Truncated,
+            "refusal" => Ending::Refused,
+            "pause_turn" => Ending::Paused,
+            _ => Ending::Complete,
+        };
+        let items = vec![json!({"role": "assistant", "content": content})];
+        Some(Reply {
+            items,
+            ending,
+            stop: stop.into(),
+            model: body["model"].as_str().map(Into::into),
+            tokens: tokens(&body["usage"]),
+        })
+    }
+
+    fn assemble(&self, events: Vec<Value>) -> Option<Value> {
+        let (mut body, mut blocks) = (Map::new(), BTreeMap::<u64, Value>::new());
+        for event in &events {
+            let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
+            match word(event, &["type"]) {
+                "message_start" => body = event["message"].as_object()?.clone(),
+                "content_block_start" => drop(blocks.insert(index, event["content_block"].as_object()?.clone().into())),
+                "content_block_delta" => {
+                    for key in ["text", "thinking", "signature", "partial_json"] {
+                        extend(blocks.get_mut(&index)?, key, &delta[key]);
+                    }
+                }
+                "message_delta" => {
+                    body.insert("stop_reason".into(), delta["stop_reason"].clone());
+                    // These counts are running totals, not additions.
+                    for (key, count) in
+                        event["usage"].as_object().into_iter().flatten().filter(|(_, count)| !count.is_null())
+                    {
+                        object_at(&mut body, "usage")[key] = count.clone();
+                    }
+                }
+                _ => {}
+            }
+        }
+        for block in blocks.values_mut().filter_map(Value::as_object_mut) {
+            if let Some(Value::String(text)) = block.remove("partial_json").filter(|text| text != "") {
+                block.insert("input".into(), serde_json::from_str(&text).unwrap_or(text.into()));
+            }
+        }
+        body.insert("content".into(), blocks.into_values().collect());
+        events.iter().any(|event| event["type"] == "message_stop").then_some(body.into())
+    }
+}

@@ -1,0 +1,96 @@
+//! OpenAI Chat Completions, which Gemini, Azure, Ollama, vLLM and llama.cpp also speak.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::{Ending, Prompt, Reply, Wire, extend, items, openai_tokens, word};
+use crate::spec::tool::Tool;
+
+pub struct Chat;
+
+pub fn function(tool: &Tool) -> Value {
+    json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
+}
+
+impl Wire for Chat {
+    fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
+        let system = prompt.system.map(|text| json!({"role": "system", "content": text}));
+        body.insert("messages".into(), system.into_iter().chain(prompt.history.iter().cloned()).collect());
+        if !prompt.tools.is_empty() {
+            body.insert(
+                "tools".into(),
+                prompt.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)})).collect(),
+            );
+        }
+        if let Some(schema) = prompt.schema {
+            let format =
+                json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": true}});
+            body.entry("response_format").or_insert(format);
+        }
+    }
+
+    fn translate(&self, message: &Value) -> Vec<Value> {
+        vec![message.clone()]
+    }
+
+    fn read(&self, mut body: Value) -> Option<Reply> {
+        let mut message = body.pointer_mut("/choices/0/message").filter(|message| message.is_object())?.take();
+        message["role"] = "assistant".into();
+        let stop = word(&body["choices"][0], &["finish_reason"]);
+        let ending = match stop {
+            "error" => return None,
+            "length" => Ending::Truncated,
+            "content_filter" => Ending::Refused,
+            _ if !word(&message, &["refusal"]).is_empty() => Ending::Refused,
+            _ => Ending::Complete,
+        };
+        let tokens = openai_tokens(&body["usage"], "prompt_tokens", "completion_tokens");
+        Some(Reply {
+            items: vec![message],
+            ending,
+            stop: stop.into(),
+            model: body["model"].as_str().map(Into::into),
+            tokens,
+        })
+    }
+
+    fn assemble(&self, events: Vec<Value>) -> Option<Value> {
+        let (mut body, mut message, mut finish) = (json!({}), json!({}), None);
+        let mut calls = BTreeMap::<u64, Value>::new();
+        for event in &events {
+            for key in ["model", "usage"].into_iter().filter(|&key| !event[key].is_null() && event[key] != "") {
+                body[key] = event[key].clone();
+            }
+            let Some(choice) =
+                items(&event["choices"]).iter().find(|choice| choice["index"].as_u64().unwrap_or(0) == 0)
+            else {
+                continue;
+            };
+            finish = choice["finish_reason"].as_str().or(finish);
+            for key in ["content", "refusal"] {
+                extend(&mut message, key, &choice["delta"][key]);
+            }
+            for piece in items(&choice["delta"]["tool_calls"]) {
+                // Some compatible servers number no piece; there, a name starts a new call.
+                let name = word(&piece["function"], &["name"]);
+                let unnumbered = (calls.len() as u64).saturating_sub(name.is_empty().into());
+                let call = calls
+                    .entry(piece["index"].as_u64().unwrap_or(unnumbered))
+                    .or_insert_with(|| json!({"type": "function", "function": {}}));
+                extend(&mut call["function"], "arguments", &piece["function"]["arguments"]);
+                if !name.is_empty() {
+                    call["function"]["name"] = name.into();
+                }
+                if !word(piece, &["id"]).is_empty() {
+                    call["id"] = piece["id"].clone();
+                }
+            }
+        }
+        if !calls.is_empty() {
+            message["tool_calls"] = calls.into_values().collect();
+        }
+        body["choices"] = json!([{"message": message, "finish_reason": finish?}]);
+        Some(body)
+    }
+}

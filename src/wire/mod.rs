@@ -1,0 +1,243 @@
+//! The three model APIs, and the protocol that agents speak. The client, the proxy and the importers
+//! all read through here. Unknown fields and enum values are tolerated throughout.
+
+pub mod anthropic;
+mod chat;
+pub mod dialogue;
+pub mod failure;
+pub mod protocol;
+mod responses;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use crate::price::{Prices, Tokens};
+use crate::spec::model::{Api, Model};
+use crate::spec::tool::Tool;
+use crate::transcript::{Dialogue, Role, ToolCall, Usage, as_text, is_set};
+
+/// What to ask a model.
+#[derive(Clone, Copy, Default)]
+pub struct Prompt<'a> {
+    pub system: Option<&'a str>,
+    /// In the API's own shape.
+    pub history: &'a [Value],
+    pub tools: &'a [Arc<Tool>],
+    pub schema: Option<&'a Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Complete,
+    Truncated,
+    Refused,
+    /// The provider wants the turn sent back so that it can go on.
+    Paused,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    /// The assistant's turn in the API's own shape, to be sent back unchanged in a tool loop.
+    pub items: Vec<Value>,
+    pub ending: Ending,
+    /// The provider's own word for the ending.
+    pub stop: String,
+    pub model: Option<String>,
+    pub tokens: Option<Tokens>,
+}
+
+impl Reply {
+    pub fn dialogue(&self) -> Dialogue {
+        dialogue::read(&self.items)
+    }
+
+    pub fn text(&self) -> String {
+        self.dialogue().last_text(Role::Assistant).to_owned()
+    }
+
+    pub fn usage(&self, requested: &str, prices: &Prices) -> Usage {
+        prices.usage(&[self.model.as_deref().unwrap_or(requested), requested], self.tokens)
+    }
+}
+
+/// One API's way of writing things down.
+pub trait Wire: Sync {
+    /// Fills in a request body.
+    fn write(&self, prompt: Prompt, body: &mut Map<String, Value>);
+    /// A chat message as this API's items.
+    fn translate(&self, message: &Value) -> Vec<Value>;
+    /// None if `body` is not a reply at all.
+    fn read(&self, body: Value) -> Option<Reply>;
+    /// A stream's events as the body that the same reply would have had unstreamed. None if it never closed.
+    fn assemble(&self, events: Vec<Value>) -> Option<Value>;
+}
+
+pub fn of(api: Api) -> &'static dyn Wire {
+    match api {
+        Api::Chat => &chat::Chat,
+        Api::Responses => &responses::Responses,
+        Api::Messages => &anthropic::Messages,
+    }
+}
+
+pub fn request(model: &Model, prompt: Prompt) -> Value {
+    let mut body = model.parameters.clone();
+    body.insert("model".into(), model.model.as_str().into());
+    of(model.api).write(prompt, &mut body);
+    body.into()
+}
+
+/// Chat messages as `api`'s items.
+pub fn history(api: Api, messages: &[Value]) -> Vec<Value> {
+    messages.iter().flat_map(|message| of(api).translate(message)).collect()
+}
+
+/// The results of a reply's calls as `api`'s items.
+pub fn results(api: Api, calls: &[ToolCall]) -> Vec<Value> {
+    match api {
+        Api::Messages => vec![anthropic::results(calls)],
+        _ => history(api, &calls.iter().map(|call| dialogue::result_message(&call.id, call)).collect::<Vec<_>>()),
+    }
+}
+
+/// Reads a 200 reply, streamed or not.
+pub fn reply(api: Api, body: &[u8]) -> Result<Reply, String> {
+    let failure = |value: &Value| {
+        let error = [&value["error"], &value["response"]["error"]].into_iter().find(|error| is_set(error));
+        let error = error.or((value["type"] == "error").then_some(value))?;
+        Some(format!("the provider reported an error: {}", as_text(error.get("message").unwrap_or(error))))
+    };
+    let value = if body.trim_ascii_start().starts_with(b"{") {
+        serde_json::from_slice(body).map_err(|error| format!("the reply is not valid JSON: {error}"))?
+    } else {
+        let events = events(&String::from_utf8_lossy(body));
+        if let Some(failure) = events.iter().find_map(failure) {
+            return Err(failure);
+        }
+        of(api).assemble(events).ok_or("the reply is neither JSON nor a stream that reached its end")?
+    };
+    failure(&value).map_or_else(|| of(api).read(value).ok_or_else(|| "the reply holds no message".into()), Err)
+}
+
+/// The JSON in each event of a server-sent stream. Both vendors repeat an event's name inside its data.
+fn events(stream: &str) -> Vec<Value> {
+    let (mut events, mut data) = (Vec::new(), String::new());
+    for line in stream.lines().chain([""]) {
+        if let Some(piece) = line.strip_prefix("data:") {
+            data.extend([piece, "\n"]);
+        } else if line.is_empty() {
+            events.extend(serde_json::from_str(&std::mem::take(&mut data)));
+        }
+    }
+    events
+}
+
+/// The conversation in a request body of any of the three APIs.
+pub fn requested(body: &Value) -> Dialogue {
+    let mut all = Dialogue::default();
+    for system in [&body["system"], &body["instructions"]].into_iter().filter(|system| !system.is_null()) {
+        all.say(Role::System, dialogue::text_of(system), Vec::new());
+    }
+    all.append(match body.get("messages").unwrap_or(&body["input"]) {
+        Value::String(text) => Dialogue::of_user(text),
+        other => dialogue::read(items(other)),
+    });
+    all
+}
+
+/// The argument schema that a request body offered for each of `calls`, and `false` where it offered no such tool.
+pub fn schemas_of(calls: &[ToolCall], body: &Value) -> BTreeMap<String, Value> {
+    let tool = |tool: &Value| {
+        let tool = tool.get("function").unwrap_or(tool);
+        let schema = tool.get("parameters").or_else(|| tool.get("input_schema")).filter(|schema| schema.is_object());
+        Some((tool["name"].as_str()?.to_owned(), schema.cloned().unwrap_or(Value::Bool(true))))
+    };
+    let offered = |name: &String| {
+        items(&body["tools"]).iter().chain(items(&body["functions"])).filter_map(tool).find(|(own, _)| own == name)
+    };
+    calls.iter().map(|call| offered(&call.name).unwrap_or((call.name.clone(), Value::Bool(false)))).collect()
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The first of `keys` that holds a string, or nothing.
+pub fn word<'a>(value: &'a Value, keys: &[&str]) -> &'a str {
+    keys.iter().find_map(|key| value.get(key)?.as_str()).unwrap_or_default()
+}
+
+/// Adds a streamed piece of text to the string at `key`.
+fn extend(object: &mut Value, key: &str, piece: &Value) {
+    if let (Some(object), Some(piece)) = (object.as_object_mut(), piece.as_str()) {
+        match object.entry(key).or_insert(Value::Null) {
+            Value::String(text) => text.push_str(piece),
+            other => *other = piece.into(),
+        }
+    }
+}
+
+/// The object at `key`, which the user's own parameters may have started.
+pub fn object_at<'a>(body: &'a mut Map<String, Value>, key: &str) -> &'a mut Value {
+    let slot = body.entry(key).or_insert(Value::Null);
+    if !slot.is_object() {
+        *slot = Map::new().into();
+    }
+    slot
+}
+
+/// OpenAI's two APIs count alike, under different names.
+fn openai_tokens(usage: &Value, input: &str, output: &str) -> Option<Tokens> {
+    let (details, input) = (&usage[format!("{input}_details")], usage[input].as_u64()?);
+    // Gemini leaves thinking out of its completion count, but not out of its total.
+    let rest_of_total = usage["total_tokens"].as_u64().map(|total| total.saturating_sub(input));
+    let cached = |key: &str| details[key].as_u64().unwrap_or(0);
+    Some(Tokens {
+        input,
+        output: usage[output].as_u64().max(rest_of_total)?,
+        cache_read: cached("cached_tokens"),
+        cache_write: cached("cache_write_tokens"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn stream(deltas: &[Value], finish: &str) -> String {
+        let chunks = deltas.iter().map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}));
+        let last = json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]});
+        chunks.chain([last]).map(|chunk| format!("data: {chunk}\r\n\r\n")).collect()
+    }
+
+    #[test]
+    fn streamed_text_and_argument_pieces_make_one_whole_call() {
+        let piece = |text: &str| json!({"tool_calls": [{"index": 0, "function": {"arguments": text}}]});
+        let start = json!({"tool_calls": [{"index": 0, "id": "a", "function": {"name": "find", "arguments": ""}}]});
+        let body = stream(
+            &[json!({"content": "Look"}), json!({"content": "ing"}), start, piece("{\"q"), piece("\":"), piece("1}")],
+            "tool_calls",
+        );
+        let read = reply(Api::Chat, body.as_bytes()).unwrap();
+        assert_eq!(read.text(), "Looking");
+        assert_eq!(read.dialogue().tool_calls, [ToolCall::new("a", "find", &json!({"q": 1}))]);
+        let before_the_end = body.rfind("data:").unwrap();
+        assert!((0..before_the_end).all(|cut| reply(Api::Chat, &body.as_bytes()[..cut]).is_err()));
+    }
+
+    #[test]
+    fn a_conversation_survives_translation_to_every_api() {
+        let mut call = ToolCall::new("call_1", "find", &json!({"q": 1}));
+        call.finish("found".into(), false);
+        let mut original = Dialogue::of_user("hi");
+        original.say(Role::Assistant, "One moment.", vec![call]);
+        original.say(Role::Assistant, "Done.", vec![]);
+        for api in [Api::Chat, Api::Responses, Api::Messages] {
+            assert_eq!(dialogue::read(&history(api, &dialogue::write(&original))), original, "{api:?}");
+        }
+    }
+}

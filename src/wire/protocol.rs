@@ -1,0 +1,194 @@
+//! The JSON request that an agent gets and the reply that it gives. `docs/agents.md` specifies both.
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::{dialogue, items, word};
+use crate::price::{Prices, Tokens};
+use crate::spec::case::Case;
+use crate::transcript::{Dialogue, Role, ToolCall, Transcript, Usage, as_text, is_default, is_set};
+use crate::trial::{Fault, FaultKind};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Request<'a> {
+    pub id: String,
+    pub case: &'a str,
+    pub trial: u32,
+    /// From 1. Only a conversation has more than one.
+    pub turn: usize,
+    /// The last user message.
+    pub input: &'a str,
+    /// The conversation so far, as OpenAI chat messages.
+    pub messages: &'a [Value],
+    pub vars: &'a Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<&'a std::path::Path>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools_url: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mcp_url: Option<String>,
+}
+
+impl<'a> Request<'a> {
+    /// The first request of a trial.
+    pub fn new(case: &'a Case, trial: u32, messages: &'a [Value]) -> Self {
+        let (id, input) = (format!("{}#{trial}", case.id), case.input_text());
+        Self {
+            id,
+            case: &case.id,
+            trial,
+            turn: 1,
+            input,
+            messages,
+            vars: &case.vars,
+            workspace: None,
+            tools_url: None,
+            mcp_url: None,
+        }
+    }
+
+    /// What `{{ name }}` can name in a request body or a prompt.
+    pub fn names(&self) -> Map<String, Value> {
+        let mut names = self.vars.clone();
+        if let Value::Object(own) = json!(self) {
+            names.extend(own);
+        }
+        names
+    }
+}
+
+fn unreadable(why: &str, reply: &Value) -> Fault {
+    FaultKind::Crashed.because(format!("unreadable reply: {why}. It was: {reply}"))
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Value, Fault> {
+    serde_json::from_slice(bytes).map_err(|error| {
+        FaultKind::Crashed.because(format!(
+            "unreadable reply: it is not JSON ({error}). It was: \"{}\"",
+            String::from_utf8_lossy(bytes).trim()
+        ))
+    })
+}
+
+/// The transcript in a reply to `given`. Its `input` is left for the caller.
+pub fn read_reply(mut reply: Value, given: &Dialogue, prices: &Prices) -> Result<Transcript, Fault> {
+    if is_set(&reply["error"]) {
+        let error = &reply["error"];
+        let kind = if error["kind"] == "unavailable" { FaultKind::Unavailable } else { FaultKind::Crashed };
+        return Err(kind.because(as_text(error.get("message").unwrap_or(error))));
+    }
+    let is_list =
+        |key: &str| reply[key].is_null() || reply[key].as_array().is_some_and(|list| list.iter().all(Value::is_object));
+    if !is_list("messages") || !is_list("tool_calls") {
+        return Err(unreadable("`messages` and `tool_calls` must be lists of objects", &reply));
+    }
+    let messages = items(&reply["messages"]);
+    if reply["output"].is_null() && messages.is_empty() {
+        return Err(unreadable("it needs `output` or `messages`", &reply));
+    }
+
+    let mut transcript = Transcript::default();
+    if !messages.is_empty() {
+        let read = dialogue::read(messages);
+        if read.messages.is_empty() {
+            return Err(unreadable("`messages` must be OpenAI chat messages, each with a `role`", &reply));
+        }
+        transcript = Transcript::of_dialogue(without_echo(read, given));
+    }
+    if let Some(listed) =
+        reply["tool_calls"].as_array().filter(|listed| !listed.is_empty() || transcript.tool_calls.is_none())
+    {
+        transcript.set_calls(listed.iter().map(dialogue::call).collect());
+    }
+    if transcript.calls().iter().any(|call| call.name.is_empty()) {
+        return Err(unreadable("each tool call needs a `name`", &reply));
+    }
+    transcript.model = reply["model"].as_str().map(Into::into);
+    transcript.usage = read_usage(&reply["usage"], word(&reply, &["model"]), prices);
+    transcript.seconds = reply["seconds"].as_f64().filter(|seconds| *seconds >= 0.0);
+    if let Some(Value::Object(metadata)) = reply.get_mut("metadata").map(Value::take) {
+        transcript.metadata = metadata;
+    }
+    match reply.get_mut("output").map(Value::take) {
+        Some(Value::String(text)) => transcript.output = text,
+        Some(Value::Null) | None => {}
+        Some(structured) => transcript.output = structured.to_string(),
+    }
+    Ok(transcript)
+}
+
+pub fn read_usage(usage: &Value, model: &str, prices: &Prices) -> Usage {
+    let count = |keys: [&str; 2]| {
+        keys.iter().find_map(|key| usage[key].as_f64()).filter(|count| *count >= 0.0).map(|count| count as u64)
+    };
+    let (input_tokens, output_tokens) =
+        (count(["input_tokens", "prompt_tokens"]), count(["output_tokens", "completion_tokens"]));
+    let priced = || prices.cost(&[model], Tokens { input: input_tokens?, output: output_tokens?, ..Tokens::default() });
+    Usage {
+        input_tokens,
+        output_tokens,
+        cost_usd: usage["cost_usd"].as_f64().filter(|cost| *cost >= 0.0).or_else(priced),
+    }
+}
+
+/// Agents often return the whole conversation. Calls in the part that they were given are not this trial's.
+fn without_echo(mut all: Dialogue, given: &Dialogue) -> Dialogue {
+    let spoken = |dialogue: &Dialogue| {
+        (0..dialogue.messages.len()).filter(|&at| dialogue.messages[at].role != Role::System).collect::<Vec<_>>()
+    };
+    let (theirs, ours) = (spoken(&all), spoken(given));
+    let alike = |(&a, &b): (&usize, &usize)| {
+        all.messages[a].role == given.messages[b].role && all.messages[a].content == given.messages[b].content
+    };
+    match ours.len().checked_sub(1).and_then(|last| theirs.get(last)) {
+        Some(end) if theirs.iter().zip(&ours).all(alike) => all.split_off(end + 1),
+        _ => all,
+    }
+}
+
+/// A reply that was recorded with its own `input`, as text or as messages.
+pub fn read_recorded(line: Value, otherwise: &Dialogue, prices: &Prices) -> Result<Transcript, Fault> {
+    let input = match &line["input"] {
+        Value::String(text) => Dialogue::of_user(text),
+        Value::Array(messages) => dialogue::read(messages),
+        _ => otherwise.clone(),
+    };
+    let transcript = read_reply(line, &input, prices)?;
+    Ok(Transcript { input, ..transcript })
+}
+
+/// The inverse of [`read_recorded`]: adds one line of a replay to `line`.
+pub fn write_recorded(case: &str, transcript: &Transcript, line: &mut Vec<u8>) {
+    #[derive(Serialize)]
+    struct Recorded<'a> {
+        case: &'a str,
+        #[serde(skip_serializing_if = "Value::is_null")]
+        input: Value,
+        output: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        tool_calls: &'a Option<Vec<ToolCall>>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        messages: Vec<Value>,
+        #[serde(skip_serializing_if = "is_default")]
+        usage: Usage,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        model: &'a Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        seconds: Option<f64>,
+        #[serde(skip_serializing_if = "Map::is_empty")]
+        metadata: &'a Map<String, Value>,
+    }
+    let Transcript { input, output, tool_calls, usage, model, seconds, metadata, .. } = transcript;
+    let input = match &input.messages[..] {
+        [] => Value::Null,
+        [only] if only.role == Role::User => only.content.as_str().into(),
+        _ => dialogue::write(input).into(),
+    };
+    // `output` and `tool_calls` already say everything about a single answer.
+    let says_more = transcript.messages.iter().any(|message| !message.content.is_empty() && message.content != *output);
+    let messages = if says_more { dialogue::write(&transcript.dialogue()) } else { Vec::new() };
+    let recorded =
+        Recorded { case, input, output, tool_calls, messages, usage: *usage, model, seconds: *seconds, metadata };
+    serde_json::to_writer(&mut *line, &recorded).expect("a transcript has only text keys");
+    line.push(b'\n');
+}

@@ -1,0 +1,75 @@
+//! OpenAI Responses.
+
+use serde_json::{Map, Value, json};
+
+use super::{Ending, Prompt, Reply, Wire, chat, dialogue, items, object_at, openai_tokens, word};
+use crate::transcript::as_text;
+
+pub struct Responses;
+
+impl Wire for Responses {
+    fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
+        body.extend(prompt.system.map(|text| ("instructions".into(), text.into())));
+        body.insert("input".into(), prompt.history.into());
+        // The API keeps requests by default, and transcripts may hold customers' data.
+        body.entry("store").or_insert(false.into());
+        if !prompt.tools.is_empty() {
+            let tool = |mut function: Value| {
+                // Strict is the default here, and refuses a schema with optional fields.
+                (function["type"], function["strict"]) = ("function".into(), false.into());
+                function
+            };
+            body.insert("tools".into(), prompt.tools.iter().map(|spec| tool(chat::function(spec))).collect());
+            // With nothing stored, reasoning can only be sent back in this form.
+            body.entry("include").or_insert(json!(["reasoning.encrypted_content"]));
+        }
+        if let Some(schema) = prompt.schema {
+            object_at(body, "text")["format"] =
+                json!({"type": "json_schema", "name": "answer", "schema": schema, "strict": true});
+        }
+    }
+
+    fn translate(&self, message: &Value) -> Vec<Value> {
+        if message["role"] == "tool" {
+            return vec![
+                json!({"type": "function_call_output", "call_id": message["tool_call_id"], "output": dialogue::text_of(&message["content"])}),
+            ];
+        }
+        let calls = items(&message["tool_calls"]).iter().map(dialogue::call);
+        let calls = calls.map(|call| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(&call.arguments)}));
+        // Its text parts are typed differently from chat's, but plain text is the same in both.
+        let plain = items(&message["content"]).iter().all(|part| part["type"] == "text");
+        let content = if plain { dialogue::text_of(&message["content"]).into() } else { message["content"].clone() };
+        let said = (content != "" || calls.len() == 0).then(|| json!({"role": message["role"], "content": content}));
+        said.into_iter().chain(calls).collect()
+    }
+
+    fn read(&self, mut body: Value) -> Option<Reply> {
+        let Value::Array(output) = body.get_mut("output")?.take() else { return None };
+        let refusal = output.iter().flat_map(|item| items(&item["content"])).any(|part| part["type"] == "refusal");
+        let stop = word(&body, &["status"]);
+        let ending = match stop {
+            "failed" | "cancelled" | "queued" | "in_progress" => return None,
+            _ if refusal || body["incomplete_details"]["reason"] == "content_filter" => Ending::Refused,
+            "incomplete" => Ending::Truncated,
+            _ => Ending::Complete,
+        };
+        let tokens = openai_tokens(&body["usage"], "input_tokens", "output_tokens");
+        Some(Reply { items: output, ending, stop: stop.into(), model: body["model"].as_str().map(Into::into), tokens })
+    }
+
+    fn assemble(&self, events: Vec<Value>) -> Option<Value> {
+        let closing = events
+            .iter()
+            .rfind(|event| matches!(word(event, &["type"]), "response.completed" | "response.incomplete"))?;
+        let mut body = Value::from(closing["response"].as_object()?.clone());
+        if items(&body["output"]).is_empty() {
+            body["output"] = events
+                .iter()
+                .filter(|event| event["type"] == "response.output_item.done")
+                .map(|event| event["item"].clone())
+                .collect();
+        }
+        Some(body)
+    }
+}
