@@ -41,3 +41,6 @@ pub mod calibration;
 pub mod event;
 
 pub mod summary;
+
+// 3. Presentation.
+pub mod report;

@@ -1,0 +1,47 @@
+//! GitHub Actions annotations, on the line of each case that fails the gate.
+
+use super::words;
+use crate::summary::{Summary, Verdict};
+use crate::text::one_line;
+
+/// GitHub shows this many errors for a step, and drops the rest.
+const SHOWN: usize = 10;
+
+fn message(text: &str) -> String {
+    one_line(text, 500).replace('%', "%25")
+}
+
+fn property(text: &str) -> String {
+    message(text).replace(':', "%3A").replace(',', "%2C")
+}
+
+/// `prefix` is the path from the repository's top to the suite's folder.
+pub fn annotations(summary: &Summary, prefix: &str) -> String {
+    if summary.verdict == Verdict::Pass {
+        return String::new();
+    }
+    let cases = summary
+        .by_urgency()
+        .into_iter()
+        .filter(|case| case.status.fails_gate() && summary.verdict == Verdict::Fail)
+        .take(SHOWN - 1);
+    let on_case = cases.map(|case| {
+        let title = format!("{} {} {} {}", words::status(case.status), case.id, case.tally(), words::context(case));
+        let why = case.causes.first().map(words::cause).unwrap_or_default();
+        format!(
+            "::error file={},line={},title={}::{}\n",
+            property(&format!("{prefix}{}", case.place.file)),
+            case.place.line,
+            property(title.trim_end()),
+            message(&why)
+        )
+    });
+    on_case
+        .chain([format!("::error title={}::{}\n", words::headline(summary.verdict), message(&summary.explanation))])
+        .collect()
+}
+
+/// The runner obeys `##[command]` anywhere in a line of output.
+pub fn defuse(text: &str) -> String {
+    text.replace("##[", "##\u{200b}[")
+}

@@ -1,0 +1,123 @@
+//! The sentences that the terminal, Markdown, JUnit and HTML reports share.
+
+use super::numbers::{dollars, estimate, percent, seconds};
+use crate::calibration::stored::Standing;
+use crate::summary::ledger::{Cause, Spending};
+use crate::summary::{CaseSummary, Change, Status, Summary, Verdict};
+use crate::text::{count, list};
+
+pub fn status(status: Status) -> &'static str {
+    match status {
+        Status::Critical => "CRITICAL",
+        Status::Regressed => "REGRESSED",
+        Status::UnderFloor => "TOO LOW",
+        Status::NeedsBaseline => "FAILED",
+        Status::Unknown => "UNKNOWN",
+        Status::Improved => "IMPROVED",
+        Status::Tolerated => "TOLERATED",
+        Status::Pass => "PASS",
+    }
+}
+
+pub fn headline(verdict: Verdict) -> &'static str {
+    ["Gate passed", "Gate failed", "Gate incomplete"][verdict as usize]
+}
+
+/// What stands after a case's count: `was 10/10, 2 errored`.
+pub fn context(case: &CaseSummary) -> String {
+    let parts = [
+        case.baseline.map(|before| format!("was {before}")),
+        (case.change == Change::Edited).then(|| "edited".into()),
+        (case.status == Status::NeedsBaseline).then(|| "needs a baseline".into()),
+        case.min_pass_rate.filter(|_| case.failed > 0).map(|floor| format!("min_pass_rate {floor}")),
+        (case.errored > 0).then(|| format!("{} errored", case.errored)),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// A cause on one line, without its place.
+pub fn cause(cause: &Cause) -> String {
+    match cause.mismatch.expected.as_str() {
+        "" => format!("{}: {}", cause.title, cause.mismatch.actual),
+        expected => format!("{}: expected {expected}; got {}", cause.title, cause.mismatch.actual),
+    }
+}
+
+pub fn changes(changes: &[String]) -> Option<String> {
+    let caveat =
+        if changes.len() > 1 { " Several things changed at once, so no one of them can be blamed." } else { "" };
+    (!changes.is_empty()).then(|| format!("{}.{caveat}", list(changes, 8)))
+}
+
+fn spending(whose: &str, spent: Spending) -> Option<String> {
+    let tokens = spent.input_tokens.saturating_add(spent.output_tokens);
+    let cost = match spent.cost_usd {
+        Some(cost) if spent.unpriced_calls > 0 => format!("at least {}", dollars(cost)),
+        Some(cost) => dollars(cost),
+        None => "cost unknown".into(),
+    };
+    (spent.calls > 0).then(|| {
+        if tokens > 0 { format!("{whose} {cost}, {}", count(tokens, "token")) } else { format!("{whose} {cost}") }
+    })
+}
+
+/// The figures of a run, each with its label.
+pub fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
+    let totals = &summary.totals;
+    let cases = if totals.cases == summary.suite_cases {
+        count(totals.cases, "case")
+    } else {
+        format!("{} of {} cases", totals.cases, summary.suite_cases)
+    };
+    let outcomes = format!("{} passed, {} failed, {} errored", totals.passed, totals.failed, totals.errored);
+    let mut facts = vec![(
+        "Ran",
+        format!("{cases}, {} in {}: {outcomes}", count(totals.trials, "trial"), seconds(summary.seconds)),
+    )];
+    if let Some(rate) = totals.pass_rate_interval {
+        let over = if totals.compared_cases == totals.cases {
+            String::new()
+        } else {
+            format!(" over {}", count(totals.compared_cases, "case"))
+        };
+        let was = totals.baseline_pass_rate.map(|was| format!("; baseline {}{over}", percent(was))).unwrap_or_default();
+        facts.push((
+            "Pass rate",
+            format!("{}, from the {} that every case got{was}", estimate(rate), count(totals.common_trials, "trial")),
+        ));
+        let last = totals.pass_hat_k.len();
+        let shown = totals
+            .pass_hat_k
+            .iter()
+            .zip(1..)
+            .filter(|&(_, k)| k <= 5 || k == last)
+            .map(|(chance, k)| format!("pass^{k} {chance:.3}"));
+        facts.push(("Reliability", shown.collect::<Vec<_>>().join("  ")));
+    }
+    let spent: Vec<_> = [spending("agent", summary.agent_spending), spending("judge", summary.grading_spending)]
+        .into_iter()
+        .flatten()
+        .collect();
+    facts.extend((!spent.is_empty()).then(|| ("Cost", spent.join("; "))));
+    if let Some(judge) = &summary.judge {
+        let origin = match judge.cached_verdicts {
+            _ if judge.recorded => ", recorded verdicts (no model was called)".into(),
+            0 => String::new(),
+            cached => format!(", {} from the cache", count(cached, "verdict")),
+        };
+        let standing = match judge.calibration {
+            Standing::Calibrated => "calibrated",
+            Standing::Failed => "failed its calibration",
+            Standing::Stale => "its calibration is stale",
+            Standing::Unchecked => "never checked against labels",
+        };
+        facts.push(("Judge", format!("{}{origin}; {standing}", judge.pin.name())));
+        facts.extend(
+            judge.corrected_pass_rate.map(|rate| {
+                ("Corrected", format!("{}, the pass rate corrected for the judge's errors", estimate(rate)))
+            }),
+        );
+    }
+    facts.extend(changes(&summary.changes).map(|changes| ("Changed", changes)));
+    facts
+}
