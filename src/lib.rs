@@ -44,3 +44,21 @@ pub mod summary;
 
 // 3. Presentation.
 pub mod report;
+
+// 4. Input and output.
+pub mod files;
+pub mod git;
+pub mod http;
+pub mod process;
+pub mod yaml;
+
+pub mod provider;
+pub mod store;
+pub mod table;
+pub mod workspace;
+
+pub mod judge;
+pub mod observe;
+pub mod suite;
+
+pub mod agent;

@@ -1,0 +1,136 @@
+//! An agent behind an HTTP endpoint.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Call, open_address};
+use crate::check::budget::timed_out;
+use crate::diagnostic::Diagnostic;
+use crate::http::{self, Answer, CallError, Clock, Remote};
+use crate::observe::Server;
+use crate::spec::agent::Endpoint;
+use crate::template;
+use crate::transcript::Transcript;
+use crate::trial::{Attempt, Fault, FaultKind};
+use crate::wire::failure::{Failure, FailureKind};
+use crate::wire::protocol;
+
+pub struct Http {
+    remote: Remote,
+    endpoint: Endpoint,
+}
+
+/// What a call that ended without a reply means for its trial.
+pub fn fault_of(error: CallError, call: &Call) -> Fault {
+    match error {
+        CallError::TimedOut => timed_out(call.case.limits.time()),
+        CallError::Failed(Failure { kind, message, .. }) => match kind {
+            FailureKind::RateLimited | FailureKind::Passing => FaultKind::Unavailable.because(message),
+            FailureKind::Rejected => FaultKind::Crashed.because(message),
+            FailureKind::Fatal => FaultKind::Fatal.because(format!("the agent: {message}")),
+        },
+    }
+}
+
+/// Only 429 and 503 are retried. A 500 is the agent crashing, which must never be retried away.
+fn read(answer: Answer) -> Result<bytes::Bytes, Failure> {
+    match answer {
+        Answer::Replied { status: 200..300, body, .. } => Ok(body),
+        Answer::Replied { status, headers, body } => {
+            let failure = http::classify(status, &headers, &body);
+            let kind = match status {
+                429 if failure.kind == FailureKind::Fatal => FailureKind::Fatal,
+                429 => FailureKind::RateLimited,
+                503 => FailureKind::Passing,
+                300..=399 | 401 | 403 | 405 => FailureKind::Fatal,
+                _ => FailureKind::Rejected,
+            };
+            Err(Failure { kind, ..failure })
+        }
+        Answer::Broken(why) => Err(FailureKind::Rejected.because(why)),
+    }
+}
+
+impl Http {
+    pub fn new(endpoint: &Endpoint, concurrency: usize) -> Result<Self, Diagnostic> {
+        let remote = Remote::new(&endpoint.url, &endpoint.headers, concurrency)
+            .map_err(|why| Diagnostic::new(format!("cannot call the agent: {why}")))?;
+        Ok(Self { remote, endpoint: endpoint.clone() })
+    }
+
+    pub async fn run(&self, server: Option<&Arc<Server>>, mut call: Call<'_>) -> Attempt {
+        let mut clock = Clock { left: call.time };
+        let mut attempt = Attempt::from(self.ask(server, &mut call, &mut clock).await);
+        attempt.transcript.seconds = Some((call.time - clock.left).as_secs_f64());
+        attempt
+    }
+
+    async fn ask(
+        &self,
+        server: Option<&Arc<Server>>,
+        call: &mut Call<'_>,
+        clock: &mut Clock,
+    ) -> Result<Transcript, Fault> {
+        let address = open_address(server)?;
+        call.connect(address.as_ref());
+        let body = match &self.endpoint.body {
+            Some(template) => serde_json::to_vec(
+                &template::render_body(template, &call.request.names())
+                    .map_err(|why| FaultKind::Harness.because(why))?,
+            ),
+            None => serde_json::to_vec(&call.request),
+        };
+        let body = self
+            .remote
+            .post(body.unwrap_or_default().into(), clock, read)
+            .await
+            .map_err(|error| fault_of(error, call))?;
+        protocol::read_reply(self.map(&body)?, call.given, call.prices)
+    }
+
+    /// The endpoint's own reply, as ours.
+    fn map(&self, body: &[u8]) -> Result<Value, Fault> {
+        let paths = &self.endpoint.paths;
+        let parsed = match protocol::parse(body) {
+            // `output: $` is the whole body, which may be plain text.
+            Err(_) if paths.iter().all(|(_, path)| path.to_string() == "$") && !paths.is_empty() => {
+                String::from_utf8_lossy(body).into()
+            }
+            parsed => parsed?,
+        };
+        if paths.is_empty() {
+            return Ok(parsed);
+        }
+        let mut reply = json!({});
+        for (field, path) in paths {
+            let found = path.query(&parsed).all();
+            let value = match (field.as_str(), &found[..]) {
+                ("messages" | "tool_calls", [list @ (Value::Array(_) | Value::Null)]) => {
+                    crate::wire::items(list).into()
+                }
+                // A wildcard over an empty list finds nothing, and so does a misspelt path.
+                ("tool_calls", []) if !parent_exists(path, &parsed) => continue,
+                ("messages" | "tool_calls", _) => found.into_iter().cloned().collect(),
+                (_, [first, ..]) => (*first).clone(),
+                ("output", []) => {
+                    return Err(
+                        FaultKind::Crashed.because(format!("unreadable reply: nothing is at {path}. It was: {parsed}"))
+                    );
+                }
+                (_, []) => continue,
+            };
+            *field.split('.').fold(&mut reply, |slot, key| &mut slot[key]) = value;
+        }
+        Ok(reply)
+    }
+}
+
+/// Whether the part of `path` before its first wildcard or filter finds something.
+fn parent_exists(path: &serde_json_path::JsonPath, value: &Value) -> bool {
+    let text = path.to_string();
+    let parent = ["[*]", ".*", "[?"].iter().filter_map(|wildcard| text.find(wildcard)).min().map(|end| &text[..end]);
+    parent
+        .and_then(|parent| parent.parse::<serde_json_path::JsonPath>().ok())
+        .is_some_and(|parent| !parent.query(value).is_empty())
+}

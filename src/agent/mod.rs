@@ -1,0 +1,174 @@
+//! Calls the agent under test, once. Agent replies are never cached.
+
+mod command;
+mod http;
+mod model;
+pub mod replay;
+mod worker;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use self::http::Http;
+use self::model::Loop;
+use self::replay::Replay;
+use self::worker::Pool;
+use crate::check::budget::timed_out;
+use crate::diagnostic::{Diagnostic, Problems, Result};
+use crate::observe::session::Session;
+use crate::observe::{Address, Server};
+use crate::price::Prices;
+use crate::process::Launch;
+use crate::spec::Config;
+use crate::spec::agent::{AgentKind, Format, Program};
+use crate::spec::case::Case;
+use crate::transcript::Dialogue;
+use crate::trial::{Attempt, Fault, FaultKind};
+use crate::wire::protocol::Request;
+
+/// One turn of one trial.
+pub struct Call<'a> {
+    pub case: &'a Case,
+    pub request: Request<'a>,
+    /// The conversation so far, which `request.messages` spells out.
+    pub given: &'a Dialogue,
+    /// What is left of the trial's time.
+    pub time: Duration,
+    /// Set where the agent is watched or has mocks.
+    pub session: Option<&'a Arc<Session>>,
+    pub prices: &'a Prices,
+}
+
+impl Call<'_> {
+    /// Resolves when the agent must be stopped.
+    async fn overrun(&self) -> Fault {
+        match self.session {
+            Some(session) => session.overrun(self.time).await,
+            None => {
+                tokio::time::sleep(self.time).await;
+                timed_out(self.case.limits.time())
+            }
+        }
+    }
+
+    /// The agent's own time since `started`.
+    fn seconds(&self, started: Instant) -> Option<f64> {
+        Some(
+            started
+                .elapsed()
+                .saturating_sub(self.session.map(|session| session.waited()).unwrap_or_default())
+                .as_secs_f64(),
+        )
+    }
+
+    /// Points `address` at this trial, and the request at its mocks.
+    fn connect(&mut self, address: Option<&Address>) {
+        if let Some(address) = address {
+            address.bind(self.session);
+            if self.case.has_mocks() {
+                (self.request.tools_url, self.request.mcp_url) = (Some(address.url("tools")), Some(address.url("mcp")));
+            }
+        }
+    }
+}
+
+/// Running out of processes or files is this machine's trouble, not the agent's.
+fn cannot_start(error: std::io::Error) -> Fault {
+    FaultKind::Harness.because(format!("could not start the agent: {error}"))
+}
+
+fn open_address(server: Option<&Arc<Server>>) -> Result<Option<Address>, Fault> {
+    server.map(Server::open).transpose().map_err(cannot_start)
+}
+
+enum Kind {
+    Command(Launch, Format),
+    Worker(Pool),
+    Http(Box<Http>),
+    Model(Box<Loop>),
+    Replay(Replay),
+}
+
+pub struct Agent {
+    kind: Kind,
+    server: Option<Arc<Server>>,
+    observing: bool,
+}
+
+impl Agent {
+    /// Finds everything that the agent needs, and calls nothing.
+    pub fn prepare(config: &Config, cases: &[Arc<Case>], concurrency: usize) -> Result<Self> {
+        let spec = &config.agent;
+        Problems(spec.unusable.clone()).or(())?;
+        let launch = |program: &Program| {
+            Launch::find(program, &config.root).map(|mut launch| {
+                launch.environment.extend_from_slice(&spec.environment);
+                launch
+            })
+        };
+        let kind = match &spec.kind {
+            AgentKind::Command { program, format } => Kind::Command(launch(program)?, *format),
+            AgentKind::Worker(program) => Kind::Worker(Pool::of_workers(launch(program)?)),
+            AgentKind::Function { language, interpreter, module, function, reset } => Kind::Worker(Pool::of_functions(
+                launch(interpreter)?,
+                *language,
+                [module, function, reset.as_deref().unwrap_or_default()],
+            )),
+            AgentKind::Http(endpoint) => Kind::Http(Box::new(Http::new(endpoint, concurrency)?)),
+            AgentKind::Model { model, system } => {
+                Kind::Model(Box::new(Loop::new(model, system.clone(), &config.prices, concurrency)?))
+            }
+            AgentKind::Replay(path, span) => Kind::Replay(Replay::index(&config.root, path, span)?),
+        };
+        let observing = !spec.observe.is_empty();
+        let outside = !matches!(kind, Kind::Model(_) | Kind::Replay(_));
+        let server = (outside && (observing || cases.iter().any(|case| case.has_mocks())))
+            .then(|| Server::start(&spec.observe, &config.prices));
+        let server =
+            server.transpose().map_err(|error| Diagnostic::new(format!("cannot serve on loopback: {error}")))?;
+        Ok(Self { kind, server, observing })
+    }
+
+    /// Finds the agent's program or its replay, which needs no key and no server.
+    pub fn check_files(config: &Config) -> Result<(), Diagnostic> {
+        match &config.agent.kind {
+            AgentKind::Command { program, .. }
+            | AgentKind::Worker(program)
+            | AgentKind::Function { interpreter: program, .. } => Launch::find(program, &config.root).map(drop),
+            AgentKind::Replay(path, span) => Replay::index(&config.root, path, span).map(drop),
+            AgentKind::Http(_) | AgentKind::Model { .. } => Ok(()),
+        }
+    }
+
+    pub fn replay(&self) -> Option<&Replay> {
+        if let Kind::Replay(replay) = &self.kind { Some(replay) } else { None }
+    }
+
+    /// What watches one trial, if anything needs to.
+    pub fn session(&self, case: &Arc<Case>) -> Option<Arc<Session>> {
+        (self.replay().is_none() && (self.observing || case.has_mocks())).then(|| Session::new(case))
+    }
+
+    pub async fn call(&self, call: Call<'_>) -> Attempt {
+        let (session, server) = (call.session, self.server.as_ref());
+        // Boxed, so that a trial in flight is only as large as its own kind of agent needs.
+        let mut attempt = match &self.kind {
+            Kind::Command(launch, format) => Box::pin(command::run(launch, *format, server, call)).await,
+            Kind::Worker(pool) => Box::pin(pool.run(server, call)).await,
+            Kind::Http(http) => Box::pin(http.run(server, call)).await,
+            Kind::Model(model) => return Box::pin(model.run(call)).await,
+            Kind::Replay(replay) => return replay.read(&call),
+        };
+        if let Some(session) = session {
+            session.complete(&mut attempt, self.observing).await;
+        }
+        attempt
+    }
+
+    /// Lets workers finish what they were writing, and ends them.
+    pub async fn shut_down(&self) {
+        if let Kind::Worker(pool) = &self.kind {
+            pool.shut_down().await;
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The built-in loop: a model, a system prompt and mocked tools. With no tools it is one model call.
+
+use std::sync::Arc;
+
+use super::Call;
+use super::http::fault_of;
+use crate::check::budget::{broken_limit, timed_out};
+use crate::diagnostic::Diagnostic;
+use crate::http::Clock;
+use crate::price::Prices;
+use crate::provider::Provider;
+use crate::spec::model::Model;
+use crate::template;
+use crate::transcript::{Role, Transcript, Usage};
+use crate::trial::{Attempt, Fault, FaultKind};
+use crate::wire::{self, Ending, Prompt};
+
+pub struct Loop {
+    provider: Provider,
+    system: Option<String>,
+}
+
+impl Loop {
+    pub fn new(
+        model: &Model,
+        system: Option<String>,
+        prices: &Arc<Prices>,
+        concurrency: usize,
+    ) -> Result<Self, Diagnostic> {
+        Ok(Self { provider: Provider::new(model, prices, concurrency)?, system })
+    }
+
+    pub async fn run(&self, call: Call<'_>) -> Attempt {
+        let mut transcript = Transcript { tool_calls: Some(Vec::new()), ..Transcript::default() };
+        let mut clock = Clock { left: call.time };
+        let fault = self.turns(&call, &mut transcript, &mut clock).await.err();
+        transcript.seconds = Some((call.time - clock.left).as_secs_f64());
+        if let [only] = &transcript.messages[..]
+            && only.calls == 0
+        {
+            // The output says it all.
+            transcript.messages.clear();
+        }
+        Attempt { transcript, fault, ..Attempt::default() }
+    }
+
+    async fn turns(&self, call: &Call<'_>, transcript: &mut Transcript, clock: &mut Clock) -> Result<(), Fault> {
+        let (case, api) = (call.case, self.provider.model.api);
+        let system = self
+            .system
+            .as_ref()
+            .map(|system| template::render(system, &case.names()))
+            .transpose()
+            .map_err(|why| FaultKind::Harness.because(why))?;
+        let (mut history, mut usage) = (wire::history(api, call.request.messages), Vec::new());
+        loop {
+            let prompt = Prompt { system: system.as_deref(), history: &history, tools: &case.tools, schema: None };
+            let (reply, used) = self.provider.ask(prompt, clock).await.map_err(|error| fault_of(error, call))?;
+            usage.push(used);
+            let said = reply.dialogue();
+            transcript.output = said.last_text(Role::Assistant).to_owned();
+            (transcript.usage, transcript.model) =
+                (Usage::total(usage.iter().copied()), reply.model.or_else(|| Some(self.provider.model.model.clone())));
+            transcript.messages.extend(said.messages);
+            if case.tools.is_empty() && !said.tool_calls.is_empty() {
+                transcript.tool_schemas =
+                    wire::schemas_of(&said.tool_calls, &self.provider.model.parameters.clone().into());
+            }
+
+            // The provider has already run its own tools, such as web search.
+            let (ran, asked): (Vec<_>, Vec<_>) =
+                said.tool_calls.into_iter().partition(|tool_call| !tool_call.result.is_null());
+            let calls = transcript.tool_calls.get_or_insert_default();
+            calls.extend(ran);
+            let first = calls.len();
+            calls.extend(asked);
+            let done = first == calls.len() && reply.ending != Ending::Paused;
+            if reply.ending == Ending::Truncated {
+                return Err(FaultKind::Limit.because(format!(
+                    "the model's reply was cut off (`{}`); raise `max_tokens` if it needs more room",
+                    reply.stop
+                )));
+            }
+            let Some(session) = call.session.filter(|_| !done) else { return Ok(()) };
+            broken_limit(case.limits, transcript).map_or(Ok(()), Err)?;
+
+            let calls = &mut transcript.tool_calls.get_or_insert_default()[first..];
+            for slot in calls.iter_mut() {
+                let started = std::time::Instant::now();
+                let answered = tokio::time::timeout(clock.left, session.call_mock(slot.clone())).await;
+                clock.left = clock.left.saturating_sub(started.elapsed());
+                *slot = answered.map_err(|_| timed_out(case.limits.time()))?;
+                session.stop_reason().map_or(Ok(()), Err)?;
+            }
+            history.extend(reply.items);
+            history.extend(if calls.is_empty() { Vec::new() } else { wire::results(api, calls) });
+        }
+    }
+}

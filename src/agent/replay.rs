@@ -1,0 +1,102 @@
+//! Recorded replies in place of an agent. Only where each line starts is kept in memory.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::Call;
+use crate::diagnostic::{Diagnostic, Span, cannot};
+use crate::files;
+use crate::transcript::as_text;
+use crate::trial::{Attempt, FaultKind};
+use crate::wire::protocol;
+
+struct Position {
+    file: usize,
+    start: u64,
+    len: usize,
+}
+
+pub struct Replay {
+    paths: Vec<PathBuf>,
+    lines: HashMap<String, Vec<Position>>,
+}
+
+#[derive(serde::Deserialize)]
+struct Outline {
+    case: Option<Value>,
+    output: Option<serde::de::IgnoredAny>,
+    messages: Option<serde::de::IgnoredAny>,
+    error: Option<serde::de::IgnoredAny>,
+}
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+impl Replay {
+    pub fn index(root: &Path, path: &Path, span: &Span) -> Result<Self, Diagnostic> {
+        let mut paths = files::under(path).map_err(|_| {
+            span.error(format!("there is no file or folder {}", files::name_from(root, path)))
+                .help("paths are relative to the folder of agent-eval.yaml")
+        })?;
+        paths.retain(|file| file == path || ["jsonl", "ndjson", "json"].contains(&files::extension(file).as_str()));
+        let mut lines = HashMap::<_, Vec<_>>::new();
+        for (file, path) in paths.iter().enumerate() {
+            let mut reader = BufReader::with_capacity(1 << 18, File::open(path).map_err(cannot("read", path))?);
+            let (mut line, mut end) = (Vec::new(), 0);
+            for number in 1.. {
+                if !files::read_line(&mut reader, &mut line).map_err(cannot("read", path))? {
+                    break;
+                }
+                end += line.len() as u64;
+                let text = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line);
+                if !text.trim_ascii().is_empty() {
+                    let case = case_of(text).map_err(|why| {
+                        let help = "a replay is UTF-8, with one reply on each line; `agent-eval import transcripts` converts other formats";
+                        Diagnostic::new(format!("{}:{number}: {why}", files::name_from(root, path))).help(help)
+                    })?;
+                    lines.entry(case).or_default().push(Position {
+                        file,
+                        start: end - text.len() as u64,
+                        len: text.len(),
+                    });
+                }
+            }
+        }
+        Ok(Self { paths, lines })
+    }
+
+    pub fn available(&self, case: &str) -> u32 {
+        self.lines.get(case).map_or(0, |lines| lines.len() as u32)
+    }
+
+    pub(super) fn read(&self, call: &Call) -> Attempt {
+        let Some(position) = self.lines.get(&call.case.id).and_then(|lines| lines.get(call.request.trial as usize - 1))
+        else {
+            return Err(
+                FaultKind::Harness.because(format!("the replay has no line with \"case\": \"{}\"", call.case.id))
+            )
+            .into();
+        };
+        let mut line = vec![0; position.len];
+        let read = File::open(&self.paths[position.file])
+            .and_then(|mut file| file.seek(SeekFrom::Start(position.start)).and_then(|_| file.read_exact(&mut line)));
+        let read = read.map_err(|error| FaultKind::Harness.because(format!("cannot read the replay: {error}")));
+        read.and_then(|()| protocol::read_recorded(protocol::parse(&line)?, call.given, call.prices)).into()
+    }
+}
+
+fn case_of(line: &[u8]) -> Result<String, String> {
+    match serde_json::from_slice(line)
+        .map_err(|error| format!("this line is not a JSON object: {}", error.to_string().replace("line 1 ", "")))?
+    {
+        Outline { output: None, messages: None, error: None, .. } => {
+            Err("this line has no `output` or `messages`".into())
+        }
+        Outline { case, .. } => {
+            case.map(|case| as_text(&case).into_owned()).ok_or_else(|| "this line has no `case`".into())
+        }
+    }
+}

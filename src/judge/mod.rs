@@ -1,0 +1,185 @@
+//! Gets a verdict on one criterion: from the model, the cache, or a file of recorded ones.
+
+pub mod prompt;
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use self::prompt::{Exhibit, Question};
+use crate::diagnostic::Diagnostic;
+use crate::pin::Pin;
+use crate::provider::{NoAnswer, PinnedModel, Provider};
+use crate::spec::Config;
+use crate::spec::model::JudgeSource;
+use crate::store::verdicts::{Answer, Cache, Entry, Recorded};
+use crate::transcript::Usage;
+use crate::trial::VerdictOrigin;
+use crate::{files, hash};
+
+/// What the judge said of a question.
+pub struct Ruling {
+    pub answer: Answer,
+    pub origin: VerdictOrigin,
+    /// For a comparison: whether the two orders disagreed.
+    pub flipped: Option<bool>,
+}
+
+struct Live {
+    model: PinnedModel,
+    cache: Option<RefCell<Cache>>,
+    seen: RefCell<HashMap<String, u32>>,
+    /// Held while a call is out that will tell which model is served.
+    confirming: tokio::sync::Mutex<()>,
+    has_asked: Cell<bool>,
+}
+
+enum Source {
+    Live(Box<Live>),
+    Recorded(Recorded, String),
+}
+
+pub struct Judge {
+    source: Source,
+    /// Every verdict given, while they are being recorded.
+    recording: Option<RefCell<BTreeMap<String, Entry>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caching {
+    Use,
+    /// Ask every time, as a calibration must.
+    Bypass,
+}
+
+impl Judge {
+    pub fn new(config: &Config, concurrency: usize, caching: Caching) -> Result<Self, Diagnostic> {
+        let judge = config.judge.as_ref().ok_or_else(|| {
+            Diagnostic::new("the suite has no judge").help("add `judge: {provider: …, model: …}` to agent-eval.yaml")
+        })?;
+        let source = match &judge.source {
+            JudgeSource::Recorded(path) => {
+                let name = files::name_from(&config.root, path);
+                Source::Recorded(Recorded::load(path, &name)?, name)
+            }
+            JudgeSource::Live(model) => {
+                let model = PinnedModel::new(
+                    "judge",
+                    Provider::new(model, &config.prices, concurrency)?,
+                    prompt::template_hash(),
+                );
+                let cache = (caching == Caching::Use).then(|| Cache::open(&config.root, &model.pin()).into());
+                Source::Live(Box::new(Live {
+                    model,
+                    cache,
+                    seen: RefCell::default(),
+                    confirming: Default::default(),
+                    has_asked: false.into(),
+                }))
+            }
+        };
+        Ok(Self { source, recording: None })
+    }
+
+    pub fn start_recording(&mut self) {
+        self.recording = Some(RefCell::default());
+    }
+
+    pub fn save_recording(&self, path: &Path) -> Result<(), Diagnostic> {
+        match self.recording.as_ref().map(RefCell::take).filter(|entries| !entries.is_empty()) {
+            Some(entries) => Recorded { pin: self.pin(), entries }.save(path),
+            None => Ok(()),
+        }
+    }
+
+    /// None for recorded verdicts.
+    pub fn model(&self) -> Option<&PinnedModel> {
+        if let Source::Live(live) = &self.source { Some(&live.model) } else { None }
+    }
+
+    pub fn pin(&self) -> Pin {
+        match &self.source {
+            Source::Live(live) => live.model.pin(),
+            Source::Recorded(recorded, _) => recorded.pin.clone(),
+        }
+    }
+
+    /// A comparison passes only if it does in both orders.
+    pub async fn rule(
+        &self,
+        question: Question<'_>,
+        exhibit: &Exhibit,
+        usage: &mut Vec<Usage>,
+    ) -> Result<Ruling, NoAnswer> {
+        let mut ruling: Option<Ruling> = None;
+        for messages in question.messages(exhibit) {
+            let key = hash::of_bytes(messages[1].as_bytes());
+            let (answer, origin) = match &self.source {
+                Source::Live(live) => live.answer(&key, &messages, usage).await?,
+                Source::Recorded(recorded, name) => {
+                    let missing = || {
+                        format!(
+                            "{name} has no recorded verdict on this answer; to judge new answers, set `judge` to a provider and model"
+                        )
+                    };
+                    (
+                        recorded.entries.get(&key).ok_or_else(|| NoAnswer::Unavailable(missing()))?.answer.clone(),
+                        VerdictOrigin::Recorded,
+                    )
+                }
+            };
+            if let Some(recording) = &self.recording {
+                recording.borrow_mut().entry(key.clone()).or_insert_with(|| Entry {
+                    key,
+                    question: question.text.into(),
+                    answer: answer.clone(),
+                });
+            }
+            ruling = Some(match ruling {
+                None => Ruling { answer, origin, flipped: None },
+                Some(first) if first.answer.pass == answer.pass => Ruling { flipped: Some(false), ..first },
+                Some(first) => {
+                    let against = if answer.pass { first.answer.reason } else { answer.reason };
+                    Ruling {
+                        answer: Answer {
+                            pass: false,
+                            reason: format!("the verdict flipped with the order of the answers; {against}"),
+                        },
+                        origin,
+                        flipped: Some(true),
+                    }
+                }
+            });
+        }
+        ruling.ok_or_else(|| NoAnswer::Unavailable("there was nothing to ask".into()))
+    }
+}
+
+impl Live {
+    async fn answer(
+        &self,
+        key: &str,
+        [system, user]: &[String; 2],
+        usage: &mut Vec<Usage>,
+    ) -> Result<(Answer, VerdictOrigin), NoAnswer> {
+        // The nth time that a run meets a transcript gets the nth verdict on it, so repeats stay independent draws.
+        let seen = *self.seen.borrow_mut().entry(key.to_owned()).and_modify(|seen| *seen += 1).or_default();
+        let cached = self.cache.as_ref().map(|cache| cache.borrow_mut().take(key, seen)).unwrap_or_default();
+        // No cached verdict is believed until this run has heard from the server which model it serves.
+        // A verdict that is not cached has no need to wait for that.
+        let is_first = !self.has_asked.replace(true);
+        let mut confirming = if is_first || !cached.is_empty() { Some(self.confirming.lock().await) } else { None };
+        if let Some(served) = self.model.served() {
+            confirming = None;
+            if let Some((_, answer)) = cached.into_iter().rfind(|(model, _)| model == served) {
+                return Ok((answer, VerdictOrigin::Cached));
+            }
+        }
+        let answer = self.model.ask([system, user], &prompt::SCHEMA, prompt::parse, usage).await?;
+        drop(confirming);
+        if let (Some(cache), Some(served)) = (&self.cache, self.model.served()) {
+            cache.borrow_mut().put(key, seen, served, &answer);
+        }
+        Ok((answer, VerdictOrigin::Asked))
+    }
+}

@@ -1,0 +1,203 @@
+//! A run's events, one JSON line each, appended as they happen.
+
+use std::fs::File;
+use std::io::{BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use crate::diagnostic::{Diagnostic, cannot};
+use crate::event::{Event, Header, VERSION};
+use crate::files;
+use crate::summary::ledger::Ledger;
+use crate::trial::Trial;
+
+pub const FILE: &str = "journal.jsonl";
+
+/// The writing end. It holds a lock, so that a run in progress is not resumed or pruned.
+pub struct Journal {
+    file: File,
+    path: PathBuf,
+    line: Vec<u8>,
+    broken: bool,
+}
+
+impl Journal {
+    fn lock(path: PathBuf) -> Result<Self, Diagnostic> {
+        let file = super::append_to(&path).map_err(cannot("write", &path))?;
+        if let Err(std::fs::TryLockError::WouldBlock) = file.try_lock() {
+            return Err(
+                Diagnostic::new(format!("{} is still being written", path.display())).help("wait for that run to end")
+            );
+        }
+        Ok(Self { file, path, line: Vec::new(), broken: false })
+    }
+
+    pub fn create(root: &Path, header: &Header) -> Result<Self, Diagnostic> {
+        let folder = super::state_folder(root, &format!("runs/{}", header.run))?;
+        // A run exists only once its header is whole.
+        let mut journal = Self::lock(folder.join("starting"))?;
+        journal.append(&Event::RunStarted(Box::new(header.clone())))?;
+        std::fs::rename(&journal.path, folder.join(FILE)).map_err(cannot("write", &folder))?;
+        Ok(Self { path: folder.join(FILE), ..journal })
+    }
+
+    /// Opens a run to go on with it, showing `each` its events and dropping a torn last line.
+    pub fn reopen(folder: &Path, each: impl FnMut(Event)) -> Result<(Self, Ledger), Diagnostic> {
+        let journal = Self::lock(folder.join(FILE))?;
+        let mut reader = Reader::open(folder)?;
+        let ledger = reader.fold(each)?;
+        journal.file.set_len(reader.whole_bytes).map_err(cannot("write", &journal.path))?;
+        Ok((journal, ledger))
+    }
+
+    pub fn is_open(folder: &Path) -> bool {
+        File::open(folder.join(FILE))
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)))
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// One write for each event, with no buffer between: what was appended survives a kill.
+    pub fn append(&mut self, event: &Event) -> Result<(), Diagnostic> {
+        let mut line = std::mem::take(&mut self.line);
+        line.clear();
+        encode(event, &mut line);
+        let written = self.append_encoded(&line);
+        self.line = line;
+        written
+    }
+
+    pub fn append_encoded(&mut self, lines: &[u8]) -> Result<(), Diagnostic> {
+        // After a failed write the file may end in half a line, which must stay its last.
+        let written = if self.broken {
+            Err(std::io::Error::other("an earlier write failed"))
+        } else {
+            self.file.write_all(lines)
+        };
+        self.broken = written.is_err();
+        written.map_err(cannot("write", &self.path))
+    }
+}
+
+/// The line of an [`Event::TrialFinished`], for a trial that is only borrowed.
+pub fn encode_finished(trial: &Trial, lines: &mut Vec<u8>) {
+    encode(&std::collections::BTreeMap::from([("trial_finished", trial)]), lines);
+}
+
+fn encode(event: &impl serde::Serialize, lines: &mut Vec<u8>) {
+    serde_json::to_writer(&mut *lines, event).expect("events have only text keys");
+    lines.push(b'\n');
+}
+
+pub struct Reader {
+    pub header: Header,
+    lines: BufReader<File>,
+    path: PathBuf,
+    number: usize,
+    whole_bytes: u64,
+}
+
+/// One line of a journal, not yet parsed.
+pub struct Line {
+    bytes: Vec<u8>,
+    number: usize,
+}
+
+impl Line {
+    /// Whether this is a finished trial of `case`, told without parsing it.
+    pub fn is_trial_of(&self, quoted_case: &str) -> bool {
+        self.bytes
+            .strip_prefix(br#"{"trial_finished":{"case":"#)
+            .is_some_and(|rest| rest.starts_with(quoted_case.as_bytes()))
+    }
+
+    pub fn parse(&self, path: &Path) -> Result<Event, Diagnostic> {
+        serde_json::from_slice(&self.bytes).map_err(|error| {
+            Diagnostic::new(format!("{}:{} is damaged: {error}", path.display(), self.number))
+                .help("remove that line, or start a new run")
+        })
+    }
+}
+
+impl Reader {
+    pub fn open(folder: &Path) -> Result<Self, Diagnostic> {
+        let path = folder.join(FILE);
+        let mut lines = BufReader::with_capacity(1 << 18, File::open(&path).map_err(cannot("read", &path))?);
+        let mut first = Line { bytes: Vec::new(), number: 1 };
+        files::read_line(&mut lines, &mut first.bytes).map_err(cannot("read", &path))?;
+        match first.parse(&path) {
+            Ok(Event::RunStarted(header)) if header.version == VERSION => {
+                Ok(Self { header: *header, lines, path, number: 1, whole_bytes: first.bytes.len() as u64 })
+            }
+            other => {
+                let loose: serde_json::Value = serde_json::from_slice(&first.bytes).unwrap_or_default();
+                super::check_version(loose["run_started"]["version"].as_u64(), VERSION, &path.display().to_string())?;
+                Err(other.err().unwrap_or_else(|| cannot("read", &path)("it does not start with a header")))
+            }
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A last line with no line end was torn by a crash, and is not returned.
+    pub fn line(&mut self) -> Result<Option<Line>, Diagnostic> {
+        let mut bytes = Vec::new();
+        files::read_line(&mut self.lines, &mut bytes).map_err(cannot("read", &self.path))?;
+        if !bytes.ends_with(b"\n") {
+            return Ok(None);
+        }
+        self.number += 1;
+        self.whole_bytes += bytes.len() as u64;
+        Ok(Some(Line { bytes, number: self.number }))
+    }
+
+    /// Lines up to about a megabyte, for work that is spread over cores. Empty at the end.
+    pub fn batch(&mut self) -> Result<Vec<Line>, Diagnostic> {
+        let (mut lines, start) = (Vec::new(), self.whole_bytes);
+        while self.whole_bytes - start < 1 << 20
+            && let Some(line) = self.line()?
+        {
+            lines.push(line);
+        }
+        Ok(lines)
+    }
+
+    pub fn event(&mut self) -> Result<Option<Event>, Diagnostic> {
+        self.line()?.map(|line| line.parse(&self.path)).transpose()
+    }
+
+    pub fn fold(&mut self, mut each: impl FnMut(Event)) -> Result<Ledger, Diagnostic> {
+        let mut ledger = Ledger::new(self.header.clone());
+        while let Some(event) = self.event()? {
+            ledger.record(&event);
+            each(event);
+        }
+        Ok(ledger)
+    }
+
+    pub fn trial(&mut self) -> Result<Option<Trial>, Diagnostic> {
+        while let Some(event) = self.event()? {
+            if let Event::TrialFinished(trial) = event {
+                return Ok(Some(*trial));
+            }
+        }
+        Ok(None)
+    }
+
+    /// One case's trials, in the order that they were started.
+    pub fn trials_of(&mut self, case: &str) -> Result<Vec<Trial>, Diagnostic> {
+        let (quoted, mut trials) = (serde_json::json!(case).to_string(), Vec::new());
+        while let Some(line) = self.line()? {
+            if line.is_trial_of(&quoted)
+                && let Event::TrialFinished(trial) = line.parse(&self.path)?
+            {
+                trials.push(*trial);
+            }
+        }
+        trials.sort_by_key(|trial| trial.trial);
+        Ok(trials)
+    }
+}

@@ -1,0 +1,137 @@
+//! Whether a case can be graded with this agent and judge, and whether it could ever fail.
+
+use crate::check::Evidence;
+use crate::diagnostic::{Diagnostic, Problems};
+use crate::spec::Config;
+use crate::spec::agent::AgentKind;
+use crate::spec::case::Case;
+use crate::spec::check::{Budget, Check, Test, ToolTest};
+use crate::spec::tool::Access;
+use crate::template;
+use crate::text::suggest;
+use crate::transcript::Transcript;
+use crate::wire::protocol::Request;
+
+pub fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Problems) {
+    let mut refuse = |message: String, help: &str| {
+        problems.push(case.span.error(format!("the case `{}` {message}", case.id)).help(help))
+    };
+    let kind = &config.agent.kind;
+    let replay = matches!(kind, AgentKind::Replay(..));
+    if !case.criteria.is_empty() && !has_judge {
+        refuse(
+            "has a rubric, but the suite has no judge".into(),
+            "add `judge: {provider: …, model: …}` to agent-eval.yaml",
+        );
+    }
+    if case.user.is_some() && config.user.is_none() && !replay {
+        refuse(
+            "has a simulated user, but no model plays it".into(),
+            "add `simulated_user: {provider: …, model: …}` to agent-eval.yaml",
+        );
+    }
+    match kind {
+        AgentKind::Model { system, .. } => {
+            if let Some(Err(why)) = system.as_ref().map(|system| template::render(system, &case.names())) {
+                refuse(
+                    format!("cannot fill in the system prompt: {why}"),
+                    "set it under `vars`, or wrap plain braces in {% raw %}…{% endraw %}",
+                );
+            }
+            if let Some(tool) = case.tools.iter().find(|tool| tool.rules.is_empty()) {
+                refuse(
+                    format!("offers the tool `{}`, which has nothing to return", tool.name),
+                    "give the tool a `result` or `replies`",
+                );
+            }
+        }
+        AgentKind::Http(crate::spec::agent::Endpoint { body: Some(body), .. }) => {
+            let (messages, address) = (case.chat_messages(), case.has_mocks().then(String::new));
+            let workspace = case.workspace.as_ref().map(|_| config.root.as_path());
+            let request =
+                Request { workspace, tools_url: address.clone(), mcp_url: address, ..Request::new(case, 1, &messages) };
+            if let Err(why) = template::render_body(body, &request.names()) {
+                refuse(format!("cannot fill in the agent's `body`: {why}"), "set it under this case's `vars`");
+            }
+        }
+        _ => {}
+    }
+    for (_, check) in case.all_checks() {
+        problems.0.extend(check.test.leaves().into_iter().filter_map(|test| unfit(check, test, case, config)));
+    }
+}
+
+fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Diagnostic> {
+    let agent = &config.agent;
+    let refuse = |why: &str, help: &str| {
+        Some(check.span.error(format!("`{}` cannot be evaluated: {why}", check.name)).help(help))
+    };
+    let needs_calls = test.reads(crate::transcript::Part::ToolCalls)
+        || matches!(test, Test::Budget(Budget::ToolCalls(_) | Budget::Steps(_)));
+    let how = match agent.kind {
+        AgentKind::Http(_) => "give the JSONPath of it under `http`",
+        _ => "reply in JSON with `format: json`, or watch the agent with `observe: [openai]`",
+    };
+    // Tools in a model's `params` are offered but never run, so its one reply's calls can still be checked.
+    let offers = matches!(&agent.kind, AgentKind::Model { model, .. } if model.parameters.contains_key("tools") || model.parameters.contains_key("functions"));
+    let built_in = matches!(agent.kind, AgentKind::Model { .. }) && !offers;
+    let declared = || case.tools.iter().map(|tool| tool.name.as_str());
+    match test {
+        _ if needs_calls && !agent.can_report("tool_calls") && !case.has_mocks() => {
+            refuse("this agent does not report its tool calls", how)
+        }
+        Test::Budget(Budget::Tokens(_) | Budget::Cost(_)) if !agent.can_report("usage") => {
+            refuse("this agent does not report tokens or cost", how)
+        }
+        Test::File(_) if case.workspace.is_none() => {
+            refuse("the case has no workspace", "add `workspace: FOLDER` to the case")
+        }
+        Test::File(_) if built_in || matches!(agent.kind, AgentKind::Replay(..)) => {
+            refuse("this kind of agent cannot touch files", "use a `command`, `worker` or function agent")
+        }
+        Test::Tool(_) if built_in && case.tools.is_empty() => {
+            refuse("the model is offered no tools", "add mocked `tools`")
+        }
+        Test::Tool(ToolTest::ArgumentsValid)
+            if case.tools.iter().all(|tool| tool.validator.is_none()) && agent.observe.is_empty() && !offers =>
+        {
+            refuse("no tool has a schema", "declare the tools with their `parameters` under `tools`")
+        }
+        Test::Tool(ToolTest::Approved { tools, .. })
+            if tools.is_empty() && case.tools.iter().all(|tool| tool.access != Access::Irreversible) =>
+        {
+            refuse(
+                "no tool is irreversible",
+                "mark one `access: irreversible` under `tools`, or name it here with `tool`",
+            )
+        }
+        // A misspelt name in `tool_not_called` would pass for ever.
+        Test::Tool(test) => test.names().into_iter().filter(|name| case.tool(name).is_none()).find_map(|name| {
+            let problem = check.span.error(format!("no tool is named `{name}`")).help(suggest(name, declared()));
+            let distance = declared().map(|known| strsim::osa_distance(known, name)).min()?;
+            (distance <= 2 || (built_in && !matches!(test, ToolTest::NotCalled(_) | ToolTest::Only(_))))
+                .then(|| if built_in { problem } else { problem.warning() })
+        }),
+        Test::Output(_) if check.span.quote().text.contains("{{") && !case.vars.is_empty() => {
+            let line = check.span.quote().text.replace(' ', "");
+            let name = case.vars.keys().find(|name| line.contains(&format!("{{{{{name}}}}}")))?;
+            let problem =
+                check.span.error(format!("checks are not templates, so this looks for `{{{{ {name} }}}}` itself"));
+            Some(problem.help(format!("write the value, or use `expr: output.contains(vars.{name})`")).warning())
+        }
+        _ => None,
+    }
+}
+
+/// A warning if an agent that does nothing, or only repeats its input, would pass.
+pub fn too_easy(case: &Case) -> Option<Diagnostic> {
+    let passes = |output: &str| {
+        let transcript = Transcript::idle(output);
+        let evidence = Evidence::new(case, &transcript, &[]);
+        case.all_checks().all(|(_, check)| evidence.passes(check))
+    };
+    let answers = [("", "says nothing"), (case.input_text(), "repeats its input")];
+    let (_, does) = answers.into_iter().filter(|_| case.criteria.is_empty()).find(|(output, _)| passes(output))?;
+    let problem = case.span.error(format!("the case `{}` would pass for an agent that {does}", case.id));
+    Some(problem.help("add a check on something that only a right answer has, or a rubric").warning())
+}

@@ -1,0 +1,185 @@
+//! Files to a [`Suite`], resolved once before anything is spent, with every problem collected.
+
+mod agents;
+mod cases;
+mod checks;
+mod config;
+mod fit;
+pub mod grammar;
+mod loader;
+mod matchers;
+mod models;
+mod rows;
+mod rubrics;
+pub mod shape;
+mod variables;
+mod world;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+pub use self::config::Pick;
+pub use self::fit::too_easy;
+pub use self::loader::Environment;
+use self::loader::Loader;
+use crate::baseline::review::{Rules, Strictness};
+use crate::diagnostic::{Diagnostic, Problems, Result, cannot};
+use crate::node::Node;
+use crate::redact::Redactor;
+use crate::spec::Suite;
+use crate::spec::case::Case;
+use crate::spec::model::Trust;
+use crate::{files, yaml};
+
+pub const CONFIG_NAMES: [&str; 2] = ["agent-eval.yaml", "agent-eval.yml"];
+/// Below this many cases, starting threads costs more than it saves.
+const CASES_PER_THREAD: usize = 2000;
+
+/// Where a suite's config file is.
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub root: PathBuf,
+    pub file: String,
+}
+
+impl Location {
+    /// The file or folder given, or else the nearest config at or above the working folder.
+    pub fn find(given: Option<&Path>) -> Result<Self, Diagnostic> {
+        let start = given.unwrap_or(Path::new("."));
+        let start = std::path::absolute(start).map_err(cannot("find", start))?;
+        let folders = start.ancestors().take(if given.is_some() { 1 } else { usize::MAX });
+        let mut candidates =
+            std::iter::once(start.clone()).chain(folders.flat_map(|folder| CONFIG_NAMES.map(|name| folder.join(name))));
+        let found = candidates.find(|path| path.is_file()).ok_or_else(|| match given {
+            Some(given) => Diagnostic::new(format!("there is no config at {}", given.display()))
+                .help("give --config the path of an agent-eval.yaml"),
+            None => Diagnostic::new("there is no agent-eval.yaml here or in any folder above")
+                .help("create a suite with: agent-eval init"),
+        })?;
+        Ok(Self {
+            root: found.parent().unwrap_or(&found).to_owned(),
+            file: found.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        })
+    }
+
+    fn config(&self) -> Result<Node, Diagnostic> {
+        yaml::parse(&files::read(&self.root.join(&self.file), &self.file)?)
+    }
+
+    fn case_nodes(&self, problems: &mut Problems) -> Vec<Node> {
+        let folder = self.root.join("cases");
+        let paths = if folder.exists() { problems.keep(files::under(&folder)).unwrap_or_default() } else { Vec::new() };
+        let read = |path: &PathBuf| cases::nodes(&self.root, path);
+        let parsed: Vec<_> =
+            if paths.len() > 20 { paths.par_iter().map(read).collect() } else { paths.iter().map(read).collect() };
+        parsed.into_iter().filter_map(|nodes| problems.keep(nodes)).flatten().collect()
+    }
+
+    /// The suite, and the warnings about it.
+    pub fn load(&self, pick: Pick, environment: &Environment) -> Result<(Suite, Problems)> {
+        let mut loader = Loader::new(&self.root, environment);
+        let (config, shared) = match loader.problems.keep(self.config()) {
+            Some(node) => loader.config(node, &self.file, pick),
+            // What the config adds to cases is unknown, so they are not blamed for lacking it.
+            None => (None, config::Shared { has_checks: true, ..Default::default() }),
+        };
+        let rubrics = loader.rubrics();
+        let mut problems = loader.problems;
+        let (skipped, nodes): (Vec<_>, Vec<_>) =
+            self.case_nodes(&mut problems).into_iter().partition(|node| is_skipped(node).is_some());
+
+        let resolve = |nodes: &[Node]| {
+            let mut loader = Loader::new(&self.root, environment);
+            let cases: Vec<_> =
+                nodes.iter().flat_map(|node| loader.cases(node, &shared, &rubrics)).map(Arc::new).collect();
+            if let Some(config) = config.as_ref().filter(|_| !matches!(pick, Pick::Any)) {
+                cases.iter().for_each(|case| fit::check(case, config, shared.has_judge, &mut loader.problems));
+            }
+            (cases, loader.problems)
+        };
+        let parts = if nodes.len() > CASES_PER_THREAD {
+            nodes.par_chunks(CASES_PER_THREAD).map(resolve).collect()
+        } else {
+            vec![resolve(&nodes)]
+        };
+        let mut cases = Vec::new();
+        for (part, found) in parts {
+            cases.extend(part);
+            problems.0.extend(found.0);
+        }
+        problems.0.extend(repeated_ids(&cases));
+        if cases.is_empty() && !problems.has_errors() && !matches!(pick, Pick::Any) {
+            let why = if skipped.is_empty() { "the suite has no cases" } else { "every case of the suite is skipped" };
+            problems
+                .push(Diagnostic::new(why).help("write one in cases/NAME.yaml, with an `id`, an `input` and `checks`"));
+        }
+        let problems = problems.tidied();
+        match config {
+            Some(config) if !problems.has_errors() => Ok((
+                Suite { config, cases, skipped: skipped.iter().filter_map(is_skipped).collect(), rubrics },
+                problems,
+            )),
+            _ => Err(problems),
+        }
+    }
+
+    /// The gate's settings and each case's strictness, from a checkout that may lack the agent and fixtures.
+    pub fn rules(&self, environment: &Environment) -> Result<Rules> {
+        let mut loader = Loader::new(&self.root, environment);
+        let mut config = self.config()?;
+        loader.expand(&mut config);
+        let critical = |owner: &Node| {
+            owner.list_at("checks").iter().filter(|check| check.flag_at("critical") == Some(true)).count()
+        };
+        let strictness = |case: &Node| {
+            let critical = case.list_at("turns").iter().chain([case, &config]).map(critical).sum();
+            Some((
+                case.text_at("id")?.trim().to_owned(),
+                Strictness { critical, floor: case.get("min_pass_rate").and_then(Node::share) },
+            ))
+        };
+        let nodes = self.case_nodes(&mut loader.problems);
+        let cases: BTreeMap<_, _> =
+            nodes.iter().filter(|node| is_skipped(node).is_none()).filter_map(strictness).collect();
+        let (policy, trials) = (loader.policy(&config), config::trials(&config));
+        Ok(Rules { baseline: None, policy, trials, require_calibration: config::requires_calibration(&config), cases })
+    }
+
+    /// What `calibrate` demands of a judge, as far as the config can be read.
+    pub fn trust(&self) -> Trust {
+        self.config().map(|config| config::trust(&config)).unwrap_or_default()
+    }
+
+    /// What the config says to hide, as far as it can be read.
+    pub fn redactor(&self, environment: &Environment) -> Redactor {
+        let mut loader = Loader::new(&self.root, environment);
+        self.config().map_or_else(
+            |_| Redactor::from_environment(environment),
+            |mut config| {
+                loader.expand(&mut config);
+                loader.redactor(&config)
+            },
+        )
+    }
+}
+
+/// A skipped case's id and reason. Nothing else of it is read, so it may be unfinished.
+fn is_skipped(node: &Node) -> Option<(String, String)> {
+    let skip = node.get("skip").filter(|skip| skip.flag() != Some(false))?;
+    Some((node.string_at("id")?, skip.text()?.to_owned()))
+}
+
+fn repeated_ids(cases: &[Arc<Case>]) -> Vec<Diagnostic> {
+    let mut seen = HashMap::with_capacity(cases.len());
+    let repeated = cases.iter().filter_map(|case| Some((case, seen.insert(&case.id, &case.span)?)));
+    repeated
+        .map(|(case, first)| {
+            case.span
+                .error(format!("the id `{}` is also used at {}", case.id, first.place()))
+                .help("give each case its own id")
+        })
+        .collect()
+}

@@ -1,0 +1,135 @@
+//! Reads what surrounds the agent in a trial: mocked tools, approvals and the workspace.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::loader::{Loader, hash_of_file};
+use crate::node::{Field, Node};
+use crate::spec::case::Workspace;
+use crate::spec::tool::{Access, Approval, Response, Rule, Tool};
+use crate::{files, hash};
+
+impl Loader<'_> {
+    /// `shared`, with the tools of `node` added or laid over them.
+    pub fn tools(&mut self, node: Option<&Node>, shared: &[Arc<Tool>]) -> Vec<Arc<Tool>> {
+        let mut tools = shared.to_vec();
+        for field in node.map_or(&[][..], Node::fields) {
+            match tools.iter().position(|tool| tool.name == field.key) {
+                Some(at) => tools[at] = Arc::new(self.tool(field, Some(&tools[at]))),
+                None => tools.push(Arc::new(self.tool(field, None))),
+            }
+        }
+        tools
+    }
+
+    fn tool(&mut self, field: &Field, shared: Option<&Tool>) -> Tool {
+        let node = &field.value;
+        let mut tool = shared.cloned().unwrap_or_else(|| Tool {
+            name: field.key.clone(),
+            description: String::new(),
+            parameters: json!({"type": "object", "properties": {}}),
+            validator: None,
+            access: Access::Read,
+            rules: Vec::new(),
+            injected: None,
+            hash: String::new(),
+        });
+        self.files_read.clear();
+        tool.description = node.string_at("description").unwrap_or(tool.description);
+        if let Some((schema, validator)) = node.get("parameters").and_then(|parameters| self.schema(parameters)) {
+            (tool.parameters, tool.validator) = (schema, Some(validator));
+        }
+        tool.access = match node.text_at("access").map(|word| word.trim().to_lowercase()).as_deref() {
+            Some("irreversible") => Access::Irreversible,
+            Some("write") => Access::Write,
+            Some(_) => Access::Read,
+            None => tool.access,
+        };
+        let mut rules = Vec::new();
+        for reply in node.list_at("replies").iter().filter(|reply| reply.is_map()) {
+            let when = reply.get("when").and_then(|when| self.arguments(when));
+            rules.push(Rule { when, responses: self.responses(reply, true) });
+        }
+        rules.push(Rule { when: None, responses: self.responses(node, false) });
+        // A case's replies come first, and the suite's still answer whatever they do not.
+        tool.rules.splice(0..0, rules.into_iter().filter(|rule| !rule.responses.is_empty()));
+        tool.hash = self.seal(&json!([field.key, node.json()]));
+        tool
+    }
+
+    fn responses(&mut self, node: &Node, needed: bool) -> Vec<Response> {
+        let delay = node.get("delay").and_then(Node::duration).unwrap_or_default();
+        let result = match self.one_of(
+            node,
+            ["result", "file", "error", "sequence"].into_iter(),
+            "keep one, or list several under `sequence`",
+        ) {
+            Some(("result", field)) => Some(Ok(field.value.json())),
+            Some(("file", field)) => self.fixture(&field.value).map(Ok),
+            Some(("error", field)) => field.value.text().map(|error| Err(error.to_owned())),
+            Some((_, field)) => {
+                let responses = field.value.items().iter().flat_map(|step| self.responses(step, true));
+                return responses.map(|response| Response { delay: response.delay.max(delay), ..response }).collect();
+            }
+            None if needed || !delay.is_zero() => {
+                self.refuse(node.error("this mock says nothing to return"), "add `result`, `file` or `error`")
+            }
+            None => None,
+        };
+        result.map(|result| Response { result, delay }).into_iter().collect()
+    }
+
+    /// JSON and YAML files are data, and any other is text.
+    fn fixture(&mut self, node: &Node) -> Option<Value> {
+        match files::extension(node.text()?.as_ref()).as_str() {
+            "json" | "yaml" | "yml" => self.data_file(node),
+            _ => self.file(node).map(|source| source.text.as_str().into()),
+        }
+    }
+
+    pub fn approval(&mut self, node: &Node, tools: &[Arc<Tool>]) -> Option<Approval> {
+        let name = node.get("tool").unwrap_or(node);
+        let tool = name.text()?.to_owned();
+        if !tools.is_empty() && !tools.iter().any(|known| known.name == tool) {
+            return self.refuse(
+                name.error(format!("no tool is named `{tool}`")),
+                crate::text::suggest(&tool, tools.iter().map(|tool| tool.name.as_str())),
+            );
+        }
+        Some(Approval {
+            tool,
+            arguments: node.get("args").and_then(|args| self.arguments(args)),
+            granted: node.flag_at("granted") != Some(false),
+        })
+    }
+
+    pub fn workspace(&mut self, node: &Node) -> Option<Workspace> {
+        let mut program = |key| node.get(key).and_then(|command| self.program(command));
+        let (setup, teardown) = (program("setup"), program("teardown"));
+        let scripts = self.sources_in(setup.as_ref().map_or(&[], |setup| &setup.words));
+        let Some(from) = node.get("from").or((!node.is_map()).then_some(node)) else {
+            return Some(Workspace {
+                setup,
+                teardown,
+                hash: hash::of(&(node.json(), scripts)),
+                ..Workspace::default()
+            });
+        };
+        let folder = self.root.join(from.text()?);
+        if !folder.is_dir() {
+            return self.refuse(
+                from.error(format!("there is no folder {}", from.text()?)),
+                "paths are relative to the folder of agent-eval.yaml",
+            );
+        }
+        let contents = self.folders.entry(folder.clone()).or_insert_with(|| {
+            let file = |path: std::path::PathBuf| {
+                (files::name_from(&folder, &path), hash_of_file(&std::fs::read(path).unwrap_or_default()))
+            };
+            hash::of(&files::stable_under(&folder).map(file).collect::<Vec<_>>())
+        });
+        let hash = hash::of(&(node.json(), scripts, &*contents));
+        Some(Workspace { from: Some(folder), setup, teardown, injected: None, hash })
+    }
+}
