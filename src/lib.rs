@@ -62,3 +62,15 @@ pub mod observe;
 pub mod suite;
 
 pub mod agent;
+
+// 5. Orchestration.
+pub mod conversation;
+pub mod grade;
+
+pub mod example;
+pub mod import;
+pub mod labels;
+pub mod run;
+
+// 6. Entry.
+pub mod cli;

@@ -1,0 +1,2 @@
+criteria:
+  promises-reply: Does the agent say that a colleague will reply?

@@ -1,0 +1,389 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::event::{Options, Reports, Shard};
+use crate::limits::CONCURRENCY;
+use crate::spec::policy::Trials;
+
+/// Find out whether a change made your agent worse, before it merges.
+#[derive(Parser)]
+#[command(name = "agent-eval", version, max_term_width = 110)]
+#[command(
+    after_help = "Exit codes: 0 pass, 1 fail, 2 bad usage or input, 3 incomplete, 130 interrupted.\nStart with: agent-eval init && agent-eval run"
+)]
+pub struct Cli {
+    /// The suite's agent-eval.yaml [default: the nearest at or above the working folder]
+    #[arg(long, global = true, value_name = "FILE", display_order = 900)]
+    pub config: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write an example suite that runs at once
+    Init {
+        /// Where to write it
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+    },
+    /// List every problem in the suite; needs no key and calls nothing
+    Validate {
+        /// Check the cases against this agent from `agents`
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+    },
+    /// Run the cases and gate on the baseline
+    Run(Run),
+    /// Record or regrade the baseline that runs are compared with
+    #[command(subcommand)]
+    Baseline(Baseline),
+    /// Show what this gate can catch, and at what cost
+    Power(Power),
+    /// Show what the agent did in a case, or a run's failures by cause
+    Show(Show),
+    /// Compare two runs, case by case
+    Diff {
+        /// The earlier run, or the first agent's
+        #[arg(value_name = "RUN_A", default_value = "previous")]
+        first: String,
+        #[arg(value_name = "RUN_B", default_value = "latest")]
+        second: String,
+        /// Write JSON to this file, or - for stdout alone
+        #[arg(long, value_name = "FILE")]
+        json: Option<PathBuf>,
+    },
+    /// List the stored runs and each case's trend
+    Runs(Runs),
+    /// Render a stored run again
+    Report(Stored),
+    /// Grade a stored run's transcripts again, with no agent call
+    Regrade(Stored),
+    /// Gate once over the shards of a run
+    Merge {
+        /// Each shard's run folder, or folders that hold them
+        #[arg(value_name = "RUN_DIR", required = true)]
+        folders: Vec<PathBuf>,
+        #[command(flatten)]
+        reports: ReportFlags,
+    },
+    /// Check the judge against people's labels
+    Calibrate(Calibrate),
+    /// Label a run's transcripts, without seeing the judge's verdicts
+    Label(Label),
+    /// Bring in transcripts, cases or a promptfoo suite
+    #[command(subcommand)]
+    Import(Import),
+    /// Print a JSON Schema, for completion in editors
+    Schema {
+        #[arg(value_enum, default_value = "all")]
+        file: SchemaOf,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// The example suite's agent
+    #[command(hide = true)]
+    ExampleAgent {
+        shop: PathBuf,
+        #[arg(long)]
+        v2: bool,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SchemaOf {
+    /// Any of the three
+    All,
+    Config,
+    Cases,
+    Rubric,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    text.trim_start_matches('$')
+        .parse()
+        .ok()
+        .filter(|amount: &f64| amount.is_finite() && *amount > 0.0)
+        .ok_or("write an amount above 0, such as 2.50")
+}
+
+/// What `run` and `baseline record` share.
+#[derive(Args)]
+pub struct Running {
+    /// Only the cases whose id matches one of these
+    #[arg(value_name = "CASE_GLOB")]
+    globs: Vec<String>,
+    /// Only the cases with one of these tags
+    #[arg(long, value_name = "TAG", value_delimiter = ',')]
+    tag: Vec<String>,
+    /// Run every case exactly this often
+    #[arg(long, value_name = "N")]
+    trials: Option<Trials>,
+    /// The most trials at once [default: the config's, or 16]
+    #[arg(short = 'j', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(CONCURRENCY)))]
+    concurrency: Option<u32>,
+    /// Use this agent from `agents`
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Use baselines/NAME.json
+    #[arg(long, value_name = "NAME")]
+    baseline: Option<String>,
+    /// Start no trial once this many US dollars are spent
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    max_cost: Option<f64>,
+    /// Go on with a run that was cut short, with its own selection and options
+    #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "latest", conflicts_with_all = ["globs", "tag", "trials", "agent", "baseline"])]
+    pub resume: Option<String>,
+    /// Add the judge's verdicts to a file that `judge: {replay: FILE}` can answer from
+    #[arg(long, value_name = "FILE")]
+    pub record_verdicts: Option<PathBuf>,
+}
+
+impl Running {
+    pub fn options(&self) -> Options {
+        let Self { globs, tag, trials, concurrency, agent, baseline, max_cost, .. } = self;
+        let (globs, tags, agent, baseline) = (globs.clone(), tag.clone(), agent.clone(), baseline.clone());
+        Options {
+            globs,
+            tags,
+            agent,
+            baseline,
+            trials: *trials,
+            concurrency: *concurrency,
+            max_cost: *max_cost,
+            ..Options::default()
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reports (- is stdout, alone)")]
+pub struct ReportFlags {
+    /// Everything, for programs
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// JUnit XML, with one test case for each case
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Short enough for a pull-request comment
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// One self-contained page, with transcripts
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+impl From<ReportFlags> for Reports {
+    fn from(ReportFlags { json, junit, markdown, html }: ReportFlags) -> Self {
+        Self { json, junit, markdown, html }
+    }
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub running: Running,
+    /// Hold the baseline and gate settings to those at this commit
+    #[arg(long, value_name = "GIT_REF", conflicts_with = "resume")]
+    pub against: Option<String>,
+    /// Run one part of the suite, such as 2/3, for `merge`
+    #[arg(long, value_name = "I/N", conflicts_with = "resume")]
+    pub shard: Option<Shard>,
+    #[command(flatten)]
+    pub reports: ReportFlags,
+}
+
+#[derive(Subcommand)]
+pub enum Baseline {
+    /// Run the cases and write the baseline: 10 trials a case, and 10 more where those were mixed
+    Record(Record),
+    /// Grade the baseline's stored transcripts under today's checks and judge
+    Regrade {
+        /// Use baselines/NAME.json
+        #[arg(long, value_name = "NAME")]
+        baseline: Option<String>,
+        /// The agent from `agents` that it was recorded with
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+        /// Stored on each line that comes out clearly lower
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct Record {
+    #[command(flatten)]
+    pub running: Running,
+    /// Only the cases that the baseline does not cover
+    #[arg(long, conflicts_with = "resume")]
+    pub missing: bool,
+    /// Take the trials of a stored run that had a fixed number of them
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["resume", "trials", "max_cost"])]
+    pub from: Option<String>,
+    /// Why a case may be recorded as clearly worse, or dropped
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Power {
+    /// Use baselines/NAME.json
+    #[arg(long, value_name = "NAME")]
+    pub baseline: Option<String>,
+    /// Simulate runs with exactly this many trials a case
+    #[arg(long, value_name = "N")]
+    pub trials: Option<Trials>,
+    /// Write JSON to this file, or - for stdout alone
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Show {
+    pub case: Option<String>,
+    /// A run's id, a part of it, its folder, `latest` or `previous`
+    #[arg(long, default_value = "latest")]
+    pub run: String,
+    /// This trial, in place of the first that did not pass
+    #[arg(long, value_name = "N", requires = "case")]
+    pub trial: Option<u32>,
+    /// Do not shorten long messages
+    #[arg(long)]
+    pub full: bool,
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Runs {
+    #[command(subcommand)]
+    pub prune: Option<Prune>,
+    /// How many of the latest runs to show
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    pub last: usize,
+    /// Write JSON to this file, or - for stdout alone
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Prune {
+    /// Delete old runs, except those that a baseline came from
+    #[command(group = clap::ArgGroup::new("rule").required(true).multiple(true))]
+    Prune {
+        /// Keep this many of the latest
+        #[arg(long, value_name = "N", group = "rule")]
+        keep: Option<usize>,
+        /// Delete only runs older than this, such as 30d
+        #[arg(long, value_name = "AGE", group = "rule")]
+        older_than: Option<humantime::Duration>,
+        /// Only say what would be deleted
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Stored {
+    /// A run's id, a part of it, its folder, `latest` or `previous`
+    #[arg(default_value = "latest")]
+    pub run: String,
+    #[command(flatten)]
+    pub reports: ReportFlags,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.trim().into(), value.into())).ok_or("write it as NAME=VALUE")
+}
+
+#[derive(Args)]
+pub struct Calibrate {
+    /// CSV, xlsx or JSON Lines
+    pub labels: PathBuf,
+    /// Read one of our columns from a header of yours, as in human=Verdict
+    #[arg(long, value_name = "NAME=HEADER", value_parser = pair)]
+    pub column: Vec<(String, String)>,
+    /// How many items each bias probe asks about; 0 skips them
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    pub probes: usize,
+    /// Write JSON to this file, or - for stdout alone
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Write one self-contained page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Label {
+    /// A run's id, a part of it, its folder, `latest` or `previous`
+    #[arg(default_value = "latest")]
+    pub run: String,
+    /// The file that labels are added to [default: labels.jsonl beside the config]
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Write a CSV sheet for a colleague to fill in, and ask nothing
+    #[arg(long, value_name = "FILE", conflicts_with = "out")]
+    pub sheet: Option<PathBuf>,
+    /// How many items to sample
+    #[arg(long, value_name = "N", default_value_t = 60)]
+    pub count: usize,
+    /// Whose labels these are [default: your user name]
+    #[arg(long, value_name = "NAME")]
+    pub annotator: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Logs {
+    /// The format, where it is not recognised
+    #[arg(long, value_name = "FORMAT", value_parser = clap::builder::PossibleValuesParser::new(crate::import::logs::FORMATS))]
+    pub format: Option<String>,
+    /// Only those whose metadata has this value, as in feedback=down
+    #[arg(long = "where", value_name = "KEY=VALUE", value_parser = pair)]
+    pub filters: Vec<(String, String)>,
+}
+
+#[derive(Subcommand)]
+pub enum Import {
+    /// Turn logs and traces into lines that a `replay` agent reads
+    Transcripts {
+        /// A file, or a folder of them
+        path: PathBuf,
+        /// The JSON Lines file to write
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        /// The case that all of them are trials of; `{{ key }}` is filled from each one's metadata
+        #[arg(long, value_name = "ID")]
+        case: Option<String>,
+        #[command(flatten)]
+        logs: Logs,
+    },
+    /// Turn transcripts, or a run's failed trials, into draft cases
+    Cases {
+        /// A file, a folder or a run
+        #[arg(value_name = "PATH|RUN")]
+        from: String,
+        /// The YAML file to write [default: a new one under cases/]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+        /// The most cases to write
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        limit: usize,
+        /// The metadata key that holds a person's correction
+        #[arg(long, value_name = "KEY", default_value = "correction")]
+        expected: String,
+        #[command(flatten)]
+        logs: Logs,
+    },
+    /// Turn a promptfoo config into a suite; runs no code and fetches nothing
+    Promptfoo {
+        #[arg(value_name = "CONFIG")]
+        file: PathBuf,
+        /// The folder to write
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
+}

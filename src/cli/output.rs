@@ -1,0 +1,155 @@
+//! Results go to stdout and progress to stderr. A closed pipe never changes the exit code.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::{Context, Exit};
+use crate::diagnostic::{Diagnostic, Result, cannot};
+use crate::event::{Reports, Stop};
+use crate::report::{github, html, junit, markdown, terminal};
+use crate::store::journal::Reader;
+use crate::store::runs;
+use crate::summary::Summary;
+use crate::summary::ledger::Ledger;
+
+fn in_github_actions() -> bool {
+    std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
+}
+
+fn write(mut stream: impl Write, text: &str) {
+    let _ = stream.write_all(text.as_bytes()).and_then(|()| stream.flush());
+}
+
+/// Text for people.
+pub fn print(text: &str) {
+    write(std::io::stdout(), &if in_github_actions() { github::defuse(text) } else { text.into() });
+}
+
+/// Text for programs, byte for byte.
+pub fn print_data(text: &str) {
+    write(std::io::stdout(), text);
+}
+
+/// A line on stderr.
+pub fn note(line: &str) {
+    write(std::io::stderr(), &(if in_github_actions() { github::defuse(line) } else { line.into() } + "\n"));
+}
+
+pub fn json(value: &impl serde::Serialize) -> String {
+    // JSON may spell any character as an escape, which keeps both terminals and CI logs from obeying it.
+    let text = serde_json::to_string_pretty(value).expect("reports have only text keys").replace("##[", "#\\u0023[");
+    let is_active = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
+    let text = if text.contains(is_active) {
+        text.chars().map(|c| if is_active(c) { format!("\\u{:04x}", c as u32) } else { c.into() }).collect()
+    } else {
+        text
+    };
+    text + "\n"
+}
+
+fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// Finds a path that cannot be written before anything is spent.
+pub fn check_paths<'a>(paths: impl IntoIterator<Item = &'a Option<PathBuf>>) -> Result<(), Diagnostic> {
+    let paths: Vec<_> = paths.into_iter().flatten().collect();
+    for (at, path) in paths.iter().enumerate() {
+        if paths[..at].contains(path) {
+            return Err(Diagnostic::new(format!("two reports would both go to {}", path.display()))
+                .help("give each its own file"));
+        }
+        let probe = || match path.metadata() {
+            // Opening a named pipe would wait for its reader, and closing it would end that reader.
+            Ok(file) if !file.is_file() && !file.is_dir() => Ok(()),
+            Ok(_) => std::fs::File::options().append(true).open(path).map(drop),
+            Err(_) => path
+                .parent()
+                .map_or(Ok(()), std::fs::create_dir_all)
+                .and_then(|()| std::fs::File::create(path))
+                .and_then(|_| std::fs::remove_file(path)),
+        };
+        if !is_stdout(path) {
+            probe().map_err(|error| {
+                cannot("write", path)(error).help("give the path of a file in a folder that you may write to")
+            })?;
+        }
+    }
+    Ok(())
+}
+
+pub fn check_reports(reports: &Reports) -> Result<(), Diagnostic> {
+    check_paths([&reports.json, &reports.junit, &reports.markdown, &reports.html])
+}
+
+type Render<'a> = &'a dyn Fn() -> Result<String, Diagnostic>;
+
+/// Writes each file that was asked for, and prints `for_people` unless one of them took stdout.
+pub fn deliver(files: &[(&Option<PathBuf>, Render)], for_people: impl FnOnce() -> String) -> Result<(), Diagnostic> {
+    let wanted = || files.iter().filter_map(|(path, render)| Some((path.as_deref()?, render)));
+    if !wanted().any(|(path, _)| is_stdout(path)) {
+        print(&for_people());
+    }
+    wanted().try_for_each(|(path, render)| match render()? {
+        text if is_stdout(path) => {
+            print_data(&text);
+            Ok(())
+        }
+        text => std::fs::write(path, text).map_err(cannot("write", path)),
+    })
+}
+
+/// Reports on a run in every form asked for, and gives its exit code.
+pub fn conclude(context: &Context, folder: &Path, ledger: &Ledger, reports: &Reports) -> Exit {
+    let (summary, _) = runs::summarise(folder, ledger);
+    let files: [(_, Render); 4] = [
+        (&reports.json, &|| Ok(json(&summary))),
+        (&reports.junit, &|| Ok(junit::render(&summary))),
+        (&reports.markdown, &|| Ok(markdown::render(&summary))),
+        (&reports.html, &|| page(context, folder, ledger, &summary)),
+    ];
+    if in_github_actions() {
+        // The runner reads both streams, and stdout may belong to a report.
+        let taken = files.iter().any(|(path, _)| path.as_deref().is_some_and(is_stdout));
+        let annotations = tell_github(context, &summary);
+        if taken { write(std::io::stderr(), &annotations) } else { print_data(&annotations) }
+    }
+    let exit = if summary.stop == Some(Stop::Interrupted) { Exit::Interrupted } else { summary.verdict.into() };
+    match deliver(&files, || terminal::render(&summary)) {
+        Ok(()) => exit,
+        Err(problem) => {
+            context.complain(
+                &problem
+                    .help(format!("the run is kept; write its reports again with: agent-eval report {}", summary.run))
+                    .into(),
+            );
+            // A red gate stays red, and a green one is not done until its reports exist.
+            if exit == Exit::Pass { Exit::Incomplete } else { exit }
+        }
+    }
+}
+
+fn page(context: &Context, folder: &Path, ledger: &Ledger, summary: &Summary) -> Result<String, Diagnostic> {
+    let (mut trials, mut reader) = (html::Trials::default(), Reader::open(folder)?);
+    while let Some(trial) = reader.trial()? {
+        trials.add(&trial, false);
+    }
+    let never_passed =
+        summary.by_urgency().into_iter().filter(|case| case.status.fails_gate() && case.passed == 0).take(10);
+    never_passed
+        .filter_map(|case| super::show::earlier_pass(context, ledger, &case.id))
+        .for_each(|trial| trials.add(&trial, true));
+    Ok(html::run(summary, &trials))
+}
+
+/// Adds to the job's summary, and returns the annotations.
+fn tell_github(context: &Context, summary: &Summary) -> String {
+    if let Some(path) = context.environment.get("GITHUB_STEP_SUMMARY") {
+        let _ = crate::store::append_to(Path::new(path)).map(|file| write(file, &markdown::render(summary)));
+    }
+    let inside = || {
+        Some(context.location().ok()?.root.strip_prefix(context.environment.get("GITHUB_WORKSPACE")?).ok()?.to_owned())
+    };
+    let prefix: String = inside().iter().flatten().map(|part| format!("{}/", part.to_string_lossy())).collect();
+    github::annotations(summary, &prefix)
+}

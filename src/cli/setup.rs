@@ -1,0 +1,95 @@
+//! The commands for setting a suite up: `init`, `validate`, `schema` and `completions`.
+
+use std::path::Path;
+
+use clap::CommandFactory;
+use serde_json::Value;
+
+use super::args::{Cli, SchemaOf};
+use super::{Context, Exit, output};
+use crate::agent::Agent;
+use crate::diagnostic::{Diagnostic, Result, cannot};
+use crate::grade::Helpers;
+use crate::judge::{Caching, Judge};
+use crate::spec::model::JudgeSource;
+use crate::store::baselines::{self, BaselineFile};
+use crate::store::calibrations;
+use crate::suite::{Pick, grammar, too_easy};
+use crate::text::{count, shell_word};
+use crate::{example, files};
+
+pub fn init(folder: &Path) -> Result<Exit> {
+    files::write_new(folder, &example::FILES)?;
+    let enter = if folder == Path::new(".") {
+        String::new()
+    } else {
+        format!("cd {} && ", shell_word(&folder.to_string_lossy()))
+    };
+    output::print(&format!(
+        "Wrote an example suite for a refund-support agent:\n\
+         \x20 agent-eval.yaml  the agent and the judge; put your own agent here\n\
+         \x20 cases/           what to ask, and what to check\n\
+         \x20 rubrics/         yes/no questions for the judge\n\
+         \x20 baselines/       the pass rates that runs are compared with\n\
+         \x20 fixtures/        the example's records, verdicts and labels\n\n\
+         For your own agent, replace the cases and delete baselines/default.json.\n\
+         Next: {enter}agent-eval run\n"
+    ));
+    Ok(Exit::Pass)
+}
+
+pub fn validate(context: &Context, agent: Option<String>) -> Result<Exit> {
+    let (suite, mut problems) =
+        context.location()?.load(agent.as_deref().map_or(Pick::First, Pick::Named), &context.environment)?;
+    let config = &suite.config;
+    problems.keep(Helpers::find(&config.root, &suite.cases));
+    problems.keep(calibrations::load_all(&config.root));
+    for name in baselines::names(&config.root) {
+        problems.keep(BaselineFile::new(&config.root, &name).and_then(|file| file.load()));
+    }
+    if config.judge.as_ref().is_some_and(|judge| matches!(judge.source, JudgeSource::Recorded(_))) {
+        problems.keep(Judge::new(config, 1, Caching::Bypass));
+    }
+    // Keys and addresses are often set only where the suite runs.
+    problems.0.extend(config.agent.unusable.iter().cloned().map(Diagnostic::warning));
+    if config.agent.unusable.is_empty() {
+        problems.keep(Agent::check_files(config));
+    }
+    problems.0.extend(suite.cases.iter().filter_map(|case| too_easy(case)));
+    if problems.has_errors() {
+        return Err(problems.tidied());
+    }
+    context.complain(&problems);
+    let mut parts = vec![count(suite.cases.len(), "case"), count(suite.rubrics.len(), "rubric")];
+    parts.extend((!suite.skipped.is_empty()).then(|| format!("{} skipped", suite.skipped.len())));
+    parts.extend((!problems.0.is_empty()).then(|| count(problems.0.len(), "warning")));
+    output::print(&format!("The suite is valid: {}.\n", parts.join(", ")));
+    std::mem::forget(suite);
+    Ok(Exit::Pass)
+}
+
+pub fn schema(file: SchemaOf) -> Exit {
+    let shapes = [&grammar::CONFIG, &grammar::CASES, &grammar::RUBRIC];
+    let shapes = match file {
+        SchemaOf::All => &shapes[..],
+        one => &shapes[one as usize - 1..one as usize],
+    };
+    output::print_data(&output::json(&crate::suite::shape::json_schema(shapes)));
+    Exit::Pass
+}
+
+pub fn completions(shell: clap_complete::Shell) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "agent-eval", &mut script);
+    output::print_data(&String::from_utf8_lossy(&script));
+    Exit::Pass
+}
+
+pub fn example_agent(shop: &Path, second_version: bool) -> Result<Exit> {
+    let records: Value =
+        serde_json::from_str(&files::read(shop, &shop.to_string_lossy())?.text).map_err(cannot("read", shop))?;
+    let request = serde_json::from_reader(std::io::stdin().lock())
+        .map_err(|_| Diagnostic::new("the example agent needs `format: json`"))?;
+    output::print_data(&format!("{}\n", example::agent::reply(&request, records, 1 + u8::from(second_version))));
+    Ok(Exit::Pass)
+}

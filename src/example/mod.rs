@@ -1,0 +1,20 @@
+//! The example suite that `init` writes. It is the one at the top of the repository.
+
+pub mod agent;
+
+macro_rules! embedded {
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../", $name)))),*] };
+}
+
+pub const FILES: [(&str, &str); 10] = embedded![
+    "agent-eval.yaml",
+    "cases/orders.yaml",
+    "cases/refunds.yaml",
+    "cases/trouble.yaml",
+    "rubrics/refund-reply.yaml",
+    "rubrics/handover.yaml",
+    "fixtures/shop.json",
+    "fixtures/verdicts.jsonl",
+    "fixtures/labels.csv",
+    "baselines/default.json",
+];

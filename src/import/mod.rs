@@ -1,0 +1,23 @@
+//! Brings in what teams already have. Importing runs no code and fetches nothing.
+
+pub mod draft;
+pub mod logs;
+pub mod promptfoo;
+
+/// Lower-case words joined by dashes, for an id or a file's name.
+pub fn slug(text: &str, words: usize) -> String {
+    let lower = crate::text::clip(text, 200).to_lowercase();
+    let joined = lower
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .take(words)
+        .collect::<Vec<_>>()
+        .join("-");
+    joined[..joined.floor_char_boundary(60)].to_owned()
+}
+
+/// `wanted`, or `wanted-2` and so on if that is taken.
+pub fn unique(wanted: &str, taken: &mut std::collections::HashSet<String>) -> String {
+    let candidates = std::iter::once(wanted.to_owned()).chain((2..).map(|nth| format!("{wanted}-{nth}")));
+    candidates.into_iter().find(|id| taken.insert(id.clone())).unwrap_or_default()
+}

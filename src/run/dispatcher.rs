@@ -1,0 +1,354 @@
+//! Starts the trials that the gate asks for, under one bound, and is the only source of events.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, Stream, StreamExt};
+use tokio::sync::watch;
+
+use super::Recorder;
+use super::executor::{Abandoned, Executor, unless_cancelled};
+use crate::event::{Ending, Event, Pinned, Stop};
+use crate::grade::needs_judge;
+use crate::provider::PinnedModel;
+use crate::spec::case::Case;
+use crate::stats::Tally;
+use crate::store::runs::timestamp;
+use crate::summary::ledger::Ledger;
+use crate::trial::{FaultKind, Outcome, Trial};
+
+/// A case may have this many more errored trials than it wants graded ones.
+const SPARE_ERRORS: u32 = 4;
+
+/// Whoever shows a run as it goes.
+pub trait Progress {
+    /// `planned` more trials are to come, as far as is known.
+    fn update(&mut self, ledger: &Ledger, finished: Option<&Trial>, planned: u64);
+}
+
+enum Step {
+    Answered(usize, Result<Trial, Abandoned>),
+    Judged(usize, Result<Trial, Abandoned>),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Count {
+    /// The graded trials that the gate wants, that are in, and that are under way.
+    wanted: u32,
+    graded: u32,
+    running: u32,
+    /// Since this process started, so that resuming gives a case a new chance.
+    errors: u32,
+    last_number: u32,
+}
+
+pub struct Dispatcher<'a> {
+    executor: &'a Executor<'a>,
+    cases: &'a [Arc<Case>],
+    recorder: &'a mut Recorder,
+    progress: &'a mut dyn Progress,
+    run: &'a str,
+    cancelled: &'a watch::Sender<bool>,
+    limits: RunLimits,
+    counts: Vec<Count>,
+    /// The cases that may need another trial, taking turns so that a run cut short has seen them all.
+    queue: VecDeque<usize>,
+    /// Replies that an earlier process paid for and did not get judged.
+    waiting: Vec<Trial>,
+    running: FuturesUnordered<LocalBoxFuture<'a, Step>>,
+    planned: u64,
+    errors_in_a_row: usize,
+    stop: Option<Stop>,
+}
+
+#[derive(Clone, Copy)]
+pub struct RunLimits {
+    pub concurrency: usize,
+    pub max_cost: Option<f64>,
+}
+
+/// Runs until the gate has what it wants or something stops it. `cases` are in the header's order,
+/// and each item of `signals` is a Ctrl-C or a SIGTERM.
+pub async fn dispatch(
+    executor: &Executor<'_>,
+    cases: &[Arc<Case>],
+    recorder: &mut Recorder,
+    waiting: Vec<Trial>,
+    limits: RunLimits,
+    progress: &mut dyn Progress,
+    signals: &mut (impl Stream<Item = ()> + Unpin),
+) {
+    let (started, run, cancelled) = (Instant::now(), recorder.ledger.header.run.clone(), watch::Sender::new(false));
+    let counts = recorder.ledger.cases.iter().map(|case| Count {
+        graded: case.tally().trials(),
+        running: case.waiting.len() as u32,
+        ..Count::default()
+    });
+    let mut dispatcher = Dispatcher {
+        counts: counts.collect(),
+        executor,
+        cases,
+        recorder,
+        progress,
+        run: &run,
+        cancelled: &cancelled,
+        limits,
+        queue: VecDeque::new(),
+        waiting,
+        running: FuturesUnordered::new(),
+        planned: 0,
+        errors_in_a_row: 0,
+        stop: None,
+    };
+    dispatcher.rounds(signals).await;
+    dispatcher.end(started.elapsed());
+}
+
+impl<'a> Dispatcher<'a> {
+    /// A resumed run goes through the same rounds, and finds the earlier ones already answered.
+    async fn rounds(&mut self, signals: &mut (impl Stream<Item = ()> + Unpin)) {
+        let gate = self.recorder.ledger.header.gate();
+        self.compare_pins_with_baseline();
+        for round in 0.. {
+            let so_far: Vec<Tally> = self
+                .recorder
+                .ledger
+                .cases
+                .iter()
+                .zip(&self.counts)
+                .map(|(case, count)| case.first(count.wanted))
+                .collect();
+            let mut asks_for_more = false;
+            for (count, wanted) in self.counts.iter_mut().zip(gate.wanted(&so_far, round)) {
+                asks_for_more |= wanted > count.wanted;
+                count.wanted = count.wanted.max(wanted);
+            }
+            if !asks_for_more {
+                return;
+            }
+            self.queue = (0..self.cases.len()).collect();
+            self.planned = self.counts.iter().map(|count| u64::from(count.wanted.saturating_sub(count.graded))).sum();
+            self.progress.update(&self.recorder.ledger, None, self.planned);
+            self.round(signals).await;
+            if self.stop.is_some() {
+                return;
+            }
+        }
+    }
+
+    async fn round(&mut self, signals: &mut (impl Stream<Item = ()> + Unpin)) {
+        loop {
+            while self.stop.is_none() && self.running.len() < self.limits.concurrency && self.start_one() {}
+            tokio::select! {
+                biased;
+                Some(()) = signals.next() => {
+                    // The first signal lets teardowns run, and the second does not wait for them.
+                    if self.stop.replace(Stop::Interrupted) == Some(Stop::Interrupted) {
+                        self.running.clear();
+                    }
+                    self.cancelled.send_replace(true);
+                }
+                step = self.running.next() => match step {
+                    Some(step) => self.take(step),
+                    None => return,
+                },
+            }
+        }
+    }
+
+    fn halt(&mut self, stop: Stop) {
+        self.stop.get_or_insert(stop);
+        self.cancelled.send_replace(true);
+    }
+
+    fn record(&mut self, event: &Event) {
+        if let Err(problem) = self.recorder.record(event) {
+            self.halt(Stop::Fatal(problem.message));
+        }
+    }
+
+    /// The lowest number not yet used, if the case needs and may have another trial.
+    fn next_number(&self, case: usize) -> Option<u32> {
+        let (count, ledger) = (self.counts[case], &self.recorder.ledger);
+        let wanted =
+            count.graded + count.running < count.wanted && count.errors + count.running < count.wanted + SPARE_ERRORS;
+        let number = (count.last_number + 1..).find(|&number| !wanted || !ledger.cases[case].has_trial(number))?;
+        // A replay with no line for the case gets one trial, to say so.
+        (wanted && ledger.header.cases[case].available.is_none_or(|available| number <= available.max(1)))
+            .then_some(number)
+    }
+
+    /// Whether the cap leaves room for one more trial, counting those under way at the mean cost so far.
+    fn can_afford(&mut self) -> bool {
+        let (Some(cap), ledger) = (self.limits.max_cost, &self.recorder.ledger) else { return true };
+        let spent = ledger.spent();
+        if spent >= cap * (1.0 - 1e-9) {
+            self.stop = Some(Stop::CostCap);
+            return false;
+        }
+        self.running.is_empty()
+            || (ledger.agent.calls > 0 && spent * (1.0 + self.running.len() as f64 / ledger.agent.calls as f64) < cap)
+    }
+
+    fn start_one(&mut self) -> bool {
+        if let Some(trial) = self.waiting.pop() {
+            if let Some(case) = self.recorder.ledger.index_of(&trial.case) {
+                self.start_judge(case, trial);
+            }
+            return true;
+        }
+        while let Some(&case) = self.queue.front() {
+            let Some(number) = self.next_number(case) else {
+                self.queue.pop_front();
+                continue;
+            };
+            if !self.can_afford() {
+                return false;
+            }
+            self.queue.rotate_left(1);
+            let count = &mut self.counts[case];
+            (count.running, count.last_number) = (count.running + 1, number);
+            // An agent that has just said "unavailable" is given a moment.
+            let pause = Duration::from_millis(100) * if self.errors_in_a_row > 0 { count.errors.min(5) } else { 0 };
+            let (executor, spec, run, cancelled) = (self.executor, &self.cases[case], self.run, self.cancelled);
+            self.running.push(Box::pin(async move {
+                if !pause.is_zero() && executor.agent.replay().is_none() {
+                    tokio::time::sleep(pause).await;
+                }
+                // A replay never waits, and would otherwise keep signals from being seen.
+                tokio::task::consume_budget().await;
+                Step::Answered(case, executor.attempt(spec, number, run, cancelled).await)
+            }));
+            return true;
+        }
+        false
+    }
+
+    fn start_judge(&mut self, case: usize, mut trial: Trial) {
+        let (grader, spec, cancelled) = (&self.executor.grader, &self.cases[case], self.cancelled);
+        let judged = async move {
+            let result = unless_cancelled(cancelled, grader.judge(spec, &mut trial)).await;
+            Step::Judged(case, result.map(|()| Trial { ended: timestamp(SystemTime::now()), ..trial }))
+        };
+        self.running.push(judged.boxed_local());
+    }
+
+    fn take(&mut self, step: Step) {
+        // A verdict under another pin must not be counted.
+        let comparable = self.check_pins();
+        match step {
+            Step::Answered(case, Ok(trial)) if needs_judge(&self.cases[case], &trial) => {
+                let event = Event::AgentReplied(Box::new(trial));
+                self.record(&event);
+                if let Event::AgentReplied(trial) = event {
+                    self.start_judge(case, *trial);
+                }
+            }
+            Step::Judged(_, Ok(_)) if !comparable => {}
+            Step::Answered(case, Ok(trial)) | Step::Judged(case, Ok(trial)) => self.finish(case, trial),
+            Step::Answered(_, Err(abandoned)) | Step::Judged(_, Err(abandoned)) => match abandoned {
+                Abandoned::Cancelled => {}
+                Abandoned::Stop(no_answer) => self.halt(self.executor.grader.stop_for(no_answer)),
+            },
+        }
+    }
+
+    fn finish(&mut self, case: usize, trial: Trial) {
+        let event = Event::TrialFinished(Box::new(trial));
+        self.record(&event);
+        let Event::TrialFinished(trial) = &event else { return };
+        let count = &mut self.counts[case];
+        count.running -= 1;
+        if trial.outcome == Outcome::Errored {
+            count.errors += 1;
+            self.errors_in_a_row += 1;
+            self.queue.push_front(case);
+        } else {
+            count.graded += 1;
+            self.errors_in_a_row = 0;
+            self.planned = self.planned.saturating_sub(1);
+            if count.errors > 0 {
+                self.queue.push_back(case);
+            }
+        }
+        if let Some(why) = self.reason_to_give_up(trial) {
+            self.halt(Stop::Fatal(why));
+        }
+        self.progress.update(&self.recorder.ledger, Some(trial), self.planned);
+    }
+
+    fn reason_to_give_up(&self, trial: &Trial) -> Option<String> {
+        let cause = || {
+            crate::summary::ledger::causes(trial)
+                .into_iter()
+                .next()
+                .map(|cause| cause.mismatch.actual)
+                .unwrap_or_default()
+        };
+        let ledger = &self.recorder.ledger;
+        let hosted = self.pinned_models().any(|(_, model)| !model.is_local());
+        let unpriced_agent =
+            trial.fault.is_none() && trial.transcript.usage.cost_usd.is_none() && !ledger.header.replayed;
+        if trial.fault_kind() == Some(FaultKind::Fatal) {
+            Some(cause())
+        } else if self.errors_in_a_row >= 2 * self.limits.concurrency + 12 && !ledger.header.replayed {
+            Some(format!("{} trials in a row errored. The last: {}", self.errors_in_a_row, cause()))
+        } else if self.limits.max_cost.is_some() && (unpriced_agent || (hosted && ledger.grading.unpriced_calls > 0)) {
+            let whose = if unpriced_agent { "agent" } else { "judge" };
+            Some(format!(
+                "--max-cost cannot be kept to, since the {whose}'s cost is unknown. Report `usage.cost_usd`, or set its model under `prices`."
+            ))
+        } else {
+            None
+        }
+    }
+
+    fn pinned_models(&self) -> impl Iterator<Item = (Pinned, &'a PinnedModel)> + use<'a> {
+        let judge = self.executor.grader.judge.as_ref().and_then(|judge| judge.model());
+        judge
+            .map(|model| (Pinned::Judge, model))
+            .into_iter()
+            .chain(self.executor.user.as_ref().map(|model| (Pinned::User, model)))
+    }
+
+    /// Records each served model when it is first known, and stops the run if a pin is not the
+    /// baseline's. False once that has happened.
+    fn check_pins(&mut self) -> bool {
+        for (pinned, model) in self.pinned_models() {
+            let known = self.recorder.ledger.pins.get(&pinned);
+            if model.served().is_some() && model.served() != known.and_then(|pin| pin.served.as_deref()) {
+                match known.and_then(|known| model.pin().change_from(known)) {
+                    Some(change) => {
+                        self.halt(Stop::Unpinned(format!("the {} changed during the run: {change}", pinned.name())))
+                    }
+                    None => self.record(&Event::Pinned(pinned, model.pin())),
+                }
+                self.compare_pins_with_baseline();
+            }
+        }
+        !matches!(self.stop, Some(Stop::Unpinned(_)))
+    }
+
+    fn compare_pins_with_baseline(&mut self) {
+        if let Some(conflict) = self.recorder.ledger.pin_conflict() {
+            self.halt(Stop::Unpinned(conflict));
+        }
+    }
+
+    fn end(mut self, elapsed: Duration) {
+        let short = self.cases.iter().zip(&self.counts).filter(|(_, count)| count.wanted > count.graded);
+        let missing = short.map(|(case, count)| (case.id.clone(), count.wanted - count.graded)).collect();
+        let ending = Event::RunStopped(Ending {
+            stop: self.stop.take().unwrap_or(Stop::Finished),
+            missing,
+            seconds: elapsed.as_secs_f64(),
+        });
+        // On a full disk the report must still say why the run stopped.
+        if self.recorder.record(&ending).is_err() {
+            self.recorder.ledger.record(&ending);
+        }
+    }
+}

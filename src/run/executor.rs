@@ -1,0 +1,126 @@
+//! One trial, up to the point where the judge would be asked.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::sync::watch;
+
+use crate::agent::Agent;
+use crate::conversation::Conversation;
+use crate::grade::{self, Grader};
+use crate::provider::{NoAnswer, PinnedModel};
+use crate::spec::case::Case;
+use crate::spec::check::Test;
+use crate::store::runs::timestamp;
+use crate::trial::{Attempt, FaultKind, Outcome, Trial};
+use crate::workspace::Sandbox;
+
+/// Everything that trials need, found before the first one starts.
+pub struct Executor<'a> {
+    pub agent: Agent,
+    pub user: Option<PinnedModel>,
+    pub grader: Grader<'a>,
+}
+
+/// Why a trial has no result.
+pub enum Abandoned {
+    Cancelled,
+    Stop(NoAnswer),
+}
+
+/// Runs `work` unless the run is called off first.
+pub async fn unless_cancelled<T>(
+    cancelled: &watch::Sender<bool>,
+    work: impl Future<Output = Result<T, NoAnswer>>,
+) -> Result<T, Abandoned> {
+    let mut cancelled = cancelled.subscribe();
+    tokio::select! {
+        biased;
+        _ = cancelled.wait_for(|cancelled| *cancelled) => Err(Abandoned::Cancelled),
+        result = work => result.map_err(Abandoned::Stop),
+    }
+}
+
+impl Executor<'_> {
+    /// The trial comes back checked and redacted.
+    pub async fn attempt(
+        &self,
+        case: &Arc<Case>,
+        number: u32,
+        run: &str,
+        cancelled: &watch::Sender<bool>,
+    ) -> Result<Trial, Abandoned> {
+        let mut trial = Trial {
+            case: case.id.clone(),
+            trial: number,
+            outcome: Outcome::Errored,
+            run: run.to_owned(),
+            started: timestamp(SystemTime::now()),
+            ended: String::new(),
+            fault: None,
+            checks: Vec::new(),
+            verdicts: Vec::new(),
+            grading_usage: Vec::new(),
+            transcript: Default::default(),
+        };
+        let mut sandbox = None;
+        let secrets = unless_cancelled(cancelled, self.play(case, &mut trial, &mut sandbox)).await;
+        // A teardown may have things to release, so it runs even when the trial was called off.
+        if let Some((sandbox, spec)) = sandbox.zip(case.workspace.as_ref())
+            && let Err(why) = Box::pin(sandbox.close(self.grader.helpers.get(spec.teardown.as_ref()))).await
+        {
+            trial.fault.get_or_insert(FaultKind::Harness.because(why));
+            trial.settle();
+        }
+
+        let mut redactor = std::borrow::Cow::Borrowed(&self.grader.config.redactor);
+        secrets?.iter().for_each(|secret| redactor.to_mut().add_credential(secret));
+        redactor.transcript(&mut trial.transcript);
+        redactor.findings(&mut trial);
+        trial.ended = timestamp(SystemTime::now());
+        Ok(trial)
+    }
+
+    /// Returns the keys that the agent was seen to use.
+    async fn play(
+        &self,
+        case: &Arc<Case>,
+        trial: &mut Trial,
+        sandbox: &mut Option<Sandbox>,
+    ) -> Result<Vec<String>, NoAnswer> {
+        let broke = |why: String| FaultKind::Harness.because(why);
+        let attempt = match Box::pin(self.open_workspace(case, sandbox)).await {
+            Ok(()) => {
+                let workspace = sandbox.as_ref().map(Sandbox::path);
+                let conversation = Conversation {
+                    agent: &self.agent,
+                    user: self.user.as_ref(),
+                    config: self.grader.config,
+                    case,
+                    trial: trial.trial,
+                    workspace,
+                };
+                conversation.hold(&mut trial.grading_usage).await?
+            }
+            Err(why) => Attempt::from(Err(broke(why))),
+        };
+        (trial.transcript, trial.fault) = (attempt.transcript, attempt.fault);
+        if let Some(sandbox) = sandbox.as_mut().filter(|_| trial.fault_kind() != Some(FaultKind::Harness))
+            && let Err(why) = Box::pin(sandbox.collect(&mut trial.transcript)).await
+        {
+            trial.fault.get_or_insert(broke(why));
+        }
+        let scripts = self.grader.run_scripts(case, trial, sandbox.as_ref().map(Sandbox::path)).await;
+        grade::apply_checks(case, trial, &scripts, |_| None);
+        Ok(attempt.secrets)
+    }
+
+    async fn open_workspace(&self, case: &Case, slot: &mut Option<Sandbox>) -> Result<(), String> {
+        let Some(spec) = case.workspace.as_ref().filter(|_| self.agent.replay().is_none()) else { return Ok(()) };
+        let watched =
+            case.tests().filter_map(|test| if let Test::File(file) = test { Some(file.path.clone()) } else { None });
+        slot.insert(Sandbox::copy_of(spec).await?)
+            .prepare(spec, self.grader.helpers.get(spec.setup.as_ref()), watched.collect())
+            .await
+    }
+}
