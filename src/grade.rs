@@ -248,9 +248,7 @@ impl<'a> Grader<'a> {
                 usage,
             ))
         };
-        for (verdict, usage) in
-            futures_util::future::try_join_all(case.criteria.iter().map(|criterion| ask(criterion))).await?
-        {
+        for (verdict, usage) in futures_util::future::try_join_all(case.criteria.iter().map(ask)).await? {
             trial.verdicts.push(verdict);
             trial.grading_usage.extend(usage);
         }

@@ -122,6 +122,10 @@ impl Remote {
         self.pace.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
+    fn resume_at(&self) -> Instant {
+        self.pace().resume_at
+    }
+
     /// Posts `body` until `read` accepts the answer or calls it final.
     pub async fn post<T>(
         &self,
@@ -132,8 +136,8 @@ impl Remote {
         let (mut failures, mut progress) = (0, self.pace().successes);
         for _ in 0..10 * TRIES {
             let permit = self.slots.acquire().await;
-            while let Some(resume_at) = Some(self.pace().resume_at).filter(|at| *at > Instant::now()) {
-                tokio::time::sleep_until(resume_at).await;
+            while self.resume_at() > Instant::now() {
+                tokio::time::sleep_until(self.resume_at()).await;
             }
             let started = Instant::now();
             let Ok(sent) = tokio::time::timeout(clock.left, self.send(body.clone())).await else {

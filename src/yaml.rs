@@ -125,6 +125,14 @@ fn explain(error: &serde_saphyr::Error, source: &Arc<Source>) -> Diagnostic {
     let at = error.location().map_or_else(|| source.span(0, 0), |location| span(source, location));
     let said = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let said = said.split(" at line ").next().unwrap_or_default();
+    // The parser blames the value before a tab, and the tab is what needs mending.
+    let indented = || {
+        source
+            .lines()
+            .map(|(span, _)| span)
+            .find(|span| span.text().trim_start_matches(' ').starts_with('\t') && span.place().line >= at.place().line)
+    };
+    let at = said.contains("tab").then(indented).flatten().unwrap_or(at);
     let line = at.quote().text;
     let (message, help) = match said.to_lowercase() {
         lower if ["budget", "limit", "too large", "too complex"].iter().any(|word| lower.contains(word)) => (
@@ -137,7 +145,7 @@ fn explain(error: &serde_saphyr::Error, source: &Arc<Source>) -> Diagnostic {
             (said.to_owned(), "remove one of the two, or start a new list item with `- `")
         }
         lower if lower.contains("tab") => (format!("invalid YAML: {said}"), "indent with spaces, not tabs"),
-        _ if line.contains("{{") => {
+        _ if line.contains(": {{") || line.contains("- {{") => {
             (format!("invalid YAML: {said}"), "put quotes around a value that starts with `{{`")
         }
         _ => (

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::Notify;
@@ -61,7 +62,6 @@ impl Worker {
             // Its last line may still be in the pipe, and a child that left its group may hold that open.
             tokio::time::sleep(Duration::from_millis(300)).await;
         };
-        // Stderr is read first, so that what was logged before a reply stays with that reply.
         let result = tokio::select! {
             biased;
             fault = stop => Some(Err(fault)),
@@ -71,7 +71,12 @@ impl Worker {
         };
         self.log.push(printed.take().as_bytes());
         let fault = match result {
-            Some(Ok(line)) => return Ok(line),
+            Some(Ok(line)) => {
+                // What it logged before this reply may be in the pipe without our having heard so yet.
+                tokio::task::yield_now().await;
+                self.log.drain(&mut self.stderr).now_or_never();
+                return Ok(line);
+            }
             Some(Err(fault)) => {
                 self.group.stop().await;
                 fault

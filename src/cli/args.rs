@@ -309,6 +309,9 @@ pub struct Calibrate {
     /// How many items each bias probe asks about; 0 skips them
     #[arg(long, value_name = "N", default_value_t = 50)]
     pub probes: usize,
+    /// Add the judge's verdicts to a file that `judge: {replay: FILE}` can answer from
+    #[arg(long, value_name = "FILE")]
+    pub record_verdicts: Option<PathBuf>,
     /// Write JSON to this file, or - for stdout alone
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,

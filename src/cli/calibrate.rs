@@ -21,7 +21,7 @@ use crate::suite::Pick;
 use crate::text::count;
 
 pub fn calibrate(context: &Context, args: Calibrate) -> Result<Exit> {
-    output::check_paths([&args.json, &args.html])?;
+    output::check_paths([&args.json, &args.html, &args.record_verdicts])?;
     let mut labels = file::read(&args.labels, &args.column)?;
     let (mut calibration, exit) = match labels.items.iter().position(|item| item.judge.is_none()) {
         None => {
@@ -37,7 +37,7 @@ pub fn calibrate(context: &Context, args: Calibrate) -> Result<Exit> {
                     .help("fill it in, or run this in a suite")
             })?;
             let suite = context.suite(Pick::Any)?;
-            match with_judge(&suite, &mut labels, args.probes)? {
+            match with_judge(&suite, &mut labels, &args)? {
                 Ok(result) => result,
                 Err(why) => {
                     context.complain(
@@ -72,22 +72,32 @@ fn is_open(items: &[Item], trust: Trust) -> bool {
 }
 
 /// Asks the suite's judge, and stores the result under its pin. The inner error says why it could not go on.
-fn with_judge(suite: &Suite, labels: &mut Labels, probes: usize) -> Result<Result<(Calibration, Exit), String>> {
+fn with_judge(suite: &Suite, labels: &mut Labels, args: &Calibrate) -> Result<Result<(Calibration, Exit), String>> {
     let config = &suite.config;
     let (tasks, earlier) = (asking::tasks(labels, suite)?, calibrations::load_all(&config.root)?);
     let concurrency = config.concurrency as usize;
     let asked = block_on(async {
-        let judge = Judge::new(config, concurrency, Caching::Bypass)?;
+        let mut judge = Judge::new(config, concurrency, Caching::Bypass)?;
+        if args.record_verdicts.is_some() {
+            judge.start_recording();
+        }
         output::note(&format!("Asking {} about {}", judge.pin().name(), count(tasks.len(), "item")));
         let both = async {
             let first = asking::ask(&judge, &tasks.iter().collect::<Vec<_>>(), None, concurrency).await?;
             // Recorded verdicts have no answer to a question that was changed, and never flip.
-            let probes =
-                asking::probe(&judge, &tasks, &first, if judge.model().is_some() { probes } else { 0 }, concurrency)
-                    .await?;
+            let probes = asking::probe(
+                &judge,
+                &tasks,
+                &first,
+                if judge.model().is_some() { args.probes } else { 0 },
+                concurrency,
+            )
+            .await?;
             Ok::<_, String>((first, probes))
         };
-        Ok(both.await.map(|(first, probes)| (first, probes, judge.pin())))
+        let both = both.await;
+        args.record_verdicts.iter().try_for_each(|path| judge.save_recording(path))?;
+        Ok(both.map(|(first, probes)| (first, probes, judge.pin())))
     })?;
     let (first, probes, pin) = match asked {
         Ok(asked) => asked,

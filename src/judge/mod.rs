@@ -10,6 +10,7 @@ use self::prompt::{Exhibit, Question};
 use crate::diagnostic::Diagnostic;
 use crate::pin::Pin;
 use crate::provider::{NoAnswer, PinnedModel, Provider};
+use crate::redact::Redactor;
 use crate::spec::Config;
 use crate::spec::model::JudgeSource;
 use crate::store::verdicts::{Answer, Cache, Entry, Recorded};
@@ -27,6 +28,7 @@ pub struct Ruling {
 
 struct Live {
     model: PinnedModel,
+    redactor: Redactor,
     cache: Option<RefCell<Cache>>,
     seen: RefCell<HashMap<String, u32>>,
     /// Held while a call is out that will tell which model is served.
@@ -36,7 +38,7 @@ struct Live {
 
 enum Source {
     Live(Box<Live>),
-    Recorded(Recorded, String),
+    Recorded(Box<Recorded>, String),
 }
 
 pub struct Judge {
@@ -60,7 +62,7 @@ impl Judge {
         let source = match &judge.source {
             JudgeSource::Recorded(path) => {
                 let name = files::name_from(&config.root, path);
-                Source::Recorded(Recorded::load(path, &name)?, name)
+                Source::Recorded(Box::new(Recorded::load(path, &name)?), name)
             }
             JudgeSource::Live(model) => {
                 let model = PinnedModel::new(
@@ -71,6 +73,7 @@ impl Judge {
                 let cache = (caching == Caching::Use).then(|| Cache::open(&config.root, &model.pin()).into());
                 Source::Live(Box::new(Live {
                     model,
+                    redactor: config.redactor.clone(),
                     cache,
                     seen: RefCell::default(),
                     confirming: Default::default(),
@@ -175,8 +178,9 @@ impl Live {
                 return Ok((answer, VerdictOrigin::Cached));
             }
         }
-        let answer = self.model.ask([system, user], &prompt::SCHEMA, prompt::parse, usage).await?;
+        let mut answer = self.model.ask([system, user], &prompt::SCHEMA, prompt::parse, usage).await?;
         drop(confirming);
+        self.redactor.text(&mut answer.reason);
         if let (Some(cache), Some(served)) = (&self.cache, self.model.served()) {
             cache.borrow_mut().put(key, seen, served, &answer);
         }

@@ -8,7 +8,7 @@ use crate::text::one_line;
 const SHOWN: usize = 10;
 
 fn message(text: &str) -> String {
-    one_line(text, 500).replace('%', "%25")
+    defuse(&one_line(text, 500)).replace('%', "%25")
 }
 
 fn property(text: &str) -> String {

@@ -210,8 +210,10 @@ impl Loader<'_> {
                 }
             },
             _ if all.is_empty() => {
-                return self
-                    .refuse(config.error("`agent` is missing"), "add one, such as `agent: {command: python agent.py}`");
+                return self.refuse(
+                    config.error("`agent` is missing"),
+                    "add one, such as `agent: {command: python agent.py}`",
+                );
             }
             Pick::Default if all.len() > 1 && all[0].0.is_some() => {
                 return self.refuse(

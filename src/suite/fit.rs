@@ -9,7 +9,7 @@ use crate::spec::check::{Budget, Check, Test, ToolTest};
 use crate::spec::tool::Access;
 use crate::template;
 use crate::text::suggest;
-use crate::transcript::Transcript;
+use crate::transcript::{Part, Transcript};
 use crate::wire::protocol::Request;
 
 pub fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Problems) {
@@ -66,7 +66,7 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
     let refuse = |why: &str, help: &str| {
         Some(check.span.error(format!("`{}` cannot be evaluated: {why}", check.name)).help(help))
     };
-    let needs_calls = test.reads(crate::transcript::Part::ToolCalls)
+    let needs_calls = (test.reads(Part::ToolCalls) && !matches!(test, Test::Script(_)))
         || matches!(test, Test::Budget(Budget::ToolCalls(_) | Budget::Steps(_)));
     let how = match agent.kind {
         AgentKind::Http(_) => "give the JSONPath of it under `http`",

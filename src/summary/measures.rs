@@ -47,8 +47,10 @@ pub fn per_trial(ledger: &Ledger, gate: &Gate) -> BTreeMap<Measure, Measured> {
             .filter_map(|(before, now)| Some((&(*before)?[..], &now[..])))
             .filter(|(a, b)| !a.is_empty() && !b.is_empty())
             .collect();
-        let total = |side: fn(&(&[f64], &[f64])) -> Option<f64>| pairs.iter().filter_map(side).sum::<f64>();
-        let (was, is) = (total(|pair| mean(pair.0.iter().copied())), total(|pair| mean(pair.1.iter().copied())));
+        let total = |values: &mut dyn Iterator<Item = &[f64]>| {
+            values.filter_map(|values| mean(values.iter().copied())).sum::<f64>()
+        };
+        let (was, is) = (total(&mut pairs.iter().map(|pair| pair.0)), total(&mut pairs.iter().map(|pair| pair.1)));
 
         let max_growth = header.policy.max_growth.get(&measure).copied();
         // The extra half percent covers the rounding of a baseline's stored values.

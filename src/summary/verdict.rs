@@ -106,7 +106,9 @@ fn doubt_in_judge(summary: &Summary, header: &Header) -> Option<(String, Option<
     }
     let required = header.judge.as_ref()?.require_calibration;
     let why = match summary.judge.as_ref()?.calibration {
-        Standing::Failed => "the judge failed its calibration, so its verdicts cannot decide the gate.",
+        Standing::Failed => {
+            "the judge failed its calibration, so its verdicts cannot decide the gate. Mend the rubric or change the judge."
+        }
         Standing::Stale if required => "the judge's calibration is stale, and judge.require_calibration is set.",
         Standing::Unchecked if required => {
             "the judge was never checked against labels, and judge.require_calibration is set."

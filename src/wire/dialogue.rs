@@ -67,7 +67,7 @@ pub fn call(value: &Value) -> ToolCall {
         ["function", "custom"].iter().find_map(|key| value.get(key).filter(|inner| inner.is_object())).unwrap_or(value);
     let arguments =
         ["arguments", "input", "args", "action"].iter().find_map(|key| inner.get(key)).unwrap_or(&Value::Null);
-    let mut call = ToolCall::new(word(value, &["call_id", "id"]), word(inner, &["name"]), arguments);
+    let mut call = ToolCall::new(word(value, &["call_id", "id"]), word(inner, &["name", "function"]), arguments);
     if let Some(result) = value.get("result").or_else(|| value.get("output")).filter(|result| !result.is_null()) {
         call.finish(result.clone(), false);
     }

@@ -91,7 +91,7 @@ impl Converter<'_> {
             for assertion in each(&assertions) {
                 let kind = word(assertion, &["type"]);
                 if assertion["weight"] == 0 {
-                    self.findings.notes.insert("An assertion of weight 0 cannot fail, so it is left out.".into());
+                    self.findings.note("An assertion of weight 0 cannot fail, so it is left out.");
                 } else if kind == "assert-set" && depth < 8 {
                     self.findings.notes.extend(
                         assertion.get("threshold").map(|_| {
@@ -145,6 +145,9 @@ impl Converter<'_> {
                 || self.test["options"].get("rubricPrompt").or(assertion.get("rubricPrompt")).is_some()
             {
                 return Err(format!("`{written}` with a `transform` or its own `rubricPrompt` has no counterpart"));
+            }
+            if value.is_null() {
+                return Err(format!("a `{written}` has an empty value"));
             }
             *self.judge = self
                 .judge
@@ -248,7 +251,7 @@ impl Converter<'_> {
             if !is_code(name) || name.ends_with(".rb") || name.split('/').any(|part| part == ".." || part.is_empty()) {
                 return Err(format!("the script {name} must be JavaScript or Python, inside the config's folder"));
             }
-            self.findings.notes.insert("Scripts were copied to promptfoo/files/. Anything that they import or read must be copied beside them.".into());
+            self.findings.note("Scripts were copied to promptfoo/files/. Anything that they import or read must be copied beside them.");
             self.findings.files.insert(format!("promptfoo/files/{name}"), code);
         }
         let in_python = kind == "python" && transforms.is_empty();
@@ -279,7 +282,6 @@ fn schema(value: &Value) -> Result<Value, String> {
 fn question(kind: &str, value: &Value) -> Option<String> {
     let text = each(value).iter().map(as_text).collect::<Vec<_>>().join(" ");
     Some(match kind {
-        _ if text.trim().is_empty() => return None,
         "llm-rubric" | "model-graded-closedqa" | "g-eval" => format!("Does the final answer meet this rubric? {text}"),
         "factuality" | "model-graded-factuality" => {
             format!("Is the final answer factually consistent with this reference? {text}")

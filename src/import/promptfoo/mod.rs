@@ -57,6 +57,12 @@ pub struct Findings {
     notes: BTreeSet<String>,
 }
 
+impl Findings {
+    fn note(&mut self, note: impl Into<String>) {
+        self.notes.insert(note.into());
+    }
+}
+
 pub fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
     let (folder, config) = Folder::open(path)?;
     if config.get("prompts").or(config.get("providers")).or(config.get("targets")).is_none() {
@@ -70,7 +76,7 @@ pub fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
             !HARMLESS.contains(&key.as_str()) && !key.starts_with(['$', 'x']) && !key.ends_with("Templates")
         })
     {
-        findings.notes.insert(format!("The top-level `{key}` is not carried over."));
+        findings.note(format!("The top-level `{key}` is not carried over."));
     }
     let agents = providers::agents(config.get("providers").unwrap_or(&config["targets"]), &folder, &mut findings);
     let prompts = prompts::read(&config["prompts"], &folder);
@@ -119,9 +125,8 @@ pub fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
     );
     let (mut suite, written) = (Value::from(suite), cases.len());
     if redactor.value(&mut suite) {
-        findings.notes.insert(
-            "A secret in the config was replaced with [redacted]; read it from the environment with ${NAME}.".into(),
-        );
+        findings
+            .note("A secret in the config was replaced with [redacted]; read it from the environment with ${NAME}.");
     }
     let skipped = cases.iter().filter(|case| case.get("skip").is_some()).count();
     findings.files.insert("agent-eval.yaml".into(), yaml::write(&suite));

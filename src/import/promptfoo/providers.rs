@@ -75,7 +75,7 @@ pub fn agents(providers: &Value, folder: &Folder, findings: &mut Findings) -> Ag
             Ok(agent) => {
                 agents.push((unique(&slug(if label.is_empty() { &id } else { &label }, 8), &mut taken), agent))
             }
-            Err(why) => drop(findings.notes.insert(format!("The provider `{id}` is not carried over: {why}."))),
+            Err(why) => findings.note(format!("The provider `{id}` is not carried over: {why}.")),
         }
     }
     let has_tools = agents.iter().any(|(_, agent)| {
@@ -84,16 +84,15 @@ pub fn agents(providers: &Value, folder: &Folder, findings: &mut Findings) -> Ag
     let mut config = Map::new();
     match &agents[..] {
         [] => {
-            findings.notes.insert(
-                "No provider was carried over. Set AGENT_COMMAND, or put your agent under `agent` in agent-eval.yaml."
-                    .into(),
+            findings.note(
+                "No provider was carried over. Set AGENT_COMMAND, or put your agent under `agent` in agent-eval.yaml.",
             );
             config.insert("agent".into(), json!({"command": "${AGENT_COMMAND}", "format": "json"}));
         }
         [(_, first), rest @ ..] => {
             config.insert("agent".into(), first.clone());
             if !rest.is_empty() {
-                findings.notes.insert(format!(
+                findings.note(format!(
                     "A run tests one agent. The first provider is the default; pick another with --agent: {}.",
                     crate::text::list(rest.iter().map(|(name, _)| name), 8)
                 ));
@@ -109,7 +108,7 @@ fn agent(id: &str, settings: &Value, folder: &Folder, findings: &mut Findings) -
         return Ok(json!({"command": "cat"}));
     }
     if let Some(command) = id.strip_prefix("exec:") {
-        findings.notes.insert("An `exec:` provider gets its input as an argument through `sh`, and runs in the suite's folder, so its files must be there.".into());
+        findings.note("An `exec:` provider gets its input as an argument through `sh`, and runs in the suite's folder, so its files must be there.");
         let words = shlex::split(command.trim()).ok_or("a quote in its command is never closed")?;
         let wrapper = ["sh", "-c", "exec \"$@\" \"$(cat)\" '{}' '{}'", "sh"].map(str::to_owned);
         return Ok(json!({"command": wrapper.into_iter().chain(words).collect::<Vec<_>>()}));
@@ -182,9 +181,7 @@ fn model(id: &str, settings: &Value, folder: &Folder, findings: &mut Findings) -
             "apiKeyEnvar" => model["api_key_env"] = value.clone(),
             "apiKey" => match value.as_str().and_then(|key| key.strip_prefix("${")?.strip_suffix('}')) {
                 Some(variable) => model["api_key_env"] = variable.into(),
-                None => {
-                    drop(findings.notes.insert("An `apiKey` is not copied. Keys are read from the environment.".into()))
-                }
+                None => findings.note("An `apiKey` is not copied. Keys are read from the environment."),
             },
             "passthrough" => {
                 value.as_object().into_iter().flatten().for_each(|(key, value)| model["params"][key] = value.clone())
@@ -201,7 +198,7 @@ fn model(id: &str, settings: &Value, folder: &Folder, findings: &mut Findings) -
                 model["params"][key] = if key.ends_with('s') { listed(value)? } else { folder.inline(value)? };
             }
             "apiHost" => {}
-            _ => drop(findings.notes.insert(format!("The provider setting `{key}` is not carried over."))),
+            _ => findings.note(format!("The provider setting `{key}` is not carried over.")),
         }
     }
     Ok(model)
@@ -214,7 +211,7 @@ pub fn judge(provider: Option<&Value>, folder: &Folder, findings: &mut Findings)
     match named.map(|(id, _, settings)| model(&id, &settings, folder, findings)) {
         Some(Ok(model)) => model,
         _ => {
-            findings.notes.insert("promptfoo picks a judge by the keys that it finds, and here one must be named. Set JUDGE_MODEL, or edit `judge` in agent-eval.yaml.".into());
+            findings.note("promptfoo picks a judge by the keys that it finds, and here one must be named. Set JUDGE_MODEL, or edit `judge` in agent-eval.yaml.");
             json!({"provider": "openai", "model": "${JUDGE_MODEL}", "base_url": "${OPENAI_BASE_URL:-https://api.openai.com/v1}"})
         }
     }

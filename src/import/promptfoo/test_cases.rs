@@ -91,9 +91,8 @@ fn note_losses(test: &mut Value, findings: &mut Findings) {
         .chain(options.map(|key| format!("the test option `{key}` has no counterpart")))
         .collect();
     if test.get("threshold").is_some() {
-        findings.notes.insert(
-            "A `threshold` let one assertion outvote another. Here every check must hold, which is stricter.".into(),
-        );
+        findings
+            .note("A `threshold` let one assertion outvote another. Here every check must hold, which is stricter.");
     }
     *test = merge(test, &json!({"lost": lost}));
 }
