@@ -1,0 +1,141 @@
+//! Recording must not become the easy way to green.
+
+use serde_json::Value;
+
+use crate::gate::{Scripted, answer};
+use crate::support::{Suite, cases};
+
+fn stored(suite: &Suite) -> Value {
+    serde_json::from_str(&suite.read("baselines/default.json")).unwrap()
+}
+
+#[test]
+fn it_takes_ten_trials_and_ten_more_where_mixed_and_holds_no_transcript() {
+    let suite = Scripted::new(|case, trial| answer(case == 0 || (case == 1 && trial != 4))).recorded(3, "");
+    let counts =
+        ["c0", "c1", "c2"].map(|id| ["passed", "trials"].map(|key| stored(&suite)["cases"][id][key].as_u64().unwrap()));
+    assert_eq!(counts, [[10, 10], [19, 20], [0, 10]]);
+    let text = suite.read("baselines/default.json");
+    assert!(text.lines().filter(|line| line.contains("\"trials\"")).count() == 3 && !text.contains("q1"));
+    suite.run("run").exits(0);
+    assert_eq!(suite.read("baselines/default.json"), text);
+}
+
+#[test]
+fn a_clearly_worse_case_needs_a_reason_even_if_edited() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.recorded(3, "");
+    let before = suite.read("baselines/default.json");
+    agent.now(|case, _| answer(case != 1));
+    suite
+        .edit("cases/main.yaml", "q1", "edited")
+        .run("baseline record")
+        .exits(1)
+        .says("c1 would be recorded as clearly worse")
+        .says("--from");
+    assert_eq!(suite.read("baselines/default.json"), before);
+    let calls = agent.server.count();
+    suite.run("baseline record --from latest --reason 'a known gap'").exits(0);
+    assert_eq!(
+        (
+            stored(&suite)["cases"]["c1"]["reason"]["text"].as_str(),
+            stored(&suite)["cases"]["c0"].get("reason"),
+            agent.server.count()
+        ),
+        (Some("a known gap"), None, calls)
+    );
+}
+
+#[test]
+fn dropping_a_case_needs_a_reason_and_a_selection_leaves_the_rest_alone() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.recorded(3, "");
+    let first = stored(&suite);
+    suite.edit("cases/main.yaml", "id: c2", "id: c5").run("baseline record").exits(2).says("drop c2");
+    suite.run("baseline record --missing").exits(0);
+    suite.run("baseline record c2 --reason retired").exits(0);
+    let now = stored(&suite);
+    assert_eq!(
+        (&now["cases"]["c0"], now["removed"]["c2"]["text"].as_str(), agent.server.count()),
+        (&first["cases"]["c0"], Some("retired"), 40)
+    );
+    assert!(now["cases"].get("c2").is_none() && now["cases"]["c5"]["trials"] == 10);
+}
+
+#[test]
+fn it_refuses_crashes_critical_violations_outages_and_automatic_trials() {
+    let critical = "- {id: a, input: x, checks: [{contains: ok, critical: true}]}";
+    for (script, cases, code, why) in [
+        ("exit 1", &*cases(2), 1, "every trial crashed"),
+        ("echo no", critical, 1, "critical"),
+        ("exit 75", &*cases(1), 3, "errored"),
+    ] {
+        let suite = Suite::script(script, "", cases);
+        suite.run("baseline record --trials 2 --reason anyway").exits(code).says(why);
+        assert!(!suite.path("baselines/default.json").exists());
+    }
+    let suite = Suite::script("echo ok", "", &cases(1));
+    suite.run("run").exits(0);
+    suite.run("baseline record --from latest").exits(2).says("fixed number");
+}
+
+#[test]
+fn a_branch_cannot_grade_itself() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.recorded(4, "");
+    suite.commit();
+    agent.now(|case, _| answer(case != 1));
+    suite.remove("baselines");
+    suite.run("baseline record").exits(0);
+    suite.run("run").exits(0);
+    suite.run("run --against main").exits(1).says("c1 was lowered from 10/10 to 0/10 since main, with no reason");
+
+    suite.git("checkout baselines");
+    suite.run("baseline record --reason 'traded for speed'").exits(0);
+    suite.run("baseline record").exits(0);
+    assert!(
+        suite
+            .run("run --against main")
+            .exits(0)
+            .stdout
+            .starts_with("   REVIEW  c1 was lowered from 10/10 to 0/10: traded for speed")
+    );
+
+    suite.write("cases/main.yaml", cases(3)).run("run --against main").exits(1).says("c3 was removed since main");
+    suite.run("baseline record c3 --reason retired").exits(0);
+    suite.run("run --against main").exits(0).says("c3 was removed: retired");
+}
+
+#[test]
+fn loosened_settings_and_dropped_flags_head_the_report_and_do_not_apply() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.recorded(4, "");
+    suite
+        .edit("cases/main.yaml", "q0, checks: [contains: ok]", "q0, checks: [{contains: ok, critical: true}]")
+        .commit();
+    agent.now(|case, _| answer(case != 1));
+    suite.write("cases/main.yaml", cases(4)).edit(
+        "agent-eval.yaml",
+        "agent:",
+        "gate: {max_trials: 1, false_alarms: 0.1%}\nagent:",
+    );
+    suite.run("run").exits(0).says("too few trials");
+    suite
+        .run("run --against main")
+        .exits(1)
+        .says("gate.max_trials was loosened from 20 to 1")
+        .says("c0 dropped a `critical` flag")
+        .says("regressed (c1)");
+}
+
+#[test]
+fn named_baselines_are_kept_apart() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.recorded(2, "");
+    suite.run("baseline record --baseline release-1.0").exits(0);
+    agent.now(|case, _| answer(case == 0));
+    suite.run("baseline record --reason accepted").exits(0);
+    suite.run("run").exits(0);
+    suite.run("run --baseline release-1.0").exits(1);
+    suite.run("baseline record --baseline ../outside").exits(2);
+}

@@ -1,0 +1,249 @@
+//! Nothing lost and nothing leaked: crashes, outages and secrets.
+
+use std::collections::HashSet;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::agents::worker;
+use crate::gate::{Scripted, answer};
+use crate::support::server::{Reply, Server, chat, verdict};
+use crate::support::{Ran, Suite, cases, counts, is_running, signal, wait_until};
+
+#[test]
+fn two_hundred_kills_lose_no_finished_trial_and_count_none_twice() {
+    let agent = Server::start(|request| {
+        std::thread::sleep(Duration::from_millis(3));
+        json!({"output": format!("ok {}", request.number)}).into()
+    });
+    let judge = Server::start(|_| verdict(true).into());
+    let suite = Suite::new(
+        &format!("agent: {{http: '{}'}}\njudge: {}\n", agent.url, judge.model("")),
+        &cases(10).replace("]}", "], rubric: Is it kind?}"),
+    );
+    let (mut rng, mut kept) = (fastrand::Rng::with_seed(10), HashSet::new());
+    for kill in 0..200 {
+        let before = agent.count();
+        let mut child =
+            suite.command(if kill == 0 { "run --trials 150 -j 2" } else { "run --resume" }).spawn().unwrap();
+        // Most kills land among the trials, and some while the journal is being read.
+        if kill % 5 < 4 {
+            wait_until("it is under way", || agent.count() > before || agent.count() >= 1500);
+        }
+        std::thread::sleep(Duration::from_micros(rng.u64(0..8000)));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        if kill % 20 == 0 {
+            kept.extend(suite.trials().iter().map(ToString::to_string));
+        }
+    }
+    assert_eq!(counts(&suite.json("run --resume", 0)), [1500, 0, 0]);
+    let trials = suite.trials();
+    assert_eq!(
+        trials.iter().map(|trial| (trial["case"].to_string(), trial["trial"].as_u64())).collect::<HashSet<_>>().len(),
+        trials.len()
+    );
+    assert!(kept.is_subset(&trials.iter().map(ToString::to_string).collect()) && !kept.is_empty());
+    assert!(agent.count() <= 1500 + 2 * 200);
+}
+
+#[test]
+fn a_signal_keeps_finished_trials_and_leaves_no_process() {
+    for (name, verb) in [("INT", "run"), ("TERM", "baseline record")] {
+        let suite = Suite::script(
+            "[ -e resumed ] || [ $AGENT_EVAL_TRIAL = 1 ] || { sleep 300 & echo $! >> pids; wait; }; echo x >> calls; echo ok",
+            "",
+            &cases(2),
+        );
+        let child = suite.write("pids", "").command(&format!("{verb} --trials 3 -j 2")).spawn().unwrap();
+        wait_until("two trials hang", || suite.read("pids").lines().count() == 2);
+        suite.run(&format!("{verb} --resume")).exits(2).says("still being written");
+        signal(&child, name);
+        Ran::from(child.wait_with_output().unwrap()).exits(130).says(&format!("agent-eval {verb} --resume"));
+        wait_until("no child is left", || !suite.read("pids").lines().any(is_running));
+
+        let journal = format!("{}/journal.jsonl", suite.runs()[0]);
+        suite.write(&journal, suite.read(&journal) + "{\"trial_finished\":{\"case\":\"c0\",\"tri").write("resumed", "");
+        suite.edit("cases/main.yaml", "q1", "other").run(&format!("{verb} --resume")).exits(2).says("the cases c1");
+        suite
+            .edit("cases/main.yaml", "other", "q1")
+            .edit("agent.sh", "echo ok", "echo  ok")
+            .run(&format!("{verb} --resume"))
+            .exits(2)
+            .says("agent.sh");
+        suite.edit("agent.sh", "echo  ok", "echo ok").run(&format!("{verb} --resume")).exits(0).says("6 trials");
+        assert_eq!(suite.read("calls").lines().count(), 6);
+    }
+}
+
+#[test]
+fn a_full_disk_stops_the_run_and_it_can_be_resumed() {
+    let suite = Suite::script("echo ok", "", &cases(5));
+    let limited = format!("trap '' XFSZ; ulimit -f 16; exec {} run --trials 20", env!("CARGO_BIN_EXE_agent-eval"));
+    let ran = Ran::from(
+        std::process::Command::new("sh").args(["-c", &limited]).current_dir(suite.path("")).output().unwrap(),
+    );
+    ran.exits(3).says("cannot write").says("--resume");
+    assert_eq!(counts(&suite.json("run --resume", 0)), [100, 0, 0]);
+}
+
+#[test]
+fn a_resumed_automatic_run_ends_as_an_unbroken_one_would() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.recorded(20, "");
+    agent.now(|case, _| answer(case != 3));
+    let whole = suite.json("run", 1);
+    suite.run("run --max-cost 0.25").exits(3);
+    assert_eq!(suite.json("run --resume --max-cost 9", 1)["totals"], whole["totals"]);
+}
+
+#[test]
+fn recordings_at_the_same_time_keep_each_others_lines() {
+    let suite = Suite::script("echo ok", "", &cases(4));
+    let children: Vec<_> = (0..4).map(|at| suite.command(&format!("baseline record c{at}")).spawn().unwrap()).collect();
+    children.into_iter().for_each(|child| drop(Ran::from(child.wait_with_output().unwrap()).exits(0)));
+    assert_eq!(suite.json("run", 0)["totals"]["compared_cases"], 4);
+}
+
+#[test]
+fn a_provider_that_fails_three_times_in_ten_never_changes_the_verdict() {
+    let state = Arc::new(Mutex::new((fastrand::Rng::with_seed(11), 0.0, false)));
+    let shared = state.clone();
+    let provider = Server::start(move |request| {
+        let (rng, faults, broken) = &mut *shared.lock().unwrap();
+        let good = if request.body.get("response_format").is_some() {
+            verdict(true)
+        } else {
+            chat(if *broken && request.last() == "q2" { "no" } else { "ok" })
+        };
+        match (rng.f64() < *faults, rng.u8(0..4)) {
+            (false, _) => good.into(),
+            (_, 0) => Reply::new(429, "").header("retry-after-ms: 20"),
+            (_, 1) => Reply::new(500, "").header("retry-after-ms: 20"),
+            (_, 2) => Reply { cut: true, ..good.into() },
+            _ => Reply::new(200, "<html>gateway</html>"),
+        }
+    });
+    let suite = Suite::new(
+        &format!("agent: {{model: {0}}}\njudge: {0}\n", provider.model("")),
+        &cases(12).replace("]}", "], rubric: Is it kind?}"),
+    );
+    suite.run("baseline record").exits(0);
+    for broken in [false, true, false, true] {
+        suite.remove(".agent-eval");
+        let mut state = state.lock().unwrap();
+        (state.1, state.2) = (0.3, broken);
+        drop(state);
+        let ran = suite.run("run");
+        assert!([i32::from(broken), 3].contains(&ran.code), "{}", ran.all());
+    }
+}
+
+#[test]
+fn rate_limits_lower_the_concurrency_until_the_server_copes() {
+    let (now, refused) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let counter = refused.clone();
+    let server = Server::start(move |_| {
+        let over = now.fetch_add(1, SeqCst) >= 3;
+        std::thread::sleep(Duration::from_millis(if over { 0 } else { 10 }));
+        now.fetch_sub(1, SeqCst);
+        counter.fetch_add(over.into(), SeqCst);
+        if over { Reply::new(429, "").header("retry-after-ms: 20") } else { chat("ok").into() }
+    });
+    assert_eq!(
+        counts(
+            &Suite::new(&format!("agent: {{model: {}}}", server.model("")), &cases(40)).json("run --trials 4 -j 32", 0)
+        )[..2],
+        [160, 0]
+    );
+    // With no back-off, about ten calls would be refused for each that is served.
+    assert!(refused.load(SeqCst) < 320, "{refused:?}");
+}
+
+const KEY: &str = "zq81-planted-7f3a";
+
+#[test]
+fn a_planted_key_is_in_no_file_report_or_output_for_any_kind_of_agent() {
+    let said = format!("ok {KEY} 555-0100");
+    let reply = json!({"id": "a#1", "case": "a", "output": said, "tool_calls": [{"name": "t", "arguments": {KEY: [KEY]}, "result": KEY, "error": KEY}], "metadata": {"k": KEY}, "model": KEY});
+    let (own, text) = (reply.clone(), said.clone());
+    let server = Server::start(move |request| match &*request.path {
+        "/agent" => own.clone().into(),
+        "/broken" => Reply::new(401, format!("wrong key {KEY}")),
+        _ if request.body.get("response_format").is_some() => {
+            chat(&json!({"reason": KEY, "pass": false}).to_string()).into()
+        }
+        _ => chat(&text).into(),
+    });
+    let agents = [
+        json!({"command": ["sh", "-c", "echo ok $SHOP_TOKEN $((554 + 1))-0100; echo $SHOP_TOKEN >&2"]}),
+        json!({"command": ["sh", "-c", "echo $SHOP_TOKEN; echo $SHOP_TOKEN >&2; exit 1"], "format": "json"}),
+        json!({"worker": ["sh", "-c", worker("echo $SHOP_TOKEN >&2; cat ../reply.jsonl").replace("${", "$${")]}),
+        json!({"http": {"url": format!("{}/agent", server.url), "headers": {"Authorization": "Bearer ${PLAIN}"}}}),
+        json!({"http": format!("{}/broken?api_key=${{PLAIN}}", server.url)}),
+        json!({"model": {"model": "m", "base_url": server.url, "api_key_env": "PLAIN"}}),
+        json!({"replay": "../reply.jsonl"}),
+    ];
+    for agent in agents {
+        let variable = if agent.to_string().contains("PLAIN") { "PLAIN" } else { "SHOP_TOKEN" };
+        let suite = Suite::empty().with(variable, KEY);
+        let config = format!(
+            "agent: {agent}\njudge: {}\nredact: ['555-\\d+']\nbaseline: {{transcripts: true}}\n",
+            server.model("")
+        );
+        let cases = "- {id: a, input: x, checks: [contains: planted], rubric: Is it kind?}\n- {id: b, input: x, checks: [equals: \"a\\nb\", script: [sh, -c, 'cat; exit 1']]}\n";
+        suite
+            .write_lines("reply.jsonl", std::slice::from_ref(&reply))
+            .write("s/agent-eval.yaml", config)
+            .write("s/cases/c.yaml", cases);
+        let verbs = [
+            "run --trials 1 --json s/j --junit s/x --markdown s/m --html s/h",
+            "show a",
+            "show",
+            "label --sheet s/l.csv",
+            "import cases latest --out s/d",
+            "baseline record --trials 1",
+        ];
+        let printed: String = verbs.map(|verb| suite.run(&format!("{verb} --config s")).all()).concat();
+        let files = walkdir::WalkDir::new(suite.path("s"))
+            .into_iter()
+            .filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
+        for text in files.chain([printed.clone()]) {
+            assert!(!text.contains(KEY) && !text.contains("555-0100"), "{agent}: {text}");
+        }
+        assert!(printed.contains("[redacted]"), "{agent}: {printed}");
+        assert_eq!(suite.path("s/.agent-eval").metadata().unwrap().permissions().mode() & 0o077, 0);
+    }
+    let asked: Vec<_> =
+        server.requests().into_iter().filter(|request| request.body.get("response_format").is_some()).collect();
+    assert!(!asked.is_empty() && asked.iter().all(|request| !request.body.to_string().contains(KEY)));
+}
+
+#[test]
+fn a_regrade_that_needs_a_redacted_part_is_errored_not_guessed() {
+    let suite = Suite::script("echo $SHOP_TOKEN", "", "- {id: a, input: x, checks: [contains: planted, max_time: 1m]}")
+        .with("SHOP_TOKEN", KEY);
+    suite.run("run").exits(0);
+    suite.edit("cases/main.yaml", "1m", "2m").run("regrade").exits(0);
+    suite
+        .edit("cases/main.yaml", "contains: planted", "not: {contains: planted}")
+        .run("regrade")
+        .exits(3)
+        .says("redacted");
+}
+
+#[test]
+fn a_key_never_follows_a_redirect_to_another_host() {
+    let elsewhere = Server::start(|_| chat("ok").into());
+    let target = format!("location: {}/v1/messages", elsewhere.url);
+    let server = Server::start(move |_| Reply::new(307, "").header(&target));
+    Suite::new(&format!("agent: {{model: {}}}", server.model("provider: anthropic")), &cases(1))
+        .with("ANTHROPIC_API_KEY", KEY)
+        .run("run")
+        .exits(3)
+        .says("redirect");
+    assert_eq!(elsewhere.count(), 0);
+}
