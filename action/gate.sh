@@ -1,0 +1,30 @@
+#!/usr/bin/env bash
+# The action's gate. $FAILURE is a folder that the action caches under the git tree's hash: an agent is
+# random, so without it a real regression could be re-run until it slipped through.
+set -uo pipefail
+
+if [ -f "$FAILURE/report.md" ]; then
+  echo "::error title=Gate failed::This same code has already failed the gate. Change it, or record a baseline with a reason."
+  cat "$FAILURE/report.md" >> "$GITHUB_STEP_SUMMARY"
+  echo "verdict=fail" >> "$GITHUB_OUTPUT"
+  exit 1
+fi
+
+read -ra arguments <<< "$ARGUMENTS"
+if [ -n "$AGAINST" ]; then
+  git fetch --quiet --no-tags origin -- "+refs/heads/$AGAINST:refs/remotes/origin/$AGAINST" || exit 2
+  arguments+=(--against "origin/$AGAINST")
+fi
+agent-eval run --config "$CONFIG" ${arguments[@]+"${arguments[@]}"}
+status=$?
+
+# An incomplete run is not kept, since trying again is the right answer to an outage.
+verdict=incomplete
+if [ $status = 0 ]; then
+  verdict=pass
+elif [ $status = 1 ]; then
+  verdict=fail
+  GITHUB_ACTIONS=false agent-eval report --config "$CONFIG" --markdown "$FAILURE/report.md" > /dev/null
+fi
+echo "verdict=$verdict" >> "$GITHUB_OUTPUT"
+exit $status

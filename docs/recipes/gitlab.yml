@@ -1,0 +1,13 @@
+agent-gate:
+  # An image with agent-eval, git and your agent's dependencies.
+  image: $AGENT_IMAGE
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  script:
+    - git fetch origin "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
+    - agent-eval run --against FETCH_HEAD --junit junit.xml --html report.html
+  artifacts:
+    when: always
+    paths: [report.html]
+    reports:
+      junit: junit.xml

@@ -1,0 +1,89 @@
+//! `python:` and `node:` agents.
+
+use crate::support::{Suite, case, cases, counts};
+
+const PYTHON: &str = r#"
+import os, sys
+print("imported")
+seen = []
+class RateLimitError(Exception): pass
+def reset(): seen.clear()
+async def run(text, request):
+    seen.append(text)
+    print('{"output": "forged"}'); os.system("echo from a child"); sys.stdin.read()
+    if text == "q1": return {}["missing"]
+    if text == "q2": raise RateLimitError("slow down")
+    if text == "q3": os._exit(1)
+    return {"output": "ok" if len(seen) == 1 else "stale", "tool_calls": [], "metadata": {"case": request["case"]}}
+"#;
+
+const NODE: &str = r#"
+import { execSync } from 'node:child_process';
+console.log('imported');
+const seen = [];
+class RateLimitError extends Error {}
+export const reset = () => { seen.length = 0; };
+export async function run(text, request) {
+  seen.push(text);
+  process.stdout.write('{"output": "forged"}'); execSync('echo from a child', { stdio: ['ignore', 'inherit', 'inherit'] });
+  if (text === 'q1') return seen.missing.length;
+  if (text === 'q2') throw new RateLimitError('slow down');
+  if (text === 'q3') process.exit(1);
+  return { output: seen.length === 1 ? 'ok' : 'stale', tool_calls: [], metadata: { case: request.case } };
+}
+"#;
+
+#[test]
+#[ignore = "needs Python and Node"]
+fn prints_are_the_log_errors_have_their_traceback_and_state_is_reset() {
+    for (kind, file, source, place) in
+        [("python", "agent.py", PYTHON, "agent.py\", line 10"), ("node", "agent.mjs", NODE, "agent.mjs:10")]
+    {
+        let suite = Suite::new(&format!("agent: {{{kind}: '{file}:run', reset: reset}}"), &cases(4));
+        suite.write(file, source).run("run --trials 3 -j 1").exits(1).says(place);
+        let report = suite.json("report", 1);
+        assert_eq!(
+            ["c0", "c1", "c2", "c3"].map(|id| counts(case(&report, id))),
+            [[3, 0, 0], [0, 3, 0], [0, 0, 7], [0, 3, 0]],
+            "{kind}"
+        );
+        let transcript = suite.trials().remove(1)["transcript"].take();
+        assert!(transcript["log"].as_str().unwrap().contains("from a child") && transcript["metadata"]["case"] == "c0");
+        suite.edit("agent-eval.yaml", ":run", ":absent").run("run --trials 1").exits(1).says("absent");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_slow_import_is_paid_once_and_counts_against_no_trial() {
+    let suite = Suite::new("agent: {python: 'agent.py:run'}\nlimits: {time: 1500ms}", &cases(20));
+    suite
+        .write("agent.py", "import time\ntime.sleep(2)\nopen('imports', 'a').write('x')\ndef run(text): return 'ok'\n");
+    assert_eq!(counts(&suite.json("run --trials 10", 0)), [200, 0, 0]);
+    assert!(suite.read("imports").len() <= 16);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_gate_holds_its_rates_through_the_binary_with_a_coin_flip_worker() {
+    let worker = "import json, random, sys\nrates = json.load(open('rates.json'))\nfor line in sys.stdin:\n    r = json.loads(line)\n    coin = random.Random(f\"{rates['seed']} {r['id']}\").random()\n    print(json.dumps({'id': r['id'], 'output': 'ok' if coin < rates['p'][int(r['case'][1:])] else 'no'}), flush=True)\n";
+    let suite = Suite::new("agent: {worker: python3 -S coin.py}\nconcurrency: 1", &cases(50));
+    let mut rng = fastrand::Rng::with_seed(12);
+    let mut flip = |rates: &[f64], command: &str| {
+        suite.write("rates.json", serde_json::json!({"p": rates, "seed": rng.u32(..)}).to_string()).run(command)
+    };
+    let (mut red, mut calls) = ([0; 3], 0);
+    for _ in 0..100 {
+        let rates: Vec<_> =
+            (0..50).map(|at| [0.995, 0.995, 0.995, 0.995, 0.995, 0.995, 0.95, 0.95, 0.8, 0.5][at % 10]).collect();
+        suite.write("coin.py", worker).write("baselines/x", "").remove("baselines");
+        flip(&rates, "baseline record").exits(0);
+        let unchanged = flip(&rates, "run --json -");
+        calls += counts(&serde_json::from_str(&unchanged.stdout).unwrap()).iter().sum::<u64>();
+        red[0] += unchanged.code;
+        red[1] += i32::from(flip(&[&[0.02], &rates[1..]].concat(), "run").stdout.contains("regressed (c0)"));
+        red[2] += flip(&rates.iter().map(|rate| rate * 0.89).collect::<Vec<_>>(), "run").code;
+    }
+    println!("red of 100: {red:?}; {calls} calls");
+    assert!(red[0] <= 5 && red[1] >= 95 && red[2] >= 95 && calls <= 2 * 50 * 100, "{red:?} {calls}");
+}
