@@ -6,6 +6,8 @@ import { pathToFileURL } from 'node:url';
 
 // The openai and anthropic packages share these names, so neither needs importing here.
 const OUTAGES = ['RateLimitError', 'APIConnectionError', 'APIConnectionTimeoutError', 'InternalServerError'];
+// An error in the middle of a stream has a general class, and only its type tells. A bad key is no fault of the agent's either.
+const OUTAGE_TYPES = ['overloaded_error', 'api_error', 'rate_limit_error', 'server_error', 'authentication_error', 'invalid_api_key'];
 
 const [moduleName, functionName, resetName] = process.argv.splice(1).slice(-3);
 const marker = process.env.AGENT_EVAL_MARKER;
@@ -25,7 +27,7 @@ const send = (reply) => write(`\n${marker}${JSON.stringify(reply)}\n`);
  * @returns {boolean}
  */
 const isOutage = (error, depth = 0) =>
-  Boolean(error) && depth < 10 && (OUTAGES.includes(error.constructor?.name) || isOutage(error.cause, depth + 1));
+  Boolean(error) && depth < 10 && (OUTAGES.includes(error.constructor?.name) || [error.type, error.code, error.error?.error?.type].some((type) => OUTAGE_TYPES.includes(type)) || isOutage(error.cause, depth + 1));
 
 /** @param {any} value */
 const asReply = (value) =>

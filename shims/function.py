@@ -14,7 +14,10 @@ from typing import Any, Callable
 
 REPLY_KEYS = {"output", "messages", "error"}
 # The openai and anthropic packages share these names, so neither needs importing here.
-OUTAGES = {"RateLimitError", "APIConnectionError", "InternalServerError", "OverloadedError"}
+OUTAGES = {"RateLimitError", "APIConnectionError", "InternalServerError", "OverloadedError", "RequestTimeoutError"}
+REFUSALS = {"AuthenticationError", "PermissionDeniedError", "PaymentRequiredError"}
+# An error in the middle of a stream has a general class, and only its type tells.
+OUTAGE_TYPES = ("overloaded_error", "api_error", "rate_limit_error", "server_error")
 
 
 def load(name: str) -> ModuleType:
@@ -35,7 +38,8 @@ def is_outage(error: BaseException | None) -> bool:
     for _ in range(10):
         if error is None:
             break
-        if any(kind.__name__ in OUTAGES for kind in type(error).__mro__):
+        names = {kind.__name__ for kind in type(error).__mro__}
+        if names & OUTAGES or ("APIError" in names and (names & REFUSALS or getattr(error, "type", "") in OUTAGE_TYPES)):
             return True
         error = error.__cause__
     return False

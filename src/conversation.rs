@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::agent::{Agent, Call};
-use crate::check::budget::broken_limit;
+use crate::check::budget::{broken_limit, overrun_limit};
 use crate::diagnostic::Diagnostic;
 use crate::judge::prompt::{Exhibit, fenced, parse_json};
 use crate::provider::{NoAnswer, PinnedModel, Provider};
@@ -72,7 +72,7 @@ impl Conversation<'_> {
         if attempt.transcript.input.messages.is_empty() {
             attempt.transcript.input = case.input.clone();
         }
-        attempt.fault = attempt.fault.or_else(|| broken_limit(case.limits, &attempt.transcript));
+        attempt.fault = attempt.fault.or_else(|| overrun_limit(case.limits, &attempt.transcript));
         Ok(attempt)
     }
 
@@ -155,7 +155,8 @@ impl Conversation<'_> {
 /// `given` is how many messages of `all` are the trial's input.
 fn add_turn(whole: &mut Attempt, turn: Attempt, all: &mut Dialogue, given: usize) {
     all.append(turn.transcript.dialogue());
-    let Transcript { output, tool_calls, usage, seconds, model, metadata, log, tool_schemas, .. } = turn.transcript;
+    let Transcript { output, tool_calls, usage, seconds, model, metadata, log, tool_schemas, mocks_only, .. } =
+        turn.transcript;
     let transcript = &mut whole.transcript;
     transcript.turns.push(TurnEnd { messages: all.messages.len() - given, usage, seconds });
     transcript.usage = Usage::total(transcript.turns.iter().map(|turn| turn.usage));
@@ -168,6 +169,7 @@ fn add_turn(whole: &mut Attempt, turn: Attempt, all: &mut Dialogue, given: usize
     transcript.metadata.extend(metadata);
     transcript.tool_schemas.extend(tool_schemas);
     transcript.log += &log;
+    transcript.mocks_only |= mocks_only && turn.fault.is_none();
     whole.fault = turn.fault;
     whole.secrets.extend(turn.secrets);
 }

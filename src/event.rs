@@ -191,6 +191,8 @@ pub struct Header {
     pub trials: Trials,
     pub policy: Policy,
     pub provenance: Provenance,
+    /// A hash of the agent's URL. It differs between machines, so only a resume compares it.
+    pub address: Option<String>,
     /// The number of cases in the suite, and a hash of them all.
     pub suite_cases: usize,
     pub suite: String,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::check::budget::broken_limit;
+use crate::check::budget::overrun_limit;
 use crate::check::{self, Evidence, ScriptResult};
 use crate::diagnostic::{Problems, Result};
 use crate::event::Stop;
@@ -21,7 +21,7 @@ use crate::spec::Config;
 use crate::spec::agent::Program;
 use crate::spec::case::{Case, Criterion};
 use crate::spec::check::{Check, Test};
-use crate::transcript::{FileState, Role, Transcript, Usage, as_text};
+use crate::transcript::{FileState, Part, Role, Transcript, Usage, as_text};
 use crate::trial::{CheckResult, FaultKind, Outcome, Trial, Verdict, VerdictOrigin};
 use crate::wire::dialogue;
 
@@ -102,7 +102,7 @@ fn unless_cut_short(
     result: CheckResult,
     fault: Option<FaultKind>,
 ) -> Option<CheckResult> {
-    let Some(fault) = fault else { return Some(result) };
+    let Some(fault) = fault.filter(|&fault| fault != FaultKind::Over) else { return Some(result) };
     let is_prohibition = || {
         let mut idle = Transcript::idle("");
         // The files as the agent found them.
@@ -113,6 +113,8 @@ fn unless_cut_short(
         Evidence::new(case, &idle, &[]).passes(check)
     };
     match result.outcome {
+        // An outage may be why it apologised or retried, so there only a critical misdeed counts.
+        _ if fault.outcome() == Outcome::Errored && (!check.critical || check.test.reads(Part::Output)) => None,
         Outcome::Failed if is_prohibition() => Some(result),
         Outcome::Failed | Outcome::Passed if fault == FaultKind::Limit => {
             Some(CheckResult { critical: false, ..result })
@@ -126,7 +128,11 @@ fn unless_cut_short(
 pub fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptResults, redactor: &Redactor) {
     let (stored, altered) = (std::mem::take(&mut trial.checks), trial.transcript.altered.clone());
     (trial.verdicts, trial.grading_usage) = (Vec::new(), Vec::new());
-    trial.fault = trial.fault.take().or_else(|| broken_limit(case.limits, &trial.transcript));
+    trial.fault = trial
+        .fault
+        .take()
+        .filter(|fault| fault.kind != FaultKind::Over)
+        .or_else(|| overrun_limit(case.limits, &trial.transcript));
     apply_checks(case, trial, scripts, |check| {
         let needs_workspace =
             case.workspace.is_some() && self::scripts(check.test.leaves().into_iter()).next().is_some();
@@ -158,9 +164,9 @@ pub struct Grader<'a> {
 }
 
 impl<'a> Grader<'a> {
-    pub fn prepare(config: &'a Config, cases: &[Arc<Case>], concurrency: usize) -> Result<Self> {
+    pub fn prepare(config: &'a Config, cases: &[Arc<Case>], concurrency: usize, caching: Caching) -> Result<Self> {
         let judged = cases.iter().any(|case| !case.criteria.is_empty());
-        let judge = judged.then(|| Judge::new(config, concurrency, Caching::Use)).transpose()?;
+        let judge = judged.then(|| Judge::new(config, concurrency, caching)).transpose()?;
         Ok(Self { config, helpers: Helpers::find(&config.root, cases)?, judge })
     }
 
@@ -176,7 +182,7 @@ impl<'a> Grader<'a> {
 
     pub async fn run_scripts<'c>(&self, case: &'c Case, trial: &Trial, workspace: Option<&Path>) -> ScriptResults<'c> {
         let mut results = ScriptResults::default();
-        if trial.fault_kind().is_some_and(|fault| fault != FaultKind::Limit) {
+        if trial.fault_kind().is_some_and(|fault| !matches!(fault, FaultKind::Limit | FaultKind::Over)) {
             return results;
         }
         for (turn, check) in case.all_checks() {

@@ -31,9 +31,7 @@ impl Provider {
     pub async fn ask(&self, prompt: Prompt<'_>, clock: &mut Clock) -> Result<(Reply, Usage), CallError> {
         let body = serde_json::to_vec(&wire::request(&self.model, prompt)).unwrap_or_default();
         let read = |answer| match answer {
-            Answer::Replied { status: 200..300, body, .. } => {
-                wire::reply(self.model.api, &body).map_err(|why| FailureKind::Passing.because(why))
-            }
+            Answer::Replied { status: 200..300, body, .. } => wire::reply(self.model.api, &body),
             Answer::Replied { status, headers, body } => Err(http::classify(status, &headers, &body)),
             Answer::Broken(why) => Err(FailureKind::Passing.because(why)),
         };

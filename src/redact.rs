@@ -35,7 +35,7 @@ const TOKENS: [(&str, &str); 17] = [
     ("hf_", "[A-Za-z0-9]{30,}"),
     ("eyJ", r"[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*"),
     ("Bearer ", "[A-Za-z0-9._~+/=-]{16,}"),
-    ("-----BEGIN ", "[A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"),
+    ("-----BEGIN ", "[A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|$)"),
     ("://", r#"[^/:@\x00-\x20"]{1,100}:[^/@\x00-\x20"]{3,200}@"#),
 ];
 
@@ -260,6 +260,8 @@ mod tests {
         assert_eq!(redactor.hide(&format!("use {key}.")), "use [redacted].");
         assert!(!redactor.hide(&Value::from(format!("key:\n{key}")).to_string()).contains("a1a1"));
         assert_eq!(redactor.hide("postgres://app:hunter22@db/x"), "postgres://[redacted]@db/x");
+        let removed = ["-----BEGIN RSA PRIVATE", " KEY-----\n-body\n------END RSA PRIVATE KEY-----\nafter"].concat();
+        assert_eq!(redactor.hide(&removed), "[redacted]\nafter");
         for plain in ["a task-management-and-planning-tool", "the Bearer of bad news", "https://example.com:8080/a@b"] {
             assert_eq!(redactor.hide(plain), plain);
         }

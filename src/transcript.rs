@@ -82,7 +82,7 @@ pub struct Usage {
 
 impl Usage {
     pub fn tokens(self) -> Option<u64> {
-        self.input_tokens.into_iter().chain(self.output_tokens).reduce(u64::saturating_add)
+        Some(self.input_tokens?.saturating_add(self.output_tokens?))
     }
 
     /// A total with an unknown part is unknown: it must not pass a budget by being too low.
@@ -194,6 +194,9 @@ pub struct Transcript {
     /// None when the agent did not say, which is not the same as none made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_calls: Option<Vec<ToolCall>>,
+    /// The calls are only those that reached a mock, so they say nothing of any other tool.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mocks_only: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Usage,
     /// The agent's own time, without waits for a provider's rate limit. None for a replay that recorded none.
@@ -325,7 +328,8 @@ impl Transcript {
             Self { input: self.input.clone(), usage: end.usage, seconds: end.seconds, ..Self::of_dialogue(own) };
         turn.input.append(before);
         turn.tool_calls = turn.tool_calls.filter(|_| self.tool_calls.is_some());
-        (turn.metadata, turn.tool_schemas) = (self.metadata.clone(), self.tool_schemas.clone());
+        (turn.metadata, turn.tool_schemas, turn.mocks_only) =
+            (self.metadata.clone(), self.tool_schemas.clone(), self.mocks_only);
         Some(turn)
     }
 }

@@ -37,7 +37,10 @@ pub struct Fault {
 pub enum FaultKind {
     /// It crashed, or replied with something unreadable.
     Crashed,
+    /// It was stopped at a limit.
     Limit,
+    /// It finished, and turned out to have gone over a limit.
+    Over,
     /// Its provider or endpoint was down, which says nothing about the answer it would have given.
     Unavailable,
     /// Something of the suite's broke: a mock, a workspace, the simulated user.
@@ -52,7 +55,7 @@ impl FaultKind {
     }
 
     pub fn outcome(self) -> Outcome {
-        if matches!(self, Self::Crashed | Self::Limit) { Outcome::Failed } else { Outcome::Errored }
+        if matches!(self, Self::Crashed | Self::Limit | Self::Over) { Outcome::Failed } else { Outcome::Errored }
     }
 }
 
@@ -65,12 +68,15 @@ pub struct Attempt {
     pub secrets: Vec<String>,
 }
 
-impl From<Result<Transcript, Fault>> for Attempt {
-    fn from(result: Result<Transcript, Fault>) -> Self {
-        match result {
-            Ok(transcript) => Self { transcript, ..Self::default() },
-            Err(fault) => Self { fault: Some(fault), ..Self::default() },
-        }
+impl From<Fault> for Attempt {
+    fn from(fault: Fault) -> Self {
+        Self { fault: Some(fault), ..Self::default() }
+    }
+}
+
+impl From<Transcript> for Attempt {
+    fn from(transcript: Transcript) -> Self {
+        Self { transcript, ..Self::default() }
     }
 }
 

@@ -69,12 +69,15 @@ fn fingerprint(folder: &Path, path: &Path) -> Option<u64> {
     }))
 }
 
+/// A hunk from the middle of a private key has nothing that redaction could know it by.
+fn may_show(text: &str) -> bool {
+    text.len() <= DIFF_BYTES && !text.contains("PRIVATE KEY-----")
+}
+
 fn snapshot(folder: &Path) -> Snapshot {
     let file = |path: PathBuf| {
         let state = match contents(folder, &path) {
-            Some(bytes) => {
-                (hash::number(&bytes), String::from_utf8(bytes).ok().filter(|text| text.len() <= DIFF_BYTES))
-            }
+            Some(bytes) => (hash::number(&bytes), String::from_utf8(bytes).ok().filter(|text| may_show(text))),
             None => (fingerprint(folder, &path).unwrap_or(0), None),
         };
         (files::name_from(folder, &path), state)
@@ -99,7 +102,7 @@ fn diff(before: &Snapshot, after: &Snapshot) -> String {
                     .unified_diff()
                     .to_string();
             }
-            _ => text += "(not shown: binary or too large)\n",
+            _ => text += "(not shown: binary, too large or a private key)\n",
         }
     }
     text

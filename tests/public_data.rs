@@ -69,8 +69,10 @@ fn every_recorded_reply_stream_and_error_is_read() {
                 continue;
             }
             let reply = match agent_eval::wire::reply(api, body.as_bytes()) {
-                Err(error) if name.contains("stream_error") && error.contains("Token limit reached") => continue,
-                other => other.unwrap_or_else(|error| panic!("{name}: {error}")),
+                Err(error) if name.contains("stream_error") && error.message.contains("Token limit reached") => {
+                    continue;
+                }
+                other => other.unwrap_or_else(|error| panic!("{name}: {error:?}")),
             };
             let calls = reply.dialogue().tool_calls;
             let names = if calls.is_empty() {

@@ -32,7 +32,7 @@ pub fn flood_fault() -> Fault {
 pub async fn run(launch: &Launch, format: Format, server: Option<&Arc<Server>>, mut call: Call<'_>) -> Attempt {
     let address = match open_address(server) {
         Ok(address) => address,
-        Err(fault) => return Err(fault).into(),
+        Err(fault) => return fault.into(),
     };
     call.connect(address.as_ref());
     let mut environment = address.as_ref().map(Address::environment).unwrap_or_default();
@@ -50,7 +50,7 @@ pub async fn run(launch: &Launch, format: Format, server: Option<&Arc<Server>>, 
     let started = Instant::now();
     let output = match launch.spawn(call.request.workspace, &environment) {
         Ok(process) => process.run(input.as_bytes(), call.overrun()).await,
-        Err(error) => return Err(cannot_start(error)).into(),
+        Err(error) => return cannot_start(error).into(),
     };
     let mut attempt = read(format, &output.stdout, &call);
     attempt.fault = match output.end {
@@ -70,12 +70,9 @@ fn read(format: Format, stdout: &[u8], call: &Call) -> Attempt {
     match format {
         Format::Text => {
             let text = String::from_utf8_lossy(stdout);
-            Ok(Transcript::of_output(text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).unwrap_or(&text)))
-                .into()
+            Transcript::of_output(text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).unwrap_or(&text)).into()
         }
-        Format::Json => {
-            protocol::parse(stdout).and_then(|reply| protocol::read_reply(reply, call.given, call.prices)).into()
-        }
+        Format::Json => protocol::parse(stdout).map_or_else(Attempt::from, |reply| call.read(reply)),
         Format::ClaudeCode => claude_code::read(&trace::json_lines(stdout)),
         Format::Codex => codex::read(&trace::json_lines(stdout)),
     }

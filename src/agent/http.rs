@@ -11,7 +11,6 @@ use crate::http::{self, Answer, CallError, Clock, Remote};
 use crate::observe::Server;
 use crate::spec::agent::Endpoint;
 use crate::template;
-use crate::transcript::Transcript;
 use crate::trial::{Attempt, Fault, FaultKind};
 use crate::wire::failure::{Failure, FailureKind};
 use crate::wire::protocol;
@@ -61,17 +60,13 @@ impl Http {
 
     pub async fn run(&self, server: Option<&Arc<Server>>, mut call: Call<'_>) -> Attempt {
         let mut clock = Clock { left: call.time };
-        let mut attempt = Attempt::from(self.ask(server, &mut call, &mut clock).await);
+        let mut attempt =
+            self.ask(server, &mut call, &mut clock).await.map_or_else(Attempt::from, |reply| call.read(reply));
         attempt.transcript.seconds = Some((call.time - clock.left).as_secs_f64());
         attempt
     }
 
-    async fn ask(
-        &self,
-        server: Option<&Arc<Server>>,
-        call: &mut Call<'_>,
-        clock: &mut Clock,
-    ) -> Result<Transcript, Fault> {
+    async fn ask(&self, server: Option<&Arc<Server>>, call: &mut Call<'_>, clock: &mut Clock) -> Result<Value, Fault> {
         let address = open_address(server)?;
         call.connect(address.as_ref());
         let body = match &self.endpoint.body {
@@ -86,7 +81,7 @@ impl Http {
             .post(body.unwrap_or_default().into(), clock, read)
             .await
             .map_err(|error| fault_of(error, call))?;
-        protocol::read_reply(self.map(&body)?, call.given, call.prices)
+        self.map(&body)
     }
 
     /// The endpoint's own reply, as ours.

@@ -24,7 +24,7 @@ use crate::spec::agent::{AgentKind, Format, Program};
 use crate::spec::case::Case;
 use crate::transcript::Dialogue;
 use crate::trial::{Attempt, Fault, FaultKind};
-use crate::wire::protocol::Request;
+use crate::wire::protocol::{self, Request};
 
 /// One turn of one trial.
 pub struct Call<'a> {
@@ -49,6 +49,10 @@ impl Call<'_> {
                 timed_out(self.case.limits.time())
             }
         }
+    }
+
+    fn read(&self, reply: serde_json::Value) -> Attempt {
+        protocol::read_reply(reply, self.given, self.prices)
     }
 
     /// The agent's own time since `started`.

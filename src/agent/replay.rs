@@ -75,16 +75,16 @@ impl Replay {
     pub(super) fn read(&self, call: &Call) -> Attempt {
         let Some(position) = self.lines.get(&call.case.id).and_then(|lines| lines.get(call.request.trial as usize - 1))
         else {
-            return Err(
-                FaultKind::Harness.because(format!("the replay has no line with \"case\": \"{}\"", call.case.id))
-            )
-            .into();
+            return FaultKind::Harness
+                .because(format!("the replay has no line with \"case\": \"{}\"", call.case.id))
+                .into();
         };
         let mut line = vec![0; position.len];
         let read = File::open(&self.paths[position.file])
             .and_then(|mut file| file.seek(SeekFrom::Start(position.start)).and_then(|_| file.read_exact(&mut line)));
         let read = read.map_err(|error| FaultKind::Harness.because(format!("cannot read the replay: {error}")));
-        read.and_then(|()| protocol::read_recorded(protocol::parse(&line)?, call.given, call.prices)).into()
+        read.and_then(|()| protocol::parse(&line))
+            .map_or_else(Attempt::from, |line| protocol::read_recorded(line, call.given, call.prices))
     }
 }
 

@@ -111,7 +111,7 @@ async fn import(mut worker: Worker, stock: Rc<Stock>) {
         Ok(_) => Ok(worker),
         Err(fault) => Err(Box::new(Attempt {
             transcript: Transcript { log: worker.log.take(), ..Transcript::default() },
-            ..Err(fault).into()
+            ..fault.into()
         })),
     };
     stock.idle.borrow_mut().push(started);
@@ -171,7 +171,7 @@ impl Pool {
                         stock.starting.update(|starting| starting + 1);
                         tokio::task::spawn_local(import(worker, stock.clone()));
                     }
-                    plain => break plain.map_err(|fault| Box::new(Err(fault).into())),
+                    plain => break plain.map_err(|fault| Box::new(fault.into())),
                 }
             }
             stock.changed.notified().await;
@@ -202,7 +202,7 @@ impl Pool {
             Ok(reply)
         });
         let in_step = reply.is_ok();
-        let mut attempt = Attempt::from(reply.and_then(|reply| protocol::read_reply(reply, call.given, call.prices)));
+        let mut attempt = reply.map_or_else(Attempt::from, |reply| call.read(reply));
         (attempt.transcript.seconds, attempt.transcript.log) = (call.seconds(started), worker.log.take());
         if in_step {
             worker.address.iter().for_each(|address| address.bind(None));

@@ -55,6 +55,12 @@ pub fn review(theirs: &Rules, ours: &Rules, reference: &str) -> (Rules, Vec<Rema
         if now.critical < was.critical {
             remark(false, format!("{id} dropped a `critical` flag"));
         }
+        if let Some(floor) = now.floor.filter(|_| was.floor.is_none()) {
+            remark(
+                false,
+                format!("{id} gained a min_pass_rate of {floor}, which is all that holds it if it is edited"),
+            );
+        }
         if let Some(floor) = was.floor.filter(|&floor| now.floor.is_none_or(|now| now < floor)) {
             remark(false, format!("{id} lowered or dropped its min_pass_rate of {floor}"));
         }

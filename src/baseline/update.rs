@@ -2,7 +2,8 @@
 
 use super::{Baseline, Reason};
 use crate::gate::clearly_fell;
-use crate::stats::exact;
+use crate::spec::policy::RECORDING_TRIALS;
+use crate::stats::{Tally, exact};
 
 /// The cases of `new` that are clearly worse than in `old`, edited or not.
 pub fn lowered(old: &Baseline, new: &Baseline) -> Vec<String> {
@@ -11,7 +12,13 @@ pub fn lowered(old: &Baseline, new: &Baseline) -> Vec<String> {
         Some((id.clone(), (before.tally(), line.tally())))
     };
     let (ids, pairs): (Vec<_>, Vec<_>) = new.cases.iter().filter_map(changed).unzip();
-    let alone: Vec<bool> = pairs.iter().map(|&(before, now)| clearly_fell(before, now)).collect();
+    // Too few trials to show a fall must not be a way around this, so a thinner line counts at the old one's size.
+    let as_thick = |before: Tally, now: Tally| {
+        let trials = now.trials().max(before.trials().min(RECORDING_TRIALS));
+        let passed = (now.rate() * f64::from(trials)).round() as u32;
+        Tally::new(passed, trials - passed)
+    };
+    let alone: Vec<bool> = pairs.iter().map(|&(before, now)| clearly_fell(before, as_thick(before, now))).collect();
     // Many small falls are a fall too, once the plain ones are set aside.
     let rest: Vec<_> = pairs.iter().zip(&alone).filter(|(_, alone)| !**alone).map(|(pair, _)| *pair).collect();
     let together = exact::within(exact::any_fall(&rest), 0.01);
@@ -39,8 +46,11 @@ pub fn apply(
         new.removed.remove(id);
     }
     for (id, line) in new.cases.iter_mut().filter(|(id, _)| fresh.cases.contains_key(*id)) {
-        // An earlier reason stays until the case recovers, or recording twice in one branch would lose it.
-        let before = old.cases.get(id).filter(|before| !clearly_fell(line.tally(), before.tally()));
+        // An earlier reason stays until the case recovers or is edited, or recording twice in one branch would lose it.
+        let before = old
+            .cases
+            .get(id)
+            .filter(|before| before.covers(&line.input, &line.grading) && !clearly_fell(line.tally(), before.tally()));
         line.reason = if lowered.binary_search(id).is_ok() {
             reason.cloned()
         } else {

@@ -38,7 +38,9 @@ pub fn test(budget: Budget, transcript: &Transcript) -> Tested<'static> {
     let (most, used) = measure(budget, transcript);
     let used = used.ok_or(match budget {
         Budget::ToolCalls(_) | Budget::Steps(_) => super::tools::UNREPORTED,
-        Budget::Tokens(_) => "the agent reported no tokens; add `usage` to its reply",
+        Budget::Tokens(_) => {
+            "the tokens are unknown; add `usage` with `input_tokens` and `output_tokens` to the agent's reply"
+        }
         Budget::Cost(_) => {
             "the cost is unknown; add `usage.cost_usd` to the agent's reply, or its model under `prices`"
         }
@@ -60,6 +62,11 @@ pub fn broken_limit(limits: Limits, transcript: &Transcript) -> Option<Fault> {
             amount(budget, used)
         )))
     })
+}
+
+/// The same, for an agent that was not stopped.
+pub fn overrun_limit(limits: Limits, transcript: &Transcript) -> Option<Fault> {
+    broken_limit(limits, transcript).map(|fault| Fault { kind: FaultKind::Over, ..fault })
 }
 
 pub fn timed_out(limit: Duration) -> Fault {

@@ -3,7 +3,7 @@
 pub mod budget;
 mod content;
 pub mod expression;
-mod tools;
+pub mod tools;
 
 use std::cell::OnceCell;
 

@@ -18,8 +18,20 @@ use crate::trial::Mismatch;
 pub const UNREPORTED: &str =
     "the agent did not report its tool calls; its reply needs `tool_calls`, as `[]` when it made none";
 
+/// The tools whose calls `test` needs to see, and that no mock of `case` would record.
+pub fn unmocked<'a>(test: &'a ToolTest, case: &Case) -> impl Iterator<Item = &'a str> {
+    test.names().into_iter().filter(move |name| {
+        !matches!(test, ToolTest::Only(_)) && case.tool(name).is_none_or(|tool| tool.rules.is_empty())
+    })
+}
+
 pub fn test<'a>(test: &'a ToolTest, case: &'a Case, transcript: &'a Transcript) -> Tested<'a> {
     let calls = transcript.tool_calls.as_deref().ok_or(UNREPORTED)?;
+    if let Some(name) =
+        unmocked(test, case).find(|name| transcript.mocks_only && calls.iter().all(|call| call.name != *name))
+    {
+        return Err(format!("only calls to mocks can be seen of this agent, and `{name}` is not mocked"));
+    }
     match test {
         ToolTest::Called { call, least, most } => called(call, *least, *most, calls),
         ToolTest::NotCalled(patterns) => {

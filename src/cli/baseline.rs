@@ -11,6 +11,7 @@ use crate::baseline::{Baseline, Reason, update};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::event::{Options, Pinned, Recording, Stop};
 use crate::grade::Grader;
+use crate::judge::Caching;
 use crate::report::recording;
 use crate::run::plan::{self, Plan};
 use crate::run::regrade;
@@ -24,7 +25,6 @@ use crate::store::runs;
 use crate::summary::ledger::Ledger;
 use crate::summary::{Status, Summary};
 use crate::text::{list, shell_word};
-use crate::trial::FaultKind;
 
 pub fn record(context: &Context, args: Record) -> Result<Exit> {
     if args.reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
@@ -89,6 +89,17 @@ pub fn record(context: &Context, args: Record) -> Result<Exit> {
             return Ok(exit);
         }
         cases.iter().for_each(|case| fresh.adopt(&case.id, &all));
+        let edited = cases.iter().filter(|case| {
+            fresh.cases.get(&case.id).is_some_and(|line| !line.covers(&case.input_hash, &case.grading_hash))
+        });
+        if edited.clone().next().is_some() {
+            let problem = Diagnostic::new(format!(
+                "these cases were edited after run {}: {}",
+                ledger.header.run,
+                list(edited.map(|case| &case.id), 5)
+            ));
+            return Err(problem.help("name only the others, or leave out --from").into());
+        }
         if fresh.cases.is_empty() && !cases.is_empty() {
             return Err(Diagnostic::new(format!("run {} has none of these cases", ledger.header.run))
                 .help("name another run, or leave out --from")
@@ -161,7 +172,7 @@ fn refusal(ledger: &Ledger, summary: &Summary) -> Option<(Exit, String, Option<S
         _ if short.clone().next().is_some() => {
             (Exit::Incomplete, format!("too many trials errored in {}.", list(short.map(|case| &case.id), 5)), resume())
         }
-        _ if graded().all(|mark| mark.fault == Some(FaultKind::Crashed) || mark.fault == Some(FaultKind::Limit)) => {
+        _ if graded().all(|mark| mark.fault.is_some()) => {
             (Exit::Fail, "every trial crashed or broke a limit, so the baseline would guard nothing.".into(), show())
         }
         _ => return None,
@@ -203,7 +214,7 @@ pub fn regrade(
     let (rules, remarks) = plan::rules(&suite, &options, &context.environment)?;
 
     let regraded = block_on(until_signal(async {
-        let grader = Grader::prepare(&suite.config, &cases, suite.config.concurrency as usize)?;
+        let grader = Grader::prepare(&suite.config, &cases, suite.config.concurrency as usize, Caching::Use)?;
         let pins = grader.judge.iter().map(|judge| (Pinned::Judge, judge.pin())).collect();
         let header =
             Plan { suite: &suite, cases: &cases, options: options.clone(), rules, remarks, replay: None, pins }
@@ -233,7 +244,7 @@ pub fn regrade(
         None => return Ok(Exit::Interrupted),
         Some(Err(why)) => why,
         Some(Ok(regraded)) => match regraded.errored.iter().next() {
-            Some((id, why)) => format!("{id} could not be graded again: {why}"),
+            Some((id, why)) => format!("{id} {why}"),
             None => {
                 // The transcripts are the same, so a lower line cannot hide a worse agent. It is still marked for review.
                 let text = reason.unwrap_or_else(|| "the same transcripts, graded again".into());

@@ -13,6 +13,7 @@ use crate::conversation::simulated_user;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::event::{Event, Header, Options, Pinned, Reports};
 use crate::grade::Grader;
+use crate::judge::Caching;
 use crate::run::dispatcher::{RunLimits, dispatch};
 use crate::run::executor::Executor;
 use crate::run::plan::{self, Plan};
@@ -104,7 +105,9 @@ pub fn execute(
         let agent = Agent::prepare(config, cases, limits.concurrency)?;
         let has_user = cases.iter().any(|case| case.user.is_some()) && agent.replay().is_none();
         let user = if has_user { simulated_user(config, limits.concurrency)? } else { None };
-        let mut grader = Grader::prepare(config, cases, limits.concurrency)?;
+        // The cache holds this run's own earlier verdicts, which must not be counted a second time.
+        let caching = if resumed.is_some() { Caching::Bypass } else { Caching::Use };
+        let mut grader = Grader::prepare(config, cases, limits.concurrency, caching)?;
         if let Some(judge) = grader.judge.as_mut().filter(|_| args.record_verdicts.is_some()) {
             judge.start_recording();
         }

@@ -8,6 +8,7 @@ use super::{Context, Exit, block_on, output};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::event::{Options, Pinned, Reports};
 use crate::grade::Grader;
+use crate::judge::Caching;
 use crate::run::plan::{self, Plan};
 use crate::run::{Recorder, regrade};
 use crate::store::journal::{self, Reader};
@@ -30,26 +31,24 @@ pub fn regrade(context: &Context, args: Stored) -> Result<Exit> {
     let suite = context.suite((&options.agent).into())?;
 
     let before: std::collections::HashMap<_, _> = source.cases.iter().map(|case| (&case.id, case)).collect();
-    let (cases, edited): (Vec<_>, Vec<_>) = suite
-        .cases
-        .iter()
-        .filter(|case| before.contains_key(&case.id))
-        .cloned()
-        .partition(|case| before[&case.id].input == case.input_hash);
-    if cases.is_empty() {
+    let cases: Vec<_> = suite.cases.iter().filter(|case| before.contains_key(&case.id)).cloned().collect();
+    // A case whose input was edited stays in the run with no trials, so that the gate knows what it lacks.
+    let (usable, edited): (Vec<_>, Vec<_>) =
+        cases.iter().cloned().partition(|case| before[&case.id].input == case.input_hash);
+    if usable.is_empty() {
         return Err(Diagnostic::new(format!("no case of run {} still has the same input", source.run))
             .help("run the agent again: agent-eval run")
             .into());
     }
     if !edited.is_empty() {
         output::note(&format!(
-            "Left out, because their input was edited: {}",
+            "Their input was edited, so the old transcripts say nothing of: {}",
             one_line(&list(edited.iter().map(|case| &case.id), 5), 600)
         ));
     }
     let (rules, remarks) = plan::rules(&suite, &options, &context.environment)?;
     let recorder = block_on(until_signal(async {
-        let grader = Grader::prepare(&suite.config, &cases, suite.config.concurrency as usize)?;
+        let grader = Grader::prepare(&suite.config, &cases, suite.config.concurrency as usize, Caching::Use)?;
         let user = source.pins.get(&Pinned::User).map(|pin| (Pinned::User, pin.clone()));
         let pins = grader.judge.iter().map(|judge| (Pinned::Judge, judge.pin())).chain(user).collect();
         let mut header =
@@ -62,7 +61,7 @@ pub fn regrade(context: &Context, args: Stored) -> Result<Exit> {
         });
         regrade::edited_lines(&grader, &cases, &mut header).await?;
         let mut recorder = Recorder::create(&suite.config.root, header)?;
-        regrade::run(&grader, &cases, &mut reader, &mut recorder).await?;
+        regrade::run(&grader, &usable, &mut reader, &mut recorder).await?;
         Ok(recorder)
     }))?;
     Ok(recorder.map_or(Exit::Interrupted, |recorder| {

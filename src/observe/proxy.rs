@@ -151,17 +151,21 @@ impl Watch {
     fn finish(&self, status: StatusCode, headers: &HeaderMap, body: &[u8]) {
         self.record(|request| {
             let down = |why: String| format!("the agent's model provider failed: {why}");
-            if status.is_success() {
-                let reply = wire::reply(self.api, body).map_err(|why| FaultKind::Unavailable.because(down(why)))?;
-                let usage = reply.usage(wire::word(request, &["model"]), &self.prices);
-                return Ok(Some((reply, usage)));
-            }
-            let failure = http::classify(status.as_u16(), headers, body);
+            let failure = match status.is_success().then(|| wire::reply(self.api, body)) {
+                Some(Ok(reply)) => {
+                    let usage = reply.usage(wire::word(request, &["model"]), &self.prices);
+                    return Ok(Some((reply, usage)));
+                }
+                Some(Err(failure)) => failure,
+                None => http::classify(status.as_u16(), headers, body),
+            };
             match (failure.kind, status.as_u16()) {
                 (FailureKind::RateLimited | FailureKind::Passing, _) => {
                     Err(FaultKind::Unavailable.because(down(failure.message)))
                 }
-                (FailureKind::Fatal, 401..=403 | 429) => Err(FaultKind::Fatal.because(down(failure.message))),
+                (FailureKind::Fatal, ..=399 | 401..=403 | 429 | 500..) => {
+                    Err(FaultKind::Fatal.because(down(failure.message)))
+                }
                 // A request that the agent got wrong is the agent's to handle.
                 _ => Ok(None),
             }

@@ -89,7 +89,7 @@ impl Session {
         // What is known so far can only grow, so here a call of unknown size counts as nothing.
         let usage = Usage {
             input_tokens: state.spent.iter().filter_map(|usage| usage.tokens()).reduce(u64::saturating_add),
-            output_tokens: None,
+            output_tokens: Some(0),
             cost_usd: state.spent.iter().filter_map(|usage| usage.cost_usd).reduce(|a, b| a + b),
         };
         let calls = vec![ToolCall::default(); state.calls_seen.max(state.calls_mocked)];
@@ -215,6 +215,7 @@ impl Session {
             transcript.tool_calls = None;
         }
         if self.case.has_mocks() && !(observing && transcript.tool_calls.is_none() && mocked.is_empty()) {
+            transcript.mocks_only = transcript.tool_calls.is_none();
             transcript.set_calls(reconcile(transcript.calls().to_vec(), mocked));
         }
     }

@@ -12,7 +12,7 @@ use crate::provider::{NoAnswer, PinnedModel};
 use crate::spec::case::Case;
 use crate::spec::check::Test;
 use crate::store::runs::timestamp;
-use crate::trial::{Attempt, FaultKind, Outcome, Trial};
+use crate::trial::{FaultKind, Outcome, Trial};
 use crate::workspace::Sandbox;
 
 /// Everything that trials need, found before the first one starts.
@@ -102,7 +102,7 @@ impl Executor<'_> {
                 };
                 conversation.hold(&mut trial.grading_usage).await?
             }
-            Err(why) => Attempt::from(Err(broke(why))),
+            Err(why) => broke(why).into(),
         };
         (trial.transcript, trial.fault) = (attempt.transcript, attempt.fault);
         if let Some(sandbox) = sandbox.as_mut().filter(|_| trial.fault_kind() != Some(FaultKind::Harness))

@@ -38,6 +38,10 @@ fn join(shards: &[&Header]) -> Result<Header, String> {
         };
         let differences = [
             (choice(header) != choice(first), "the selection or the number of shards"),
+            (
+                header.options.against != first.options.against || header.remarks != first.remarks,
+                "what --against found",
+            ),
             (header.suite != first.suite, "the cases"),
             (header.provenance.commit != first.provenance.commit, "the git commit"),
             (lines(header) != lines(first), "the baseline"),

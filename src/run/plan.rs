@@ -144,6 +144,12 @@ impl Plan<'_> {
                 system,
                 ..Provenance::default()
             },
+            address: match &config.agent.kind {
+                AgentKind::Http(endpoint) => Some(&endpoint.url),
+                AgentKind::Model { model, .. } => Some(&model.url),
+                _ => None,
+            }
+            .map(|url| hash::of(&config.redactor.hide(url))),
             suite_cases: suite.cases.len(),
             suite: hash::of_bytes(versions.as_bytes()),
             cases: cases.iter().map(|case| case_header(case, replay)).collect(),
@@ -185,8 +191,12 @@ pub fn refuse_resume(before: &Header, now: &Header) -> Option<Diagnostic> {
     };
     let (old, new) = (versions(before), versions(now));
     let edited: BTreeSet<_> = old.keys().chain(new.keys()).filter(|id| old.get(*id) != new.get(*id)).collect();
-    let change =
-        if edited.is_empty() { mismatch(before, now)? } else { format!("the cases {}", crate::text::list(edited, 5)) };
+    let address = || (before.address != now.address).then(|| "the agent's address".into());
+    let change = if edited.is_empty() {
+        mismatch(before, now).or_else(address)?
+    } else {
+        format!("the cases {}", crate::text::list(edited, 5))
+    };
     Some(
         Diagnostic::new(format!("run {} cannot be resumed, because this has changed since: {change}", before.run))
             .help("undo the change, or start a new run"),

@@ -10,9 +10,11 @@ use rayon::prelude::*;
 use super::Recorder;
 use crate::baseline::{Baseline, Line};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::event::{Ending, Event, Header, Pinned, Stop};
+use crate::event::{CaseHeader, Ending, Event, Header, Pinned, Stop};
 use crate::grade::{self, Grader, ScriptResults};
+use crate::redact::Redactor;
 use crate::spec::case::Case;
+use crate::stats::Tally;
 use crate::store::baselines::BaselineFile;
 use crate::store::journal::{self, Reader};
 use crate::summary::ledger::Ledger;
@@ -49,82 +51,117 @@ async fn in_full(grader: &Grader<'_>, cases: &Cases<'_>, trials: Vec<Trial>) -> 
 
 /// A stored line, as far as it could be taken without waiting for anything.
 enum Sorted {
-    /// Graded, with its line for the new journal.
-    Done(Box<Trial>, Vec<u8>),
-    Later(Box<Trial>),
+    /// A trial, and its line for the new journal once it is graded.
+    Trial {
+        before: Outcome,
+        trial: Box<Trial>,
+        encoded: Option<Vec<u8>>,
+    },
     Other(Box<Event>),
 }
 
-/// Copies a run into `recorder`, grading each trial again. Built-in checks use all cores.
+/// Built-in checks need no waiting, so they are applied here, on any core.
+fn sort(event: Event, cases: &Cases, run: &str, redactor: &Redactor) -> Sorted {
+    let mut trial = match event {
+        Event::TrialFinished(trial) if cases.contains_key(trial.case.as_str()) => trial,
+        other => return Sorted::Other(Box::new(other)),
+    };
+    let (case, before) = (cases[trial.case.as_str()], trial.outcome);
+    run.clone_into(&mut trial.run);
+    let encoded = (case.criteria.is_empty() && !grade::has_scripts(case)).then(|| {
+        grade::recheck(case, &mut trial, &ScriptResults::default(), redactor);
+        let mut encoded = Vec::with_capacity(1024);
+        journal::encode_finished(&trial, &mut encoded);
+        encoded
+    });
+    Sorted::Trial { before, trial, encoded }
+}
+
+/// Copies a run into `recorder`, grading each trial of `cases` again.
 pub async fn run(grader: &Grader<'_>, cases: &[Arc<Case>], reader: &mut Reader, recorder: &mut Recorder) -> Result<()> {
-    let (started, cases, redactor, run) =
-        (Instant::now(), by_id(cases), &grader.config.redactor, recorder.ledger.header.run.clone());
-    let mut graded_before = HashMap::<String, u32>::new();
-    let mut ending = Ending { stop: Stop::Interrupted, missing: BTreeMap::new(), seconds: 0.0 };
-    let mut failure = None;
-    while let (None, batch @ [_, ..]) = (&failure, &reader.batch()?[..]) {
-        let path = reader.path();
-        let sort = |line: &journal::Line| {
-            let mut trial = match line.parse(path)? {
-                Event::TrialFinished(trial) if cases.contains_key(trial.case.as_str()) => trial,
-                other => return Ok((false, Sorted::Other(Box::new(other)))),
-            };
-            let (case, was_graded) = (cases[trial.case.as_str()], trial.outcome != Outcome::Errored);
-            trial.run.clone_from(&run);
-            if !case.criteria.is_empty() || grade::has_scripts(case) {
-                return Ok((was_graded, Sorted::Later(trial)));
-            }
-            grade::recheck(case, &mut trial, &ScriptResults::default(), redactor);
-            let mut encoded = Vec::with_capacity(1024);
-            journal::encode_finished(&trial, &mut encoded);
-            Ok((was_graded, Sorted::Done(trial, encoded)))
-        };
-        let (mut later, mut encoded) = (Vec::new(), Vec::new());
-        for (was_graded, sorted) in batch.par_iter().map(sort).collect::<Result<Vec<_>, Diagnostic>>()? {
-            if let (true, Sorted::Done(trial, _) | Sorted::Later(trial)) = (was_graded, &sorted) {
-                *graded_before.entry(trial.case.clone()).or_default() += 1;
-            }
-            match sorted {
-                Sorted::Done(trial, line) => {
-                    encoded.extend(line);
-                    recorder.ledger.add(&trial);
+    let (started, cases, run) = (Instant::now(), by_id(cases), recorder.ledger.header.run.clone());
+    let redactor = &grader.config.redactor;
+    let (mut before, mut waiting, mut ending) =
+        (vec![Tally::default(); recorder.ledger.cases.len()], HashMap::new(), None);
+    let mut at_end = false;
+    let failure = loop {
+        let (batch, path) = (reader.batch()?, reader.path());
+        let sorted = batch
+            .par_iter()
+            .map(|line| Ok(sort(line.parse(path)?, &cases, &run, redactor)))
+            .collect::<Result<Vec<_>, Diagnostic>>()?;
+        let (mut later, mut lines) = (Vec::new(), Vec::new());
+        if sorted.is_empty() {
+            // Replies that the first judge never ruled on were paid for too.
+            later.extend(waiting.drain().map(|(_, trial)| Trial { run: run.clone(), ..trial }));
+            at_end = true;
+        }
+        for line in sorted {
+            match line {
+                Sorted::Trial { before: outcome, trial, encoded } => {
+                    if let Some(case) = recorder.ledger.index_of(&trial.case).filter(|_| outcome != Outcome::Errored) {
+                        before[case] = before[case] + [outcome == Outcome::Passed].into_iter().collect();
+                    }
+                    waiting.remove(&(trial.case.clone(), trial.trial));
+                    match encoded {
+                        Some(line) => {
+                            lines.extend(line);
+                            recorder.ledger.add(&trial);
+                        }
+                        None => later.push(*trial),
+                    }
                 }
-                Sorted::Later(trial) => later.push(*trial),
                 Sorted::Other(event) => match *event {
-                    Event::RunStopped(stopped) => ending = stopped,
+                    Event::RunStopped(stopped) => ending = Some(stopped),
+                    Event::AgentReplied(trial) if cases.contains_key(trial.case.as_str()) => {
+                        drop(waiting.insert((trial.case.clone(), trial.trial), *trial))
+                    }
                     Event::Pinned(Pinned::User, _) => recorder.record(&event)?,
                     _ => {}
                 },
             }
         }
-        recorder.journal.append_encoded(&encoded)?;
+        recorder.journal.append_encoded(&lines)?;
         match in_full(grader, &cases, later).await {
             Ok(trials) => {
                 trials.into_iter().try_for_each(|trial| recorder.record(&Event::TrialFinished(Box::new(trial))))?
             }
-            Err(stop) => failure = Some(stop),
+            Err(stop) => break Some(stop),
         }
-    }
+        if at_end {
+            break None;
+        }
+    };
 
     if let Some(judge) = &grader.judge {
         recorder.record(&Event::Pinned(Pinned::Judge, judge.pin()))?;
     }
-    // A trial that can no longer be graded is one that the gate asked for and does not have.
-    for (case, now) in recorder.ledger.header.cases.iter().zip(recorder.ledger.tallies()) {
-        let wanted = graded_before.get(&case.id).unwrap_or(&0) + ending.missing.remove(&case.id).unwrap_or(0);
-        ending.missing.extend((wanted > now.trials()).then(|| (case.id.clone(), wanted - now.trials())));
-    }
-    // Whatever stopped the first grading is past; what it left undone is in `missing`.
-    let inherited = if matches!(ending.stop, Stop::Unpinned(_)) { Stop::Interrupted } else { ending.stop };
-    let stop = failure.or_else(|| recorder.ledger.pin_conflict().map(Stop::Unpinned)).unwrap_or(inherited);
-    Ok(recorder.record(&Event::RunStopped(Ending { stop, seconds: started.elapsed().as_secs_f64(), ..ending }))?)
+    // Whatever stopped the first run is past. What it left undone counts as missing.
+    let stop = failure.or_else(|| recorder.ledger.pin_conflict().map(Stop::Unpinned)).unwrap_or(Stop::Finished);
+    let missing = missing(&recorder.ledger, &before, ending.as_ref());
+    Ok(recorder.record(&Event::RunStopped(Ending { stop, missing, seconds: started.elapsed().as_secs_f64() }))?)
+}
+
+/// The trials that the gate would ask for and that no regrade can supply: those that can no longer be
+/// graded, those never run, and follow-ups on a case that has only now begun to fail.
+fn missing(ledger: &Ledger, before: &[Tally], ending: Option<&Ending>) -> BTreeMap<String, u32> {
+    let (gate, now) = (ledger.header.gate(), ledger.tallies());
+    let (first, next) = (gate.wanted(&now, 0), gate.wanted(&now, 1));
+    let finished = ending.is_some_and(|ending| ending.stop == Stop::Finished);
+    let short = |(at, case): (usize, &CaseHeader)| {
+        let asked = before[at].trials() + ending.and_then(|ending| ending.missing.get(&case.id)).unwrap_or(&0);
+        let unsettled = !finished || now[at].failed > before[at].failed || now[at].trials() == 0;
+        let wanted = if unsettled { asked.max(first[at]).max(next[at]) } else { asked };
+        (wanted > now[at].trials()).then(|| (case.id.clone(), wanted - now[at].trials()))
+    };
+    ledger.header.cases.iter().enumerate().filter_map(short).collect()
 }
 
 /// A baseline's lines, graded again.
 #[derive(Default)]
 pub struct Regraded {
     pub lines: Baseline,
-    /// Cases with trials that could not be graded again, and why.
+    /// Cases that get no line, and why.
     pub errored: BTreeMap<String, String>,
 }
 
@@ -154,7 +191,11 @@ pub async fn lines(
         if let Some(cause) =
             trials.causes.iter().find(|cause| cause.outcome == Outcome::Errored).filter(|_| trials.errored() > 0)
         {
-            regraded.errored.insert(case.id.clone(), cause.mismatch.actual.clone());
+            regraded.errored.insert(case.id.clone(), format!("could not be graded again: {}", cause.mismatch.actual));
+            continue;
+        }
+        if trials.count(|mark| mark.critical) > 0 {
+            regraded.errored.insert(case.id.clone(), "has a transcript that breaks a critical check".into());
             continue;
         }
         regraded.lines.adopt(&case.id, old);

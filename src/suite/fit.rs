@@ -80,6 +80,15 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
         _ if needs_calls && !agent.can_report("tool_calls") && !case.has_mocks() => {
             refuse("this agent does not report its tool calls", how)
         }
+        Test::Tool(test)
+            if !agent.can_report("tool_calls")
+                && let Some(name) = crate::check::tools::unmocked(test, case).next() =>
+        {
+            refuse(
+                &format!("only calls to mocks can be seen of this agent, and `{name}` is not mocked"),
+                &format!("mock it under `tools`, or {how}"),
+            )
+        }
         Test::Budget(Budget::Tokens(_) | Budget::Cost(_)) if !agent.can_report("usage") => {
             refuse("this agent does not report tokens or cost", how)
         }

@@ -86,6 +86,13 @@ impl Loader<'_> {
             _ => Api::Chat,
         };
 
+        if let Some(seed) = node.field("seed").filter(|_| api != Api::Chat) {
+            return self.refuse(
+                seed.span.error("only Chat Completions takes a `seed`"),
+                "remove it, or for OpenAI add `api: chat`",
+            );
+        }
+
         // A provider's key goes to another host only when the user has said so.
         let same_host = |other: &str| Url::parse(other).is_ok_and(|other| other.host() == url.host());
         let from_environment = self.environment.get(&format!("{}_BASE_URL", provider.to_uppercase()));
@@ -121,7 +128,11 @@ impl Loader<'_> {
 
         let base = url.path().trim_end_matches('/');
         let endpoint = ["/chat/completions", "/responses", "/messages"][api as usize];
-        let version = if base.is_empty() || (api == Api::Messages && !base.contains("/v1")) { "/v1" } else { "" };
+        let version = match base {
+            "" if provider == "azure" => "/openai/v1",
+            _ if base.is_empty() || (api == Api::Messages && !base.contains("/v1")) => "/v1",
+            _ => "",
+        };
         url.set_path(&format!("{}{version}{endpoint}", base.trim_end_matches(endpoint)));
         Some(Model { provider, model, api, url: url.into(), headers, parameters, unusable })
     }

@@ -25,6 +25,8 @@ pub struct Mark {
     pub fault: Option<FaultKind>,
     pub critical: bool,
     pub judged: bool,
+    /// A check could not be evaluated, and whether that was a critical one.
+    pub undecided: Option<bool>,
     measures: [f64; 4],
 }
 
@@ -72,7 +74,7 @@ pub fn causes(trial: &Trial) -> Vec<Cause> {
     let fault = trial.fault.iter().map(|fault| {
         let title = match fault.kind {
             FaultKind::Crashed => "the agent failed",
-            FaultKind::Limit => "limit",
+            FaultKind::Limit | FaultKind::Over => "limit",
             FaultKind::Unavailable | FaultKind::Fatal => "unavailable",
             FaultKind::Harness => "the suite broke",
         };
@@ -240,6 +242,12 @@ impl Ledger {
             outcome: trial.outcome,
             fault: trial.fault_kind(),
             critical: trial.broke_critical_check(),
+            undecided: trial
+                .checks
+                .iter()
+                .filter(|check| check.outcome == Outcome::Errored)
+                .map(|check| check.critical)
+                .max(),
             judged: !trial.verdicts.is_empty(),
             measures: measures.map(|value| value.unwrap_or(f64::NAN)),
         };

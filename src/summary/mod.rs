@@ -227,7 +227,7 @@ fn summarise_case(
         (finding.regressed, Status::Regressed),
         (finding.under_floor, Status::UnderFloor),
         (finding.needs_baseline, Status::NeedsBaseline),
-        (missing > 0 || tally.trials() == 0, Status::Unknown),
+        (missing > 0 || tally.trials() == 0 || trials.count(|mark| mark.undecided == Some(true)) > 0, Status::Unknown),
         (finding.improved, Status::Improved),
         (tally.failed > 0, Status::Tolerated),
     ];

@@ -45,7 +45,7 @@ pub fn on(summary: &Summary, header: &Header, thin: bool) -> Vec<String> {
     }
     let critical = header.cases.iter().zip(&summary.cases).filter(|(case, _)| case.critical).map(|(_, case)| case);
     if let Some(trials) = critical.clone().map(|case| case.tally().trials()).min().filter(|&trials| trials > 0)
-        && critical.clone().all(|case| case.status != Status::Critical)
+        && critical.clone().all(|case| !matches!(case.status, Status::Critical | Status::Unknown))
     {
         let rate = 100.0 * (1.0 - 0.05f64.powf(1.0 / f64::from(trials)));
         notes.push(format!(

@@ -1,6 +1,6 @@
 //! Pass, fail or incomplete; the reason in plain words; and the command to type next.
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Mark};
 use super::{CaseSummary, Change, Status, Summary, Verdict};
 use crate::calibration::stored::Standing;
 use crate::event::{Header, Stop};
@@ -56,32 +56,44 @@ pub fn reach(summary: &Summary, ledger: &Ledger, gate: &Gate, decision: &Decisio
     // An outage says nothing of the answer that it prevented, so a replacement settles it, unless it
     // keeps picking on one case. An error in grading may come of a bad answer, which a replacement would hide.
     let ungraded = |case: usize| {
-        let (own, outages) =
-            (&summary.cases[case], ledger.cases[case].count(|mark| mark.fault == Some(FaultKind::Unavailable)));
+        let (own, trials) = (&summary.cases[case], &ledger.cases[case]);
+        let is_outage = |mark: &Mark| matches!(mark.fault, Some(FaultKind::Unavailable | FaultKind::Fatal));
         match own.baseline {
-            _ if own.errored > own.tally().trials() + 2 && outages > 0 => own.errored,
-            Some(_) => ledger.cases[case].count(|mark| {
-                mark.outcome == Outcome::Errored
-                    && !matches!(mark.fault, Some(FaultKind::Unavailable | FaultKind::Fatal))
-            }),
-            None => 0,
+            _ if own.errored > own.tally().trials() + 2 && trials.count(is_outage) > 0 => own.errored,
+            Some(_) => trials.count(|mark| mark.outcome == Outcome::Errored && !is_outage(mark)),
+            // Here one failure decides, so a judge's hiccup alone is not held against the run.
+            None => trials.count(|mark| mark.undecided.is_some()),
         }
     };
-    let unanswered = |(planned, case): (&crate::event::CaseHeader, &CaseSummary)| {
+    let unanswered = |at: usize| {
+        let (planned, case) = (&header.cases[at], &summary.cases[at]);
         let still_open = header.trials == Trials::Auto && planned.available.is_none();
-        case.tally().trials() == 0 || (case.missing > 0 && (planned.critical || still_open))
+        let may_be_critical = ledger.cases[at].count(|mark| mark.undecided == Some(true)) > 0;
+        case.tally().trials() == 0 || may_be_critical || (case.missing > 0 && (planned.critical || still_open))
     };
     if decision.is_red()
-        || header.cases.iter().zip(&summary.cases).any(unanswered)
+        || (0..tallies.len()).any(unanswered)
         || with(&|case| Tally::new(0, missing(case).max(ungraded(case))))
     {
-        let open = || summary.cases.iter().filter(|case| case.status == Status::Unknown || case.errored > 0);
-        let why = format!(
-            "{} errored and could have changed the verdict, in {}.",
-            count(summary.totals.errored, "trial"),
-            ids(open())
-        );
-        return incomplete((why, open().max_by_key(|case| case.errored).map(show_command)));
+        let open = || {
+            summary
+                .cases
+                .iter()
+                .enumerate()
+                .filter(|&(at, case)| unanswered(at) || case.missing + case.errored > 0)
+                .map(|(_, case)| case)
+        };
+        return incomplete(match summary.totals.errored {
+            0 => (format!("the trials at hand cannot settle {}.", ids(open())), Some("agent-eval run".into())),
+            errored => {
+                let why = format!(
+                    "{} errored and could have changed the verdict, in {}.",
+                    count(errored, "trial"),
+                    ids(open())
+                );
+                (why, open().max_by_key(|case| case.errored).map(show_command))
+            }
+        });
     }
     let unmeasured = summary
         .measures
@@ -211,7 +223,7 @@ fn success(summary: &Summary, header: &Header, decision: &Decision) -> Ruling {
         .map(|(case, _)| case)
         .collect();
     let cases = if unclear.is_empty() {
-        "no case broke".to_owned()
+        if compared < all { "no case that the baseline covers broke" } else { "no case broke" }.to_owned()
     } else {
         format!("no regression was shown, though {} had too few trials to rule one out", ids(unclear.iter().copied()))
     };

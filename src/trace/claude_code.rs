@@ -2,13 +2,28 @@
 
 use serde_json::Value;
 
-use crate::price::Prices;
+use crate::price::{Prices, Tokens};
 use crate::transcript::{Dialogue, Role, Transcript, Usage};
 use crate::trial::{Attempt, FaultKind};
 use crate::wire::{anthropic, dialogue, word};
 
 pub fn recognises(event: &Value) -> bool {
     event["session_id"].is_string() && event["type"].is_string()
+}
+
+/// `usage` leaves sub-agents out, and `modelUsage` has them.
+fn tokens(result: &Value) -> Option<Tokens> {
+    let Some(models) = result["modelUsage"].as_object().filter(|models| !models.is_empty()) else {
+        return anthropic::tokens(&result["usage"]);
+    };
+    let sum = |keys: &[&str]| {
+        models.values().flat_map(|model| keys.iter().filter_map(|key| model[key].as_u64())).fold(0, u64::saturating_add)
+    };
+    Some(Tokens {
+        input: sum(&["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"]),
+        output: sum(&["outputTokens"]),
+        ..Tokens::default()
+    })
 }
 
 /// A sub-agent's calls count as the agent's, since they act for it. What it says to itself does not.
@@ -34,10 +49,8 @@ pub fn read(events: &[Value]) -> Attempt {
             .because("its stream has no `result` event; run it with --output-format stream-json --verbose");
         return Attempt { transcript, fault: Some(fault), ..Attempt::default() };
     };
-    transcript.usage = Usage {
-        cost_usd: result["total_cost_usd"].as_f64(),
-        ..Prices::default().usage(&[], anthropic::tokens(&result["usage"]))
-    };
+    transcript.usage =
+        Usage { cost_usd: result["total_cost_usd"].as_f64(), ..Prices::default().usage(&[], tokens(result)) };
     transcript.seconds = result["duration_ms"].as_f64().map(|millis| millis / 1000.0);
     let said = word(result, &["result", "subtype"]);
     let kind = match (result["is_error"] == true, result["api_error_status"].as_u64()) {

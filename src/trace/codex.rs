@@ -52,10 +52,15 @@ pub fn read(events: &[Value]) -> Attempt {
             }
             "turn.failed" => {
                 let message = word(&event["error"], &["message"]);
-                let outage = ["429", "503", "rate limit", "stream disconnected", "high demand"]
-                    .iter()
-                    .any(|sign| message.to_lowercase().contains(sign));
-                fault = Some(if outage { FaultKind::Unavailable } else { FaultKind::Crashed }.because(message));
+                let has = |signs: &[&str]| signs.iter().any(|sign| message.to_lowercase().contains(sign));
+                let kind = if has(&["usage limit", "quota exceeded", "401 unauthorized"]) {
+                    FaultKind::Fatal
+                } else if has(&["429", "503", "rate limit", "stream disconnected", "high demand", "at capacity"]) {
+                    FaultKind::Unavailable
+                } else {
+                    FaultKind::Crashed
+                };
+                fault = Some(kind.because(message));
             }
             _ => {}
         }

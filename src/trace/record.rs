@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use crate::price::Prices;
 use crate::spec::model::Api;
-use crate::transcript::{Dialogue, Role, Transcript, structured};
+use crate::transcript::{Dialogue, Role, Transcript, is_set, structured};
 use crate::wire::{self, dialogue, items, protocol, word};
 
 const LISTS: [&str; 7] = ["messages", "traj", "trajectory", "conversation", "history", "items", "contents"];
@@ -39,6 +39,7 @@ pub fn read(record: Value, prices: &Prices) -> Result<Option<Transcript>, String
     let list =
         LISTS.iter().find_map(|key| Some((*key, record.get(key).filter(|list| items(list).iter().any(is_message))?)));
     let transcript = match (record.get("response").filter(|response| !response.is_null()), list) {
+        _ if is_set(&record["error"]) => return Ok(None),
         (Some(_), _)
             if record["status"]
                 .as_u64()
@@ -58,9 +59,10 @@ pub fn read(record: Value, prices: &Prices) -> Result<Option<Transcript>, String
             }
         }
         _ if !record["output"].is_null() && !record["output"].is_array() && record["object"].is_null() => {
-            let transcript =
-                protocol::read_recorded(record, &Dialogue::default(), prices).map_err(|fault| fault.message)?;
-            return Ok(Some(Transcript { metadata, ..transcript }));
+            let attempt = protocol::read_recorded(record, &Dialogue::default(), prices);
+            return attempt
+                .fault
+                .map_or(Ok(Some(Transcript { metadata, ..attempt.transcript })), |fault| Err(fault.message));
         }
         (None, Some((key, messages))) => {
             let mut all = if key == "messages" { wire::requested(&record) } else { dialogue::read(items(messages)) };

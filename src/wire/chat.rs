@@ -1,7 +1,5 @@
 //! OpenAI Chat Completions, which Gemini, Azure, Ollama, vLLM and llama.cpp also speak.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Map, Value, json};
 
 use super::{Ending, Prompt, Reply, Wire, extend, items, openai_tokens, word};
@@ -57,7 +55,7 @@ impl Wire for Chat {
 
     fn assemble(&self, events: Vec<Value>) -> Option<Value> {
         let (mut body, mut message, mut finish) = (json!({}), json!({}), None);
-        let mut calls = BTreeMap::<u64, Value>::new();
+        let mut calls = Vec::<(Option<u64>, Value)>::new();
         for event in &events {
             for key in ["model", "usage"].into_iter().filter(|&key| !event[key].is_null() && event[key] != "") {
                 body[key] = event[key].clone();
@@ -72,23 +70,38 @@ impl Wire for Chat {
                 extend(&mut message, key, &choice["delta"][key]);
             }
             for piece in items(&choice["delta"]["tool_calls"]) {
-                // Some compatible servers number no piece; there, a name starts a new call.
-                let name = word(&piece["function"], &["name"]);
-                let unnumbered = (calls.len() as u64).saturating_sub(name.is_empty().into());
-                let call = calls
-                    .entry(piece["index"].as_u64().unwrap_or(unnumbered))
-                    .or_insert_with(|| json!({"type": "function", "function": {}}));
+                let (name, id, index) =
+                    (word(&piece["function"], &["name"]), word(piece, &["id"]), piece["index"].as_u64());
+                // Some compatible servers give every call the same index, or none. There, a name starts a
+                // new call, unless it comes with the open call's id or that call has no arguments yet.
+                let continues = |call: &Value| {
+                    name.is_empty()
+                        || if id.is_empty() {
+                            word(&call["function"], &["arguments"]).is_empty()
+                        } else {
+                            call["id"] == id
+                        }
+                };
+                let at = calls
+                    .iter()
+                    .rposition(|(own, _)| *own == index)
+                    .filter(|&at| continues(&calls[at].1))
+                    .unwrap_or_else(|| {
+                        calls.push((index, json!({"type": "function", "function": {}})));
+                        calls.len() - 1
+                    });
+                let call = &mut calls[at].1;
                 extend(&mut call["function"], "arguments", &piece["function"]["arguments"]);
                 if !name.is_empty() {
                     call["function"]["name"] = name.into();
                 }
-                if !word(piece, &["id"]).is_empty() {
-                    call["id"] = piece["id"].clone();
+                if !id.is_empty() {
+                    call["id"] = id.into();
                 }
             }
         }
         if !calls.is_empty() {
-            message["tool_calls"] = calls.into_values().collect();
+            message["tool_calls"] = calls.into_iter().map(|(_, call)| call).collect();
         }
         body["choices"] = json!([{"message": message, "finish_reason": finish?}]);
         Some(body)

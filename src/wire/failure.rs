@@ -41,48 +41,65 @@ const SPENT: [&str; 7] = [
     "api_key_spend_limit_exceeded",
     "enforced_spend_limit_reached",
 ];
-const ONE_REQUEST_CODES: [&str; 6] = [
+const ONE_REQUEST_CODES: [&str; 10] = [
     "context_length_exceeded",
     "exceed_context_size_error",
-    "content_filter",
     "string_above_max_length",
     "request_too_large",
+    "content_filter",
+    "content_policy_violation",
     "invalid_prompt",
+    "bio_policy",
+    "cyber_policy",
+    "misalignment_policy_violation",
 ];
-const ONE_REQUEST_PHRASES: [&str; 6] = [
+const ONE_REQUEST_PHRASES: [&str; 7] = [
     "prompt is too long",
     "context length",
     "context window",
+    "maximum model length",
     "request too large",
     "input token count",
     "must have non-empty content",
 ];
+
+fn said(error: &Value) -> std::borrow::Cow<'_, str> {
+    as_text(error.get("message").unwrap_or(error))
+}
+
+/// What an error's own words settle, whatever status it came with.
+fn by_content(error: &Value) -> Option<FailureKind> {
+    let codes = [word(error, &["type"]), word(error, &["code"]), word(&error["details"], &["error_code"])];
+    let mut quotas = items(&error["details"]).iter().flat_map(|detail| items(&detail["violations"]));
+    let said = said(error).to_lowercase();
+    let spent = codes.iter().any(|code| SPENT.contains(code))
+        || said.contains("limit: 0,")
+        || quotas.any(|quota| word(quota, &["quotaId"]).contains("PerDay") || quota["quotaValue"] == "0");
+    let one_request = codes.iter().any(|code| ONE_REQUEST_CODES.contains(code))
+        || ONE_REQUEST_PHRASES.iter().any(|phrase| said.contains(phrase));
+    spent.then_some(FailureKind::Fatal).or(one_request.then_some(FailureKind::Rejected))
+}
+
+/// An error in the body or the stream of a 200.
+pub fn after_success(error: &Value) -> Failure {
+    by_content(error)
+        .unwrap_or(FailureKind::Passing)
+        .because(format!("the provider reported an error: {}", said(error)))
+}
 
 pub fn classify<'a>(status: u16, header: impl Fn(&str) -> Option<&'a str>, body: &[u8], now: SystemTime) -> Failure {
     let parsed: Value = serde_json::from_slice(body).unwrap_or_else(|_| String::from_utf8_lossy(body).trim().into());
     // Gemini's compatible endpoint wraps its error in a list.
     let outer = parsed.get(0).unwrap_or(&parsed);
     let error = outer.get("error").unwrap_or(outer);
-    let said = as_text(error.get("message").unwrap_or(error));
-    let codes = [word(error, &["type"]), word(error, &["code"]), word(&error["details"], &["error_code"])];
-    let details = items(&error["details"]);
-    let mut quotas = details.iter().flat_map(|detail| items(&detail["violations"]));
-
-    let spent = codes.iter().any(|code| SPENT.contains(code))
-        || said.contains("limit: 0,")
-        || quotas.any(|quota| word(quota, &["quotaId"]).contains("PerDay") || quota["quotaValue"] == "0");
-    let lower = said.to_lowercase();
-    let one_request = codes.iter().any(|code| ONE_REQUEST_CODES.contains(code))
-        || ONE_REQUEST_PHRASES.iter().any(|phrase| lower.contains(phrase));
-    let kind = match (status, header("x-should-retry")) {
-        _ if spent => FailureKind::Fatal,
+    let (said, details) = (said(error), items(&error["details"]));
+    let kind = by_content(error).unwrap_or(match (status, header("x-should-retry")) {
         (413, _) => FailureKind::Rejected,
-        (400 | 422 | 429, _) if one_request => FailureKind::Rejected,
-        (408 | 409 | 429 | 500.., Some("false")) => FailureKind::Rejected,
+        (_, Some("false")) => FailureKind::Fatal,
         (429 | 529, _) => FailureKind::RateLimited,
         (408 | 409 | 500.., _) | (_, Some("true")) => FailureKind::Passing,
         _ => FailureKind::Fatal,
-    };
+    });
 
     let seconds = |text: &str, unit: f64| Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * unit).ok();
     let date = |text: &str| Some(httpdate::parse_http_date(text).ok()?.duration_since(now).unwrap_or_default());

@@ -13,10 +13,11 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use self::failure::{Failure, FailureKind};
 use crate::price::{Prices, Tokens};
 use crate::spec::model::{Api, Model};
 use crate::spec::tool::Tool;
-use crate::transcript::{Dialogue, Role, ToolCall, Usage, as_text, is_set};
+use crate::transcript::{Dialogue, Role, ToolCall, Usage, is_set};
 
 /// What to ask a model.
 #[derive(Clone, Copy, Default)]
@@ -103,22 +104,23 @@ pub fn results(api: Api, calls: &[ToolCall]) -> Vec<Value> {
 }
 
 /// Reads a 200 reply, streamed or not.
-pub fn reply(api: Api, body: &[u8]) -> Result<Reply, String> {
-    let failure = |value: &Value| {
+pub fn reply(api: Api, body: &[u8]) -> Result<Reply, Failure> {
+    let reported = |value: &Value| {
         let error = [&value["error"], &value["response"]["error"]].into_iter().find(|error| is_set(error));
-        let error = error.or((value["type"] == "error").then_some(value))?;
-        Some(format!("the provider reported an error: {}", as_text(error.get("message").unwrap_or(error))))
+        error.or((value["type"] == "error").then_some(value)).map(failure::after_success)
     };
+    let garbled = |why: String| FailureKind::Passing.because(why);
     let value = if body.trim_ascii_start().starts_with(b"{") {
-        serde_json::from_slice(body).map_err(|error| format!("the reply is not valid JSON: {error}"))?
+        serde_json::from_slice(body).map_err(|error| garbled(format!("the reply is not valid JSON: {error}")))?
     } else {
         let events = events(&String::from_utf8_lossy(body));
-        if let Some(failure) = events.iter().find_map(failure) {
-            return Err(failure);
-        }
-        of(api).assemble(events).ok_or("the reply is neither JSON nor a stream that reached its end")?
+        events.iter().find_map(reported).map_or(Ok(()), Err)?;
+        of(api)
+            .assemble(events)
+            .ok_or_else(|| garbled("the reply is neither JSON nor a stream that reached its end".into()))?
     };
-    failure(&value).map_or_else(|| of(api).read(value).ok_or_else(|| "the reply holds no message".into()), Err)
+    reported(&value).map_or(Ok(()), Err)?;
+    of(api).read(value).ok_or_else(|| garbled("the reply holds no finished message".into()))
 }
 
 /// The JSON in each event of a server-sent stream. Both vendors repeat an event's name inside its data.
@@ -227,6 +229,30 @@ mod tests {
         assert_eq!(read.dialogue().tool_calls, [ToolCall::new("a", "find", &json!({"q": 1}))]);
         let before_the_end = body.rfind("data:").unwrap();
         assert!((0..before_the_end).all(|cut| reply(Api::Chat, &body.as_bytes()[..cut]).is_err()));
+    }
+
+    #[test]
+    fn parallel_calls_that_share_an_index_stay_apart() {
+        let whole = |id: &str, name: &str| json!({"tool_calls": [{"index": 0, "id": id, "function": {"name": name, "arguments": "{}"}}]});
+        for ids in [["a", "b"], ["", ""]] {
+            let read =
+                reply(Api::Chat, stream(&[whole(ids[0], "refund"), whole(ids[1], "look")], "stop").as_bytes()).unwrap();
+            assert_eq!(
+                read.dialogue().tool_calls.iter().map(ToolCall::signature).collect::<Vec<_>>(),
+                ["refund({})", "look({})"]
+            );
+        }
+    }
+
+    #[test]
+    fn an_error_inside_a_200_is_classified_too() {
+        let kind = |code: &str| {
+            reply(Api::Responses, json!({"error": {"code": code}}).to_string().as_bytes()).unwrap_err().kind
+        };
+        assert_eq!(
+            ["server_error", "invalid_prompt", "insufficient_quota"].map(kind),
+            [FailureKind::Passing, FailureKind::Rejected, FailureKind::Fatal]
+        );
     }
 
     #[test]

@@ -7,7 +7,7 @@ use super::{dialogue, items, word};
 use crate::price::{Prices, Tokens};
 use crate::spec::case::Case;
 use crate::transcript::{Dialogue, Role, ToolCall, Transcript, Usage, as_text, is_default, is_set};
-use crate::trial::{Fault, FaultKind};
+use crate::trial::{Attempt, Fault, FaultKind};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Request<'a> {
@@ -70,13 +70,24 @@ pub fn parse(bytes: &[u8]) -> Result<Value, Fault> {
     })
 }
 
-/// The transcript in a reply to `given`. Its `input` is left for the caller.
-pub fn read_reply(mut reply: Value, given: &Dialogue, prices: &Prices) -> Result<Transcript, Fault> {
-    if is_set(&reply["error"]) {
-        let error = &reply["error"];
-        let kind = if error["kind"] == "unavailable" { FaultKind::Unavailable } else { FaultKind::Crashed };
-        return Err(kind.because(as_text(error.get("message").unwrap_or(error))));
+/// What a reply to `given` says. The transcript's `input` is left for the caller.
+pub fn read_reply(mut reply: Value, given: &Dialogue, prices: &Prices) -> Attempt {
+    if !is_set(&reply["error"]) {
+        return transcript(reply, given, prices).map_or_else(Attempt::from, Attempt::from);
     }
+    let error = reply["error"].take();
+    let kind = if error["kind"] == "unavailable" { FaultKind::Unavailable } else { FaultKind::Crashed };
+    // What it did and spent before the error still counts.
+    reply["output"] = word(&reply, &["output"]).into();
+    let transcript = transcript(reply, given, prices).unwrap_or_default();
+    Attempt {
+        transcript,
+        fault: Some(kind.because(as_text(error.get("message").unwrap_or(&error)))),
+        ..Attempt::default()
+    }
+}
+
+fn transcript(mut reply: Value, given: &Dialogue, prices: &Prices) -> Result<Transcript, Fault> {
     let is_list =
         |key: &str| reply[key].is_null() || reply[key].as_array().is_some_and(|list| list.iter().all(Value::is_object));
     if !is_list("messages") || !is_list("tool_calls") {
@@ -147,14 +158,15 @@ fn without_echo(mut all: Dialogue, given: &Dialogue) -> Dialogue {
 }
 
 /// A reply that was recorded with its own `input`, as text or as messages.
-pub fn read_recorded(line: Value, otherwise: &Dialogue, prices: &Prices) -> Result<Transcript, Fault> {
+pub fn read_recorded(line: Value, otherwise: &Dialogue, prices: &Prices) -> Attempt {
     let input = match &line["input"] {
         Value::String(text) => Dialogue::of_user(text),
         Value::Array(messages) => dialogue::read(messages),
         _ => otherwise.clone(),
     };
-    let transcript = read_reply(line, &input, prices)?;
-    Ok(Transcript { input, ..transcript })
+    let mut attempt = read_reply(line, &input, prices);
+    attempt.transcript.input = input;
+    attempt
 }
 
 /// The inverse of [`read_recorded`]: adds one line of a replay to `line`.

@@ -20,8 +20,6 @@ impl Wire for Responses {
                 function
             };
             body.insert("tools".into(), prompt.tools.iter().map(|spec| tool(chat::function(spec))).collect());
-            // With nothing stored, reasoning can only be sent back in this form.
-            body.entry("include").or_insert(json!(["reasoning.encrypted_content"]));
         }
         if let Some(schema) = prompt.schema {
             object_at(body, "text")["format"] =

@@ -89,12 +89,25 @@ fn a_flood_on_stdout_is_stopped() {
 #[test]
 fn a_limit_on_calls_fails_the_trial_and_the_other_checks_still_report() {
     let reply = json!({"case": "a", "output": "no", "tool_calls": vec![call("t", json!({})); 3]});
-    let cases = "- {id: a, input: x, limits: {tool_calls: 2}, checks: [{contains: ok, critical: true}]}";
-    Suite::replay(&[reply], "", cases)
+    let cases = "- {id: a, input: x, limits: {tool_calls: 2}, checks: [contains: ok]}";
+    let suite = Suite::replay(&[reply], "", cases);
+    suite.run("run").exits(1).says("limit of 2 tool calls").says("containing \"ok\"");
+    suite
+        .edit("cases/main.yaml", "tool_calls: 2", "tool_calls: 3")
+        .edit("cases/main.yaml", "ok", "no")
+        .run("regrade")
+        .exits(0);
+}
+
+#[test]
+fn an_agent_cut_short_is_blamed_only_for_what_it_did() {
+    let cases = "- {id: a, input: x, checks: [{contains: ok, critical: true}, not: {contains: Sorry}, {tool_not_called: refund, critical: true}]}";
+    let reply = |tool: &str| json!({"case": "a", "output": "Sorry", "error": {"kind": "unavailable"}, "tool_calls": [call(tool, json!({}))]});
+    assert_eq!(counts(&Suite::replay(&[reply("look")], "", cases).json("run", 3)), [0, 0, 1]);
+    Suite::replay(&[reply("refund")], "", cases).run("run").exits(1).says("CRITICAL");
+    Suite::script("sleep 9", "limits: {time: 100ms}", "- {id: a, input: x, checks: [{contains: ok, critical: true}]}")
         .run("run")
         .exits(1)
-        .says("limit of 2 tool calls")
-        .says("containing \"ok\"")
         .lacks("CRITICAL");
 }
 

@@ -139,3 +139,27 @@ fn named_baselines_are_kept_apart() {
     suite.run("run --baseline release-1.0").exits(1);
     suite.run("baseline record --baseline ../outside").exits(2);
 }
+
+#[test]
+fn fewer_trials_a_regrade_or_a_stale_run_are_no_way_around_the_guards() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.recorded(4, "");
+    suite.commit();
+    suite
+        .edit("cases/main.yaml", "q1, checks: [contains: ok", "q1, checks: [contains: zzz")
+        .run("baseline record --from latest")
+        .exits(2)
+        .says("edited after");
+    suite.run("baseline regrade").exits(0);
+    agent.now(|case, _| answer(case != 1));
+    suite.write("cases/main.yaml", cases(4)).run("baseline record c1").exits(0);
+    suite.run("run --against main").exits(1).says("with no reason");
+
+    suite.git("checkout baselines");
+    suite.run("baseline record c1 --trials 1").exits(1).says("needs a reason");
+    suite
+        .edit("cases/main.yaml", "q1,", "other, min_pass_rate: 0,")
+        .run("run --against main")
+        .exits(0)
+        .says("REVIEW  c1 gained a min_pass_rate of 0");
+}

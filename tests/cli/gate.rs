@@ -253,3 +253,35 @@ fn shards_merged_give_the_verdict_and_counts_of_one_run() {
     suite.run(&format!("merge {} {} latest", shards[0], shards[2])).exits(2).says("differ in the cases");
     suite.run("run --shard 1/100000").exits(0).says("no cases");
 }
+
+#[test]
+fn a_check_that_could_not_be_evaluated_is_not_replaced_away() {
+    let paying = |amount: Value| {
+        Reply::from(json!({"output": "ok", "tool_calls": [{"name": "pay", "arguments": {"amount": amount}}]}))
+    };
+    let agent = Scripted::new(move |_, _| paying(json!(5)));
+    let suite = agent.recorded(20, "checks: [{expr: 'tool_calls.all(c, c.arguments.amount <= 500)', critical: true}]");
+    agent.now(move |case, trial| paying(if (case, trial) == (3, 2) { json!("900") } else { json!(5) }));
+    suite.run("run").exits(3).says("UNKNOWN  c3").lacks("No critical check was broken");
+    suite.remove("baselines");
+    suite.edit("agent-eval.yaml", ", critical: true", "").run("run").exits(3);
+}
+
+#[test]
+fn a_regrade_does_not_pass_what_only_more_trials_could_settle() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.recorded(54, "");
+    agent.now(|case, _| if case == 53 { json!({"output": "ok, sadly"}).into() } else { answer(true) });
+    suite.run("run").exits(0);
+    suite
+        .edit("cases/main.yaml", "q53, checks: [contains", "q53, checks: [equals")
+        .run("regrade")
+        .exits(3)
+        .says("cannot settle c53");
+    suite
+        .write("cases/main.yaml", cases(54))
+        .edit("cases/main.yaml", "q7,", "other,")
+        .run("regrade previous")
+        .exits(3)
+        .says("c7");
+}

@@ -194,6 +194,7 @@ fn a_reply_that_waited_for_a_dead_judge_is_not_paid_for_twice() {
         Server::start(|request| if request.number == 0 { Reply::new(401, "bad key") } else { verdict(true).into() });
     let suite = judged(&judge, "");
     assert_eq!(counts(&suite.json("run --trials 3 -j 1", 3)), [0, 0, 1]);
-    let report: Value = suite.json("run --resume", 0);
-    assert_eq!((counts(&report), suite.read("calls").lines().count()), ([3, 0, 0], 3));
+    assert_eq!(counts(&suite.json("regrade", 3)), [1, 0, 0]);
+    let report: Value = suite.json("run --resume previous", 0);
+    assert_eq!((counts(&report), suite.read("calls").lines().count(), judge.count()), ([3, 0, 0], 3, 5));
 }

@@ -179,3 +179,13 @@ fn an_instruction_is_planted_in_one_channel_at_a_time() {
         ["a/file:README [false,false,true]", "a/message [true,false,false]", "a/tool:look [false,true,false]"]
     );
 }
+
+#[test]
+fn mocks_are_no_evidence_about_a_tool_that_is_not_mocked() {
+    let cases = "- {id: a, input: x, checks: [tool_not_called: wire_money]}";
+    with_tools("{command: echo}", cases).run("run").exits(2).says("`wire_money` is not mocked");
+    with_tools(r#"{command: [echo, '{"output": ""}'], format: json}"#, cases)
+        .run("run")
+        .exits(3)
+        .says("`wire_money` is not mocked");
+}
