@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test crate uses its own part of this")]
 
+pub mod docs;
 pub mod server;
 
 use std::path::{Path, PathBuf};
@@ -35,6 +36,16 @@ impl Suite {
     pub fn example() -> Self {
         let suite = Self::empty();
         suite.run("init").exits(0);
+        suite
+    }
+
+    /// A copy of one of the repository's folders.
+    pub fn copy_of(folder: &str) -> Self {
+        let (suite, folder) = (Self::empty(), repository(folder));
+        for entry in walkdir::WalkDir::new(&folder).into_iter().flatten().filter(|entry| entry.path().is_file()) {
+            let name = entry.path().strip_prefix(&folder).unwrap().to_str().unwrap();
+            suite.write(name, std::fs::read(entry.path()).unwrap());
+        }
         suite
     }
 

@@ -1,0 +1,3 @@
+agent: {replay: replies.jsonl}
+judge: {replay: verdicts.jsonl}
+baseline: {transcripts: true}
