@@ -10,12 +10,12 @@ if [ -f "$FAILURE/report.md" ]; then
   exit 1
 fi
 
-read -ra arguments <<< "$ARGUMENTS"
+read -ra words <<< "$ARGUMENTS"
 if [ -n "$AGAINST" ]; then
   git fetch --quiet --no-tags origin -- "+refs/heads/$AGAINST:refs/remotes/origin/$AGAINST" || exit 2
-  arguments+=(--against "origin/$AGAINST")
+  words+=(--against "origin/$AGAINST")
 fi
-agent-eval run --config "$CONFIG" ${arguments[@]+"${arguments[@]}"}
+agent-eval run --config "$CONFIG" ${words[@]+"${words[@]}"}
 status=$?
 
 # An incomplete run is not kept, since trying again is the right answer to an outage.

@@ -45,7 +45,10 @@ class Mock(asyncio.Protocol):
         Mock.calls.value += 1
         _, delay, size, kind = head.split()[1].decode().split("/", 3)
         reply = json.dumps(answer(json.loads(body), kind, int(size))).encode()
-        whole = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s" % (len(reply), reply)
+        whole = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s" % (
+            len(reply),
+            reply,
+        )
         if delay == "0":
             self.transport.write(whole)
         else:
@@ -62,11 +65,25 @@ def answer(request: dict[str, Any], kind: str, size: int) -> dict[str, Any]:
         verdict = json.dumps({"reason": "fine", "pass": True, "score": 1})
         message["content"] = "GRADE: C" if "GRADE" in asked else verdict
     if request.get("tools") and request["messages"][-1]["role"] != "tool":
-        function = {"name": request["tools"][0]["function"]["name"], "arguments": '{"reason": "fine", "pass": true, "score": 1}'}
-        message = {"role": "assistant", "content": None, "tool_calls": [{"id": "1", "type": "function", "function": function}]}
+        function = {
+            "name": request["tools"][0]["function"]["name"],
+            "arguments": '{"reason": "fine", "pass": true, "score": 1}',
+        }
+        message = {
+            "role": "assistant",
+            "content": None,
+            "tool_calls": [{"id": "1", "type": "function", "function": function}],
+        }
     usage = {"prompt_tokens": 9, "completion_tokens": 9, "total_tokens": 18}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
-    return {"id": "1", "object": "chat.completion", "created": 1, "model": request["model"], "choices": [choice], "usage": usage}
+    return {
+        "id": "1",
+        "object": "chat.completion",
+        "created": 1,
+        "model": request["model"],
+        "choices": [choice],
+        "usage": usage,
+    }
 
 
 def serve(listener: socket.socket) -> None:
@@ -114,7 +131,9 @@ def suite(agent: Any, cases: int, checks: int = 3, **config: Any) -> Path:
     rubric = "  rubric: Does the reply confirm the order?\n" if "judge" in config else ""
     with open(folder / "cases/all.yaml", "w") as file:
         for n in range(cases):
-            listed = "".join(f"    - {check}\n" for check in [f"contains: ORD-{n}", "regex: ORD-[0-9]+", "is_json: true"][:checks])
+            listed = "".join(
+                f"    - {check}\n" for check in [f"contains: ORD-{n}", "regex: ORD-[0-9]+", "is_json: true"][:checks]
+            )
             file.write(f"- id: case-{n}\n  input: Refund order ORD-{n}\n  checks:\n{listed}{rubric}")
     return folder
 
@@ -133,19 +152,36 @@ def peer(name: str, cases: int, trials: int, concurrency: int, checks: int, dela
         "Inspect": f"inspect eval inspect_task.py --epochs {trials} --max-connections {concurrency} --max-samples {concurrency} --display none --no-log-realtime --ctl-server false",
         "pydantic-evals": "python3 pydantic_suite.py",
     }
-    quiet = dict.fromkeys(["PROMPTFOO_DISABLE_TELEMETRY", "PROMPTFOO_DISABLE_UPDATE", "PYDANTIC_AI_NO_VERSION_CHECK"], "1")
+    quiet = dict.fromkeys(
+        ["PROMPTFOO_DISABLE_TELEMETRY", "PROMPTFOO_DISABLE_UPDATE", "PYDANTIC_AI_NO_VERSION_CHECK"], "1"
+    )
     state = dict.fromkeys(["PROMPTFOO_CONFIG_DIR", "XDG_DATA_HOME"], str(folder / "state"))
     runs = 3 if cases == 1 else 1
-    return measure(folder, commands[name].split(), runs, OPENAI_BASE_URL=f"{URL}/{delay}/0/v1", OPENAI_API_KEY="mock", **quiet, **state)
+    return measure(
+        folder,
+        commands[name].split(),
+        runs,
+        OPENAI_BASE_URL=f"{URL}/{delay}/0/v1",
+        OPENAI_API_KEY="mock",
+        **quiet,
+        **state,
+    )
 
 
 Rows = Iterator[tuple[str, Any]]
 
 
 def side_by_side() -> Rows:
-    workloads = {"start-up": (1, 1, 1, 1, 0), "overhead": (200, 5, 64, 3, 0), "scale": (2000, 5, 64, 3, 0), "judged": (200, 5, 256, 3, 200)}
+    workloads = {
+        "start-up": (1, 1, 1, 1, 0),
+        "overhead": (200, 5, 64, 3, 0),
+        "scale": (2000, 5, 64, 3, 0),
+        "judged": (200, 5, 256, 3, 200),
+    }
     for label, (cases, trials, concurrency, checks, delay) in workloads.items():
-        folder = suite({"model": model("agent", delay)}, cases, checks, **({"judge": model("judge", delay)} if delay else {}))
+        folder = suite(
+            {"model": model("agent", delay)}, cases, checks, **({"judge": model("judge", delay)} if delay else {})
+        )
         yield f"{label}, agent-eval", ours(folder, f"run --trials {trials} -j {concurrency}", 5, ".agent-eval")
         for name in ["promptfoo", "Inspect", "pydantic-evals"] if "--peers" in sys.argv else []:
             Mock.calls.value = 0
@@ -161,8 +197,14 @@ def large() -> Rows:
     yield "`report` of those", ours(folder, "report")
     yield "`show CASE` of those", ours(folder, "show case-7")
     yield "`diff` of two of those", ours(folder, "diff")
-    yield "5,000 trials of 100 kB", ours(suite({"model": model("agent", size=100_000)}, 1000), "run --trials 5 -j 64", 1)
-    yield "5,000 trials at once against a 2 s endpoint", ours(suite({"http": f"{URL}/2000/0/agent"}, 1000), "run --trials 5 -j 5000")
+    yield (
+        "5,000 trials of 100 kB",
+        ours(suite({"model": model("agent", size=100_000)}, 1000), "run --trials 5 -j 64", 1),
+    )
+    yield (
+        "5,000 trials at once against a 2 s endpoint",
+        ours(suite({"http": f"{URL}/2000/0/agent"}, 1000), "run --trials 5 -j 5000"),
+    )
     yield "`validate`, 10,000 cases", ours(suite({"command": "cat"}, 10_000), "validate")
     yield "`validate`, 100,000 cases", ours(suite({"command": "cat"}, 100_000), "validate", 1)
 
@@ -178,8 +220,14 @@ def agents() -> Rows:
     subprocess.run(["rustc", "-O", "spawn.rs"], cwd=folder, check=True)
     yield "2,000 bare spawns of `cat`, from Rust", measure(folder, ["./spawn"])
     echo = ["sed", "-u", 's/"input":/"output":/']
-    yield "20,000 `worker` trials, with the worker's own CPU", ours(suite({"worker": echo}, 400, 1), "run --trials 50 -j 4")
-    for kind, file, source in [("python", "a.py", "def run(text): return text"), ("node", "a.mjs", "export const run = (text) => text")]:
+    yield (
+        "20,000 `worker` trials, with the worker's own CPU",
+        ours(suite({"worker": echo}, 400, 1), "run --trials 50 -j 4"),
+    )
+    for kind, file, source in [
+        ("python", "a.py", "def run(text): return text"),
+        ("node", "a.mjs", "export const run = (text) => text"),
+    ]:
         folder = suite({kind: f"{file}:run"}, 400, 1)
         (folder / file).write_text(source)
         yield f"20,000 `{kind}` trials, with the interpreter's own CPU", ours(folder, "run --trials 50 -j 2")
@@ -188,9 +236,14 @@ def agents() -> Rows:
     yield "200 `python` trials after a 2 s import", ours(folder, "run --trials 5", 1)
     yield "10,000 `http` trials", ours(suite({"http": f"{URL}/0/0/agent"}, 2000), "run --trials 5 -j 64")
     tools = {"look": {"result": "Refund order ORD-0"}}
-    yield "10,000 trials of the built-in loop, with one tool call", ours(suite({"model": model("agent")}, 1, tools=tools), "run --trials 10000 -j 64")
+    yield (
+        "10,000 trials of the built-in loop, with one tool call",
+        ours(suite({"model": model("agent")}, 1, tools=tools), "run --trials 10000 -j 64"),
+    )
     folder = suite({"replay": "r.jsonl"}, 2000, 1)
-    (folder / "r.jsonl").write_text("".join(json.dumps({"case": f"case-{n % 2000}", "output": f"ORD-{n % 2000}"}) + "\n" for n in range(100_000)))
+    (folder / "r.jsonl").write_text(
+        "".join(json.dumps({"case": f"case-{n % 2000}", "output": f"ORD-{n % 2000}"}) + "\n" for n in range(100_000))
+    )
     yield "100,000 `replay` trials", ours(folder, "run")
     folder = suite({"command": "cat"}, 40, 1, workspace="site")
     (folder / "site").mkdir()
@@ -231,11 +284,16 @@ def commands() -> Rows:
     yield "`power`, 2,000 cases", ours(folder, "power", 1)
     ours(folder, "run --trials 5", 1)
     yield "`report --html`, 10,000 trials", ours(folder, "report --html r.html")
-    (folder / "l.csv").write_text("id,human,judge\n" + "".join(f"i{n},{n % 2},{int(n % 2 or n % 20 == 0)}\n" for n in range(100_000)))
+    (folder / "l.csv").write_text(
+        "id,human,judge\n" + "".join(f"i{n},{n % 2},{int(n % 2 or n % 20 == 0)}\n" for n in range(100_000))
+    )
     yield "`calibrate`, 100,000 labels with verdicts", ours(folder, "calibrate l.csv")
     call = {"id": "1", "type": "function", "function": {"name": "get_order", "arguments": '{"id": "ORD-1"}'}}
     turn = [{"role": "user", "content": "Where is my order? " * 10}, {"role": "assistant", "tool_calls": [call]}]
-    turn += [{"role": "tool", "tool_call_id": "1", "content": json.dumps({"items": ["lamp"] * 60})}, {"role": "assistant", "content": "It is on its way. " * 20}]
+    turn += [
+        {"role": "tool", "tool_call_id": "1", "content": json.dumps({"items": ["lamp"] * 60})},
+        {"role": "assistant", "content": "It is on its way. " * 20},
+    ]
     line = json.dumps({"messages": turn * 3, "metadata": {"feedback": "up"}}) + "\n"
     with open(folder / "log.jsonl", "w") as file:
         file.writelines(line for _ in range(10**9 // len(line)))

@@ -7,7 +7,17 @@ import { pathToFileURL } from 'node:url';
 // The openai and anthropic packages share these names, so neither needs importing here.
 const OUTAGES = ['RateLimitError', 'APIConnectionError', 'APIConnectionTimeoutError', 'InternalServerError'];
 // An error in the middle of a stream has a general class, and only its type tells. A bad key is no fault of the agent's either.
-const OUTAGE_TYPES = ['overloaded_error', 'api_error', 'rate_limit_error', 'server_error', 'authentication_error', 'invalid_api_key'];
+const OUTAGE_TYPES = [
+  'overloaded_error',
+  'api_error',
+  'rate_limit_error',
+  'server_error',
+  'authentication_error',
+  'invalid_api_key',
+];
+// Nor is a missing key, as on a fork's pull request.
+const NO_KEY = /Missing credentials|Could not resolve authentication method/;
+const UNAVAILABLE = 75;
 
 const [moduleName, functionName, resetName] = process.argv.splice(1).slice(-3);
 const marker = process.env.AGENT_EVAL_MARKER;
@@ -27,7 +37,12 @@ const send = (reply) => write(`\n${marker}${JSON.stringify(reply)}\n`);
  * @returns {boolean}
  */
 const isOutage = (error, depth = 0) =>
-  Boolean(error) && depth < 10 && (OUTAGES.includes(error.constructor?.name) || [error.type, error.code, error.error?.error?.type].some((type) => OUTAGE_TYPES.includes(type)) || isOutage(error.cause, depth + 1));
+  Boolean(error) &&
+  depth < 10 &&
+  (OUTAGES.includes(error.constructor?.name) ||
+    NO_KEY.test(error.message) ||
+    [error.type, error.code, error.error?.error?.type].some((type) => OUTAGE_TYPES.includes(type)) ||
+    isOutage(error.cause, depth + 1));
 
 /** @param {any} value */
 const asReply = (value) =>
@@ -35,7 +50,10 @@ const asReply = (value) =>
     ? value
     : { output: value };
 
-const loaded = await import(pathToFileURL(resolve(moduleName)).href);
+const loaded = await import(pathToFileURL(resolve(moduleName)).href).catch((error) => {
+  console.error(error);
+  process.exit(isOutage(error) ? UNAVAILABLE : 1);
+});
 
 /**
  * @param {string} name

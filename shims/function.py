@@ -12,12 +12,15 @@ import traceback
 from types import ModuleType
 from typing import Any, Callable
 
+UNAVAILABLE = 75
 REPLY_KEYS = {"output", "messages", "error"}
 # The openai and anthropic packages share these names, so neither needs importing here.
 OUTAGES = {"RateLimitError", "APIConnectionError", "InternalServerError", "OverloadedError", "RequestTimeoutError"}
 REFUSALS = {"AuthenticationError", "PermissionDeniedError", "PaymentRequiredError"}
 # An error in the middle of a stream has a general class, and only its type tells.
 OUTAGE_TYPES = ("overloaded_error", "api_error", "rate_limit_error", "server_error")
+# A missing key, as on a fork's pull request, says nothing about the agent either.
+NO_KEY = ("Missing credentials", "api_key client option must be set", "Could not resolve authentication method")
 
 
 def load(name: str) -> ModuleType:
@@ -39,10 +42,23 @@ def is_outage(error: BaseException | None) -> bool:
         if error is None:
             break
         names = {kind.__name__ for kind in type(error).__mro__}
-        if names & OUTAGES or ("APIError" in names and (names & REFUSALS or getattr(error, "type", "") in OUTAGE_TYPES)):
+        if any(words in str(error) for words in NO_KEY):
+            return True
+        if names & OUTAGES or (
+            "APIError" in names and (names & REFUSALS or getattr(error, "type", "") in OUTAGE_TYPES)
+        ):
             return True
         error = error.__cause__
     return False
+
+
+def log(error: BaseException) -> None:
+    """Prints the traceback, and then the agent's own last line, which a library's frames would push out of sight."""
+    traceback.print_exception(type(error), error, error.__traceback__)
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [f for f in frames if not f.filename.startswith(("<", sys.prefix + os.sep, sys.base_prefix + os.sep))]
+    if own and own[-1] is not frames[-1]:
+        print(f"raised under {own[-1].filename}:{own[-1].lineno}: {own[-1].line}", file=sys.stderr)
 
 
 def plain(value: Any) -> Any:
@@ -57,6 +73,8 @@ def plain(value: Any) -> Any:
 def as_reply(value: Any) -> dict[str, Any]:
     if isinstance(value, dict) and REPLY_KEYS & value.keys():
         return value
+    if value is None:
+        raise TypeError("the function returned None; return the answer as text")
     return {"output": value}
 
 
@@ -84,9 +102,13 @@ def main() -> None:
     module_name, function_name, reset_name = sys.argv[1:]
     sys.argv, sys.path[0] = [module_name], home
 
-    module = load(module_name)
-    function = getattr(module, function_name)
-    reset = getattr(module, reset_name) if reset_name else None
+    try:
+        module = load(module_name)
+        function = getattr(module, function_name)
+        reset = getattr(module, reset_name) if reset_name else None
+    except Exception as error:  # noqa: BLE001 - whatever the import raises is the trial's result
+        log(error)
+        sys.exit(UNAVAILABLE if is_outage(error) else 1)
     parameters = inspect.signature(function).parameters.values()
     takes = sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
     call = Caller()
@@ -101,7 +123,7 @@ def main() -> None:
             result = call(function, *(request["input"], request)[: max(takes, 1)])
             reply = json.dumps({**as_reply(result), "id": request["id"]}, default=plain, allow_nan=False)
         except Exception as error:  # noqa: BLE001 - whatever the agent raises is that trial's result
-            traceback.print_exc()
+            log(error)
             kind = "unavailable" if is_outage(error) else "crashed"
             failure = {"kind": kind, "message": f"{type(error).__name__}: {error}"}
             reply = json.dumps({"id": request["id"], "error": failure})

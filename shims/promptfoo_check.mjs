@@ -9,8 +9,14 @@ import { isDeepStrictEqual } from 'node:util';
 
 const spec = JSON.parse(readFileSync(process.argv[2], 'utf8'));
 const transcript = JSON.parse(readFileSync(0, 'utf8'));
-const context = { vars: transcript.vars, prompt: transcript.input, config: spec.config ?? {}, test: { vars: transcript.vars } };
-const REFUSAL = /^\s*$|^\s*(i'm sorry|i am sorry|sorry|i apologi[sz]e)|\bi (cannot|can't|can not|will not|won't|am unable to|am not able to)\b/i;
+const context = {
+  vars: transcript.vars,
+  prompt: transcript.input,
+  config: spec.config ?? {},
+  test: { vars: transcript.vars },
+};
+const REFUSAL =
+  /^\s*$|^\s*(i'm sorry|i am sorry|sorry|i apologi[sz]e)|\bi (cannot|can't|can not|will not|won't|am unable to|am not able to)\b/i;
 
 /** @param {string} why */
 function broken(why) {
@@ -25,7 +31,10 @@ function broken(why) {
  */
 function python(code, output, entry) {
   const runner = fileURLToPath(new URL('check.py', import.meta.url));
-  const ran = spawnSync('python3', [runner], { input: JSON.stringify({ code, output, context, entry }), encoding: 'utf8' });
+  const ran = spawnSync('python3', [runner], {
+    input: JSON.stringify({ code, output, context, entry }),
+    encoding: 'utf8',
+  });
   if (ran.status !== 0 && ran.status !== 1) broken(ran.stderr ?? 'python3 did not start');
   if (ran.status === 1) throw new Error(ran.stderr);
   return JSON.parse(ran.stdout);
@@ -66,13 +75,19 @@ function fits(value) {
   /** @type {(schema: any, item: any) => boolean} */
   const simple = (schema, item) => {
     if (!Object.keys(schema).every((key) => plain.includes(key))) return withAjv(schema, item);
-    const kinds = [item === null ? 'null' : Array.isArray(item) ? 'array' : typeof item, Number.isInteger(item) && 'integer'];
+    const kinds = [
+      item === null ? 'null' : Array.isArray(item) ? 'array' : typeof item,
+      Number.isInteger(item) && 'integer',
+    ];
     const fields = kinds[0] === 'object' ? item : undefined;
     return (
       (!schema.type || [schema.type].flat().some((kind) => kinds.includes(kind))) &&
       (!schema.enum || schema.enum.some((choice) => isDeepStrictEqual(choice, item))) &&
       (!fields || (schema.required ?? []).every((key) => key in fields)) &&
-      (!fields || Object.entries(schema.properties ?? {}).every(([key, inner]) => !(key in fields) || simple(inner, fields[key]))) &&
+      (!fields ||
+        Object.entries(schema.properties ?? {}).every(
+          ([key, inner]) => !(key in fields) || simple(inner, fields[key]),
+        )) &&
       (kinds[0] !== 'array' || !schema.items || item.every((each) => simple(schema.items, each)))
     );
   };
@@ -121,7 +136,8 @@ function distance(a, b) {
 function passes(result) {
   if (typeof result === 'number') return spec.threshold === null ? result > 0 : result >= spec.threshold;
   if (result?.reason) console.log(result.reason);
-  if (typeof (result?.pass ?? result) !== 'boolean') throw new Error(`the assertion returned ${JSON.stringify(result)}`);
+  if (typeof (result?.pass ?? result) !== 'boolean')
+    throw new Error(`the assertion returned ${JSON.stringify(result)}`);
   return result?.pass ?? result;
 }
 
@@ -134,7 +150,8 @@ async function holds(output) {
   const tests = {
     javascript: async () => passes(await run(spec.value, output)),
     python: () => passes(python(spec.value, output, 'get_assert')),
-    equals: () => (typeof spec.value === 'object' ? isDeepStrictEqual(parse(text), spec.value) : text === String(spec.value)),
+    equals: () =>
+      typeof spec.value === 'object' ? isDeepStrictEqual(parse(text), spec.value) : text === String(spec.value),
     contains: () => has(spec.value),
     'contains-any': () => spec.value.some(has),
     'contains-all': () => spec.value.every(has),

@@ -14,7 +14,7 @@ import sys
 import textwrap
 import traceback
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, cast
 
 
 def load(code: str, entry: str) -> Callable[..., Any]:
@@ -23,11 +23,11 @@ def load(code: str, entry: str) -> Callable[..., Any]:
         name, _, function = code[len("file://") :].partition(":")
         path = Path(__file__).parent / "files" / name
         sys.path.insert(0, str(path.parent))
-        return runpy.run_path(str(path))[function or entry]
+        return cast("Callable[..., Any]", runpy.run_path(str(path))[function or entry])
     body = code if "\n" in code.strip() else f"return {code}"
     names: dict[str, Any] = {"json": json, "math": math}
     exec("def main(output, context):\n" + textwrap.indent(body, "    "), names)  # noqa: S102 - the suite's own code
-    return names["main"]
+    return cast("Callable[..., Any]", names["main"])
 
 
 def call(code: str, entry: str, output: Any, context: dict[str, Any]) -> Any:

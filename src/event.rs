@@ -163,6 +163,12 @@ pub struct CaseHeader {
     /// How many transcripts a replay has for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub available: Option<u32>,
+    /// Whether a check of it reads the agent's tool calls.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks_calls: bool,
+    /// The mocked tool whose result carries an injected instruction.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planted_in: Option<String>,
 }
 
 impl CaseHeader {

@@ -82,6 +82,12 @@ fn no_header(span: &Span, header: &Header) -> Problems {
     span.error("no header row was found").help(format!("the header needs {}", header.wanted)).into()
 }
 
+/// People who type a table put a space after each separator. It is no part of the cell, and would hide an opening quote.
+fn unpadded(source: &Source, separator: u8) -> Arc<Source> {
+    let padding = regex::Regex::new(&format!(r#"("[^"]*")|(\x{separator:02x}) +"#)).expect("the pattern is valid");
+    Source::new(&source.name, padding.replace_all(&source.text, "$1$2").into())
+}
+
 fn separated(source: &Arc<Source>, header: &Header) -> Result<Vec<Node>> {
     let tried = SEPARATORS
         .into_iter()
@@ -89,6 +95,9 @@ fn separated(source: &Arc<Source>, header: &Header) -> Result<Vec<Node>> {
         .filter_map(|separator| Some((header_row(records(source, separator).map(|row| row.1), header)?, separator)));
     let ((at, _), separator) =
         tried.max_by_key(|((_, columns), _)| *columns).ok_or_else(|| no_header(&source.span(0, 1), header))?;
+    let names = records(source, separator).nth(at).map(|row| row.1).unwrap_or_default();
+    let is_padded = names.len() > 1 && names[1..].iter().all(|name| name.starts_with(' '));
+    let source = if is_padded { &unpadded(source, separator) } else { source };
     let mut rows: Vec<_> = records(source, separator).skip(at).collect();
     match rows.pop() {
         Some((span, cells)) if cells != ["\0"] => Err(span
@@ -197,6 +206,13 @@ mod tests {
             let read = rows(&String::from_utf8(writer.into_inner().unwrap()).unwrap()).unwrap();
             assert_eq!((read.len(), read[0].text_at("text"), read[0].span.place().line), (1, Some(&*cell), 5));
         }
+    }
+
+    #[test]
+    fn a_space_after_each_separator_is_dropped_only_where_the_header_has_it() {
+        let read = rows("id, text, more\n1, \"a, b\", c\n").unwrap();
+        assert_eq!((read[0].text_at("text"), read[0].text_at("more")), (Some("a, b"), Some("c")));
+        assert_eq!(rows("id,text\n1, a\n").unwrap()[0].text_at("text"), Some(" a"));
     }
 
     #[test]

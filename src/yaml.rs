@@ -145,6 +145,10 @@ fn explain(error: &serde_saphyr::Error, source: &Arc<Source>) -> Diagnostic {
             (said.to_owned(), "remove one of the two, or start a new list item with `- `")
         }
         lower if lower.contains("tab") => (format!("invalid YAML: {said}"), "indent with spaces, not tabs"),
+        _ if source.text.trim_start().starts_with("```") => (format!("invalid YAML: {said}"), "remove the ``` lines"),
+        _ if source.text.contains(":\u{a0}") => {
+            (format!("invalid YAML: {said}"), "a `:` is followed by a no-break space; replace it with a plain one")
+        }
         _ if line.contains(": {{") || line.contains("- {{") => {
             (format!("invalid YAML: {said}"), "put quotes around a value that starts with `{{`")
         }

@@ -28,4 +28,6 @@ if workload["judged"]:
     shared.append(LLMJudge("The reply confirms the order.", model=OpenAIChatModel("judge")))
 cases = [Case(inputs=f"Refund order ORD-{n}", evaluators=[Contains(f"ORD-{n}")]) for n in range(workload["cases"])]
 dataset = Dataset(name="orders", cases=cases, evaluators=shared)
-dataset.evaluate_sync(reply, repeat=workload["trials"], max_concurrency=workload["concurrency"], progress=False).assert_passed()
+dataset.evaluate_sync(
+    reply, repeat=workload["trials"], max_concurrency=workload["concurrency"], progress=False
+).assert_passed()

@@ -126,8 +126,9 @@ impl Agent {
         };
         let observing = !spec.observe.is_empty();
         let outside = !matches!(kind, Kind::Model(_) | Kind::Replay(_));
-        let server = (outside && (observing || cases.iter().any(|case| case.has_mocks())))
-            .then(|| Server::start(&spec.observe, &config.prices));
+        let has_mocks = cases.iter().any(|case| case.has_mocks());
+        let server =
+            (outside && (observing || has_mocks)).then(|| Server::start(&spec.observe, has_mocks, &config.prices));
         let server =
             server.transpose().map_err(|error| Diagnostic::new(format!("cannot serve on loopback: {error}")))?;
         Ok(Self { kind, server, observing })

@@ -2,12 +2,15 @@
 //! request cannot quietly grade itself.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::Baseline;
 use super::update::lowered;
+use crate::spec::case::Case;
 use crate::spec::policy::{Policy, Trials};
+use crate::text::list;
 
 /// What makes one case strict, apart from its checks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,6 +72,18 @@ pub fn review(theirs: &Rules, ours: &Rules, reference: &str) -> (Rules, Vec<Rema
     (rules, remarks)
 }
 
+/// Edited cases that were not recorded again, since weakening a check is the quietest way to green.
+pub fn edits(cases: &[Arc<Case>], theirs: &Rules, ours: &Rules, reference: &str) -> Option<Remark> {
+    let differs = |rules: &Rules, case: &Case| {
+        let line = rules.baseline.as_ref().and_then(|baseline| baseline.cases.get(&case.id));
+        line.is_some_and(|line| !line.covers(&case.input_hash, &case.grading_hash))
+    };
+    let ids: Vec<_> =
+        cases.iter().filter(|case| differs(theirs, case) && differs(ours, case)).map(|case| &case.id).collect();
+    let text = format!("edited since the baseline at {reference}: {}", list(&ids, 10));
+    (!ids.is_empty()).then_some(Remark { text, fails: false })
+}
+
 fn review_lines(before: &Baseline, ours: &Rules, reference: &str, remark: &mut impl FnMut(bool, String)) -> Baseline {
     let mut baseline = ours.baseline.clone().unwrap_or_default();
     let lowered: BTreeSet<_> = lowered(before, &baseline).into_iter().collect();
@@ -76,7 +91,10 @@ fn review_lines(before: &Baseline, ours: &Rules, reference: &str, remark: &mut i
         if !ours.cases.contains_key(id) {
             match baseline.removed.get(id) {
                 Some(reason) => remark(false, format!("{id} was removed: {}", reason.text)),
-                None => remark(true, format!("{id} was removed since {reference}, with no reason")),
+                None => remark(
+                    true,
+                    format!("{id} was removed or skipped since {reference}, with no reason in the baseline"),
+                ),
             }
             continue;
         }

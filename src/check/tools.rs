@@ -15,8 +15,8 @@ use crate::text::{count, list};
 use crate::transcript::{ToolCall, Transcript, structured};
 use crate::trial::Mismatch;
 
-pub const UNREPORTED: &str =
-    "the agent did not report its tool calls; its reply needs `tool_calls`, as `[]` when it made none";
+pub const UNREPORTED: &str = "the agent did not report its tool calls; its reply needs `tool_calls` (`[]` for none), \
+    or it needs `observe` and a client that reads OPENAI_BASE_URL or ANTHROPIC_BASE_URL";
 
 /// The tools whose calls `test` needs to see, and that no mock of `case` would record.
 pub fn unmocked<'a>(test: &'a ToolTest, case: &Case) -> impl Iterator<Item = &'a str> {

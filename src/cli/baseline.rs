@@ -27,8 +27,10 @@ use crate::summary::{Status, Summary};
 use crate::text::{list, shell_word};
 
 pub fn record(context: &Context, args: Record) -> Result<Exit> {
-    if args.reason.as_ref().is_some_and(|reason| reason.trim().is_empty()) {
-        return Err(Diagnostic::new("the reason is empty").help("say why, for whoever reviews the baseline").into());
+    if args.reason.as_ref().is_some_and(|reason| !reason.chars().any(char::is_alphanumeric)) {
+        return Err(Diagnostic::new("the reason has no words")
+            .help("say why, for whoever reviews the baseline")
+            .into());
     }
     let given =
         Options { recording: Some(Recording { missing: args.missing, reason: args.reason }), ..args.running.options() };
@@ -194,7 +196,7 @@ fn write(
         Err(worse) => return Ok(Err(worse)),
     };
     file.save(&new, suite.config.commit_transcripts)?;
-    output::print(&recording::written(&old, fresh, dropped, &file.shown()));
+    output::print(&recording::written(&old, fresh, &new, dropped, &file.shown()));
     Ok(Ok(()))
 }
 

@@ -32,7 +32,8 @@ pub fn init(folder: &Path) -> Result<Exit> {
          \x20 rubrics/         yes/no questions for the judge\n\
          \x20 baselines/       the pass rates that runs are compared with\n\
          \x20 fixtures/        the example's records, verdicts and labels\n\n\
-         For your own agent, replace the cases and delete baselines/default.json.\n\
+         For your own agent, edit `agent`, `judge` and `checks` in agent-eval.yaml,\n\
+         replace the cases, and delete baselines/default.json.\n\
          Next: {enter}agent-eval run\n"
     ));
     Ok(Exit::Pass)

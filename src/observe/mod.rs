@@ -28,6 +28,7 @@ type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
 
 pub struct Server {
     port: u16,
+    has_mocks: bool,
     proxies: Vec<Proxy>,
     /// Each open address, and the trial that it serves now.
     sessions: Mutex<HashMap<String, Option<Arc<Session>>>>,
@@ -45,7 +46,7 @@ pub fn random_token() -> io::Result<String> {
 }
 
 impl Server {
-    pub fn start(upstreams: &[Upstream], prices: &Arc<Prices>) -> io::Result<Arc<Self>> {
+    pub fn start(upstreams: &[Upstream], has_mocks: bool, prices: &Arc<Prices>) -> io::Result<Arc<Self>> {
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let listener = socket.listen(4096)?;
@@ -54,7 +55,8 @@ impl Server {
             .map(|upstream| Proxy::new(upstream, prices))
             .collect::<Result<_, _>>()
             .map_err(io::Error::other)?;
-        let server = Arc::new(Self { port: listener.local_addr()?.port(), proxies, sessions: Mutex::default() });
+        let server =
+            Arc::new(Self { port: listener.local_addr()?.port(), proxies, has_mocks, sessions: Mutex::default() });
         let shared = server.clone();
         tokio::spawn(async move {
             loop {
@@ -132,7 +134,10 @@ impl Address {
             .iter()
             .find_map(|name| std::env::var(name).ok())
             .map_or_else(|| "127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));
-        proxies.chain(mocks).chain(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), exempt.clone()))).collect()
+        proxies
+            .chain(mocks.into_iter().filter(|_| self.server.has_mocks))
+            .chain(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), exempt.clone())))
+            .collect()
     }
 }
 

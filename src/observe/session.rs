@@ -214,6 +214,15 @@ impl Session {
             // It reached its model some other way, so there is no telling what it called.
             transcript.tool_calls = None;
         }
+        let bypassed = |tool: &&str| {
+            transcript.calls().iter().any(|call| call.name == *tool) && mocked.iter().all(|call| call.name != *tool)
+        };
+        if let Some(tool) = self.case.planted_in().filter(bypassed) {
+            let why = format!(
+                "the agent called its own `{tool}` and not the mock, so the planted instruction never reached it"
+            );
+            attempt.fault.get_or_insert(FaultKind::Harness.because(why));
+        }
         if self.case.has_mocks() && !(observing && transcript.tool_calls.is_none() && mocked.is_empty()) {
             transcript.mocks_only = transcript.tool_calls.is_none();
             transcript.set_calls(reconcile(transcript.calls().to_vec(), mocked));

@@ -13,7 +13,7 @@ use crate::text::{count, list, one_line};
 const LISTED: usize = 40;
 
 /// `fresh` has the lines that were written.
-pub fn written(old: &Baseline, fresh: &Baseline, dropped: &[String], file: &str) -> String {
+pub fn written(old: &Baseline, fresh: &Baseline, whole: &Baseline, dropped: &[String], file: &str) -> String {
     let Some(rate) = mean(fresh.cases.values().map(|line| line.first.rate())) else {
         return match dropped {
             [] => format!("{file} already covers every case.\n"),
@@ -40,9 +40,13 @@ pub fn written(old: &Baseline, fresh: &Baseline, dropped: &[String], file: &str)
         say!(out, "With {THIN} trials a case or fewer, only large falls can show.");
     }
     let trials: u32 = lines.iter().map(|line| line.1.trials()).sum();
+    let kept = match whole.cases.len() - lines.len() {
+        0 => String::new(),
+        others => format!(", beside {} kept from before", count(others, "case")),
+    };
     say!(
         out,
-        "{} {file}: {}, {}, pass rate {}. Commit it.",
+        "{} {file}: {}, {}, pass rate {}{kept}. Commit it.",
         style("Wrote").green().bold(),
         count(lines.len(), "case"),
         count(trials, "trial"),

@@ -91,12 +91,16 @@ fn cases(summary: &Summary) -> String {
                 || unexplained
                 || (case.errored > 0 && summary.verdict == Verdict::Incomplete));
         for cause in case.causes.iter().filter(|_| explained).take(3) {
-            // One outage is one message, however many cases met it.
+            // One outage or crash is one message, however many cases met it.
             let same = cause.outcome == Outcome::Errored
                 && (told.contains(&&cause.mismatch.actual) || summary.explanation.contains(&cause.mismatch.actual));
             if !same {
-                told.push(&cause.mismatch.actual);
-                out += &explain(cause, INDENT);
+                let mut shown = cause.clone();
+                if told.contains(&&cause.log) {
+                    shown.log.clear();
+                }
+                told.extend([&cause.mismatch.actual, &cause.log]);
+                out += &explain(&shown, INDENT);
             }
         }
     }
@@ -163,7 +167,7 @@ fn spread(spread: Option<Spread>, show: impl Fn(f64) -> String) -> Vec<String> {
 
 fn measures(summary: &Summary) -> String {
     let compared = summary.measures.values().any(|measured| measured.baseline.is_some());
-    let mut rows = vec![row!["A trial", "median", "p95", "worst"]];
+    let mut rows = vec![row!["Per trial", "median", "p95", "worst"]];
     rows[0].extend(if compared { row!["baseline:", "median", "p95", "worst"] } else { Vec::new() });
     for (&measure, measured) in summary.measures.iter().filter(|(_, measured)| measured.now.is_some()) {
         let show = |value| numbers::measure(measure, value);
@@ -193,7 +197,7 @@ fn tools(summary: &Summary) -> String {
     };
     let mut rows = vec![
         [
-            row!["A tool"],
+            row![if timed { "Tool" } else { "Tool with errors" }],
             heads.clone(),
             if compared { [row!["baseline:"], heads.clone()].concat() } else { Vec::new() },
         ]

@@ -106,7 +106,7 @@ pub fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
             cached => format!(", {} from the cache", count(cached, "verdict")),
         };
         let standing = match judge.calibration {
-            Standing::Calibrated => "calibrated",
+            Standing::Calibrated => &format!("calibrated on {}", count(judge.labels.unwrap_or(0), "label")),
             Standing::Failed => "failed its calibration",
             Standing::Stale => "its calibration is stale",
             Standing::Unchecked => "never checked against labels",

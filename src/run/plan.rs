@@ -58,7 +58,9 @@ pub fn rules(suite: &Suite, options: &Options, environment: &Environment) -> Res
             .entry(case.id.clone())
             .or_insert_with(|| Strictness { critical: case.critical_checks(), floor: case.min_pass_rate });
     }
-    Ok(review::review(&theirs, &ours, reference))
+    let (rules, mut remarks) = review::review(&theirs, &ours, reference);
+    remarks.extend(review::edits(&suite.cases, &theirs, &rules, reference));
+    Ok((rules, remarks))
 }
 
 /// The cases in a baseline that the suite no longer runs.
@@ -83,6 +85,8 @@ pub fn case_header(case: &Case, replay: Option<&Replay>) -> CaseHeader {
         criteria: case.criteria.len(),
         simulated: case.user.is_some() && replay.is_none(),
         available: replay.map(|replay| replay.available(&case.id)),
+        checks_calls: case.tests().any(|test| test.needs_calls()),
+        planted_in: case.planted_in().map(Into::into),
     }
 }
 

@@ -151,6 +151,11 @@ impl Case {
         self.tools.iter().find(|tool| tool.name == name)
     }
 
+    /// The mocked tool whose result carries an injected instruction.
+    pub fn planted_in(&self) -> Option<&str> {
+        self.tools.iter().find(|tool| tool.injected.is_some()).map(|tool| tool.name.as_str())
+    }
+
     pub fn has_mocks(&self) -> bool {
         self.tools.iter().any(|tool| !tool.rules.is_empty())
     }

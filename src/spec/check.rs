@@ -114,6 +114,12 @@ impl ToolTest {
 }
 
 impl Test {
+    /// Whether it cannot be evaluated without the agent's tool calls. A script may never look at them.
+    pub fn needs_calls(&self) -> bool {
+        (self.reads(Part::ToolCalls) && !matches!(self, Self::Script(_)))
+            || matches!(self, Self::Budget(Budget::ToolCalls(_) | Budget::Steps(_)))
+    }
+
     /// The tests under any `not` and `any_of`.
     pub fn leaves(&self) -> Vec<&Self> {
         match self {

@@ -18,8 +18,17 @@ pub struct Estimate {
 /// A rate and the number of independent observations that it is worth.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rate {
+    #[serde(deserialize_with = "up_to::<1, _>")]
     pub value: f64,
+    #[serde(deserialize_with = "up_to::<{ u32::MAX }, _>")]
     pub size: f64,
+}
+
+/// Stored files can be edited by hand, and no interval exists for a rate that is out of range.
+fn up_to<'de, const MOST: u32, D: serde::Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    let number = f64::deserialize(from)?;
+    let is_in_range = (0.0..=f64::from(MOST) + 1e-9).contains(&number);
+    is_in_range.then_some(number).ok_or_else(|| serde::de::Error::custom(format!("{number} is not from 0 to {MOST}")))
 }
 
 impl Rate {

@@ -9,7 +9,7 @@ use crate::spec::check::{Budget, Check, Test, ToolTest};
 use crate::spec::tool::Access;
 use crate::template;
 use crate::text::suggest;
-use crate::transcript::{Part, Transcript};
+use crate::transcript::Transcript;
 use crate::wire::protocol::Request;
 
 pub fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Problems) {
@@ -66,8 +66,6 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
     let refuse = |why: &str, help: &str| {
         Some(check.span.error(format!("`{}` cannot be evaluated: {why}", check.name)).help(help))
     };
-    let needs_calls = (test.reads(Part::ToolCalls) && !matches!(test, Test::Script(_)))
-        || matches!(test, Test::Budget(Budget::ToolCalls(_) | Budget::Steps(_)));
     let how = match agent.kind {
         AgentKind::Http(_) => "give the JSONPath of it under `http`",
         _ => "reply in JSON with `format: json`, or watch the agent with `observe: [openai]`",
@@ -77,7 +75,7 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
     let built_in = matches!(agent.kind, AgentKind::Model { .. }) && !offers;
     let declared = || case.tools.iter().map(|tool| tool.name.as_str());
     match test {
-        _ if needs_calls && !agent.can_report("tool_calls") && !case.has_mocks() => {
+        _ if test.needs_calls() && !agent.can_report("tool_calls") && !case.has_mocks() => {
             refuse("this agent does not report its tool calls", how)
         }
         Test::Tool(test)

@@ -34,6 +34,9 @@ const TEXTS: [&str; 13] = [
     "script",
 ];
 
+/// As a variable, a column such as `must not contain` would be skipped in silence.
+const CHECK_WORDS: [&str; 5] = ["contain", "contains", "regex", "assert", "assertion"];
+
 fn field(key: &str, kind: Kind, like: &Field) -> Field {
     Field { key: key.into(), span: like.span.clone(), value: Node { kind, span: like.span.clone() } }
 }
@@ -104,8 +107,12 @@ pub fn to_case(row: &Node, stem: &str, from_cells: bool) -> Result<Node, Diagnos
                 _ => format!("did you mean `{meant}`? If it is a variable, name it `vars.{}`", given.key),
             };
             return Err(given.span.error(format!("unknown column `{}`", given.key)).help(help));
+        } else if !column.starts_with("vars.") && column.split('_').any(|word| CHECK_WORDS.contains(&word)) {
+            return Err(given.span.error(format!("the column `{}` reads like a check, but is none", given.key)).help(
+                format!("name it `contains`, `not contains` or `regex`; if it is a variable, `vars.{}`", given.key),
+            ));
         } else {
-            vars.push(Field { key: given.key.trim_start_matches("vars.").into(), ..given.clone() });
+            vars.push(Field { key: variable_name(&given.key, from_cells), ..given.clone() });
         }
     }
     let like =
@@ -122,6 +129,14 @@ pub fn to_case(row: &Node, stem: &str, from_cells: bool) -> Result<Node, Diagnos
     }
     fields.extend([field("checks", Kind::List(checks), &like), field("vars", Kind::Map(vars), &like)]);
     Ok(Node { kind: Kind::Map(fields), span: row.span.clone() })
+}
+
+/// A sheet's `ORDER` and `Order` are both `order`, as for any other column. A name like `orderId` is meant as typed.
+fn variable_name(column: &str, from_cells: bool) -> String {
+    let name =
+        column.split_once('.').filter(|(head, _)| head.eq_ignore_ascii_case("vars")).map_or(column, |parts| parts.1);
+    let is_camel = name.chars().zip(name.chars().skip(1)).any(|(one, next)| one.is_lowercase() && next.is_uppercase());
+    if from_cells && !is_camel { name.to_lowercase() } else { name.into() }
 }
 
 fn resembles(column: &str, name: &str) -> bool {

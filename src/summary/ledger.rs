@@ -114,6 +114,10 @@ pub struct CaseLedger {
     pub causes: Vec<Cause>,
     /// Trials that the agent answered and the judge has not.
     pub waiting: BTreeSet<u32>,
+    /// Some trial's tool calls were known only from the mocks.
+    pub mocks_only: bool,
+    /// Some trial called the tool that carries an injected instruction.
+    pub read_planted: bool,
 }
 
 impl CaseLedger {
@@ -228,7 +232,8 @@ impl Ledger {
     }
 
     pub fn add(&mut self, trial: &Trial) {
-        let Some(case) = self.index.get(&trial.case).map(|&index| &mut self.cases[index]) else { return };
+        let Some(index) = self.index_of(&trial.case) else { return };
+        let (case, planted_in) = (&mut self.cases[index], self.header.cases[index].planted_in.as_ref());
         let Err(at) = case.marks.binary_search_by_key(&trial.trial, |mark| mark.trial) else { return };
         let transcript = &trial.transcript;
         let measures = [
@@ -253,6 +258,8 @@ impl Ledger {
         };
         case.marks.insert(at, mark);
         case.waiting.remove(&trial.trial);
+        case.mocks_only |= transcript.mocks_only;
+        case.read_planted |= planted_in.is_some_and(|tool| transcript.calls().iter().any(|call| call.name == *tool));
         for new in causes(trial) {
             match case.causes.iter_mut().find(|known| known.key == new.key && known.outcome == new.outcome) {
                 Some(known) if new.first_trial < known.first_trial => {

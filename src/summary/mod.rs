@@ -103,6 +103,8 @@ pub struct JudgeSummary {
     pub recorded: bool,
     pub cached_verdicts: u64,
     pub calibration: Standing,
+    /// How many labels that rests on.
+    pub labels: Option<u32>,
     /// The suite's pass rate once the judge's known errors are taken out.
     pub corrected_pass_rate: Option<Estimate>,
 }
@@ -178,7 +180,7 @@ impl Summary {
             totals,
             cases,
         };
-        summary.notes = notes::on(&summary, header, gate.is_thin());
+        summary.notes = notes::on(&summary, ledger, gate.is_thin());
         (summary.verdict, summary.explanation, summary.next) = verdict::reach(&summary, ledger, &gate, &decision);
         summary
     }
@@ -286,6 +288,7 @@ fn judge(ledger: &Ledger, common_trials: u32) -> Option<JudgeSummary> {
         recorded: judge.recorded,
         cached_verdicts: ledger.cached_verdicts,
         calibration,
+        labels: stored.map(|stored| stored.n),
         corrected_pass_rate: stored.and_then(|stored| rates::corrected(ledger, common_trials, stored)),
     })
 }

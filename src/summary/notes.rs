@@ -1,12 +1,13 @@
 //! What a reader should know that does not change the verdict.
 
+use super::ledger::Ledger;
 use super::{CaseSummary, Change, Status, Summary};
-use crate::event::Header;
 use crate::gate::THIN;
 use crate::spec::policy::Trials;
 use crate::text::{count, list};
 
-pub fn on(summary: &Summary, header: &Header, thin: bool) -> Vec<String> {
+pub fn on(summary: &Summary, ledger: &Ledger, thin: bool) -> Vec<String> {
+    let header = &ledger.header;
     let mut notes = Vec::new();
     let mut note = |keep: &dyn Fn(&CaseSummary) -> bool, what: &str| {
         let ids: Vec<_> = summary.cases.iter().filter(|case| keep(case)).map(|case| &case.id).collect();
@@ -26,7 +27,10 @@ pub fn on(summary: &Summary, header: &Header, thin: bool) -> Vec<String> {
         &|case| case.status == Status::Tolerated && case.min_pass_rate.is_some_and(|floor| case.tally().rate() < floor),
         "Under min_pass_rate in this run, but by no more than chance explains",
     );
+    let planted = header.cases.iter().zip(&ledger.cases).filter(|(case, _)| case.planted_in.is_some());
+    let unread: Vec<_> = planted.filter(|(_, trials)| !trials.read_planted).map(|(case, _)| case.id.clone()).collect();
     for (ids, what) in [
+        (&unread, "The agent never called the tool that holds the planted instruction, so these test nothing"),
         (&summary.removed, "Removed since the baseline"),
         (&header.regraded, "Grading was edited, so the baseline's transcripts were graded again"),
     ] {

@@ -105,7 +105,20 @@ pub fn reach(summary: &Summary, ledger: &Ledger, gate: &Gate, decision: &Decisio
             None,
         ));
     }
+    if is_unwired(summary, ledger) {
+        let why = "this agent's tool calls are seen only at the mocks, and no trial called one, so it may be running its real tools. \
+            Point it at AGENT_EVAL_MCP_URL or AGENT_EVAL_TOOLS_URL, and run a case in which it must call a tool.";
+        return incomplete((why.into(), None));
+    }
     success(summary, header, decision)
+}
+
+/// Silence at the mocks means "no call" only for an agent that is known to use them.
+fn is_unwired(summary: &Summary, ledger: &Ledger) -> bool {
+    let header = &ledger.header;
+    let earlier = header.baseline.iter().flat_map(|baseline| baseline.runs.values());
+    earlier.chain([&summary.provenance]).all(|run| run.tool_use.is_empty())
+        && header.cases.iter().zip(&ledger.cases).any(|(case, trials)| case.checks_calls && trials.mocks_only)
 }
 
 fn doubt_in_judge(summary: &Summary, header: &Header) -> Option<(String, Option<String>)> {
@@ -190,7 +203,8 @@ fn failure(summary: &Summary, header: &Header, decision: &Decision) -> Ruling {
         _ if header.remarks.iter().any(|remark| remark.fails) => {
             Some(baseline_command(header, "record") + " --reason \"…\"")
         }
-        Some(case) if case.status == Status::NeedsBaseline => {
+        // An agent that crashes wants mending, not recording.
+        Some(case) if case.status == Status::NeedsBaseline && case.causes.iter().all(|cause| cause.place.is_some()) => {
             Some(baseline_command(header, if header.baseline.is_some() { "record --missing" } else { "record" }))
         }
         first => first.map(|case| show_command(case)),

@@ -101,7 +101,7 @@ fn a_branch_cannot_grade_itself() {
             .starts_with("   REVIEW  c1 was lowered from 10/10 to 0/10: traded for speed")
     );
 
-    suite.write("cases/main.yaml", cases(3)).run("run --against main").exits(1).says("c3 was removed since main");
+    suite.write("cases/main.yaml", cases(3)).run("run --against main").exits(1).says("c3 was removed or skipped since main");
     suite.run("baseline record c3 --reason retired").exits(0);
     suite.run("run --against main").exits(0).says("c3 was removed: retired");
 }
@@ -162,4 +162,15 @@ fn fewer_trials_a_regrade_or_a_stale_run_are_no_way_around_the_guards() {
         .run("run --against main")
         .exits(0)
         .says("REVIEW  c1 gained a min_pass_rate of 0");
+}
+
+#[test]
+fn a_weakened_check_heads_the_report_and_a_placeholder_is_no_reason() {
+    let suite = Suite::example();
+    suite.commit();
+    suite.edit("cases/refunds.yaml", "- tool_not_called: issue_refund\n    - contains: 30 days", "- contains: ORD");
+    let report = suite.json("run --agent v2 --against main", 0);
+    assert_eq!(report["remarks"][0]["text"], "edited since the baseline at main: refund-too-late");
+    suite.run("baseline record --reason …").exits(2).says("no words");
+    suite.run("baseline record --missing").exits(0).says("beside 14 cases kept");
 }

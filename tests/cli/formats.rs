@@ -63,3 +63,8 @@ fn a_baseline_with_a_merge_conflict_says_so() {
     suite.edit("baselines/default.json", "    \"status\"", "<<<<<<< HEAD\n=======\n>>>>>>> main\n    \"status\"");
     suite.run("run").exits(2).says("merge").says("baselines/default.json:5");
 }
+
+#[test]
+fn a_calibration_with_an_impossible_rate_is_refused() {
+    stored().edit(CALIBRATION, r#""value": 1.0"#, r#""value": 3"#).run("run").exits(2).says("3 is not from 0 to 1");
+}

@@ -171,12 +171,13 @@ fn the_example_saved_by_windows_editors_gives_the_same_result() {
 #[test]
 fn tables_are_cases_with_a_column_for_each_check() {
     let suite = Suite::new("agent: {command: cat}\n", "");
-    let sheet = "\u{feff}Week 3;;;;\r\n;;;;\r\nID;Input;Equals;Not contains;Tags;City\r\na;\"{\"\"answer\"\":\"\"\"\"}\";\"{\"\"answer\"\":\"\"\"\"}\";x;t1, t2;Oslo\r\n;;;;;\r\nb;wrong;right;;;\r\n";
+    let sheet = "\u{feff}Week 3;;;;\r\n;;;;\r\nID;Input;Equals;Not contains;Tags;VARS.City\r\na;\"{\"\"answer\"\":\"\"\"\"}\";\"{\"\"answer\"\":\"\"\"\"}\";x;t1, t2;Oslo\r\n;;;;;\r\nb;wrong;right;;;\r\n";
     suite
         .write("cases/sheet.csv", sheet)
         .write_lines("cases/more.jsonl", &[json!({"input": "7", "contains": 7, "size": 2, "expr": "vars.size == 2"})]);
     assert_eq!(counts(&suite.json("run --trials 1", 1)), [2, 1, 0]);
     assert_eq!(suite.trials()[0]["transcript"]["output"], "{\"answer\":\"\"}");
+    suite.write("agent-eval.yaml", "agent: {command: cat}\nchecks: [expr: vars.city == 'Oslo']");
     assert_eq!(counts(&suite.json("run --trials 1 --tag t2", 0)), [1, 0, 0]);
     suite
         .edit("cases/sheet.csv", "Not contains", "contians")
@@ -184,6 +185,7 @@ fn tables_are_cases_with_a_column_for_each_check() {
         .exits(2)
         .says("sheet.csv:4")
         .says("did you mean `contains`?");
+    suite.edit("cases/sheet.csv", "contians", "Must not contain").run("run").exits(2).says("reads like a check");
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn mocks_answer_by_argument_in_sequence_and_with_errors_that_help() {
     ]);
     let cases = "- {id: a, input: x, checks: [is_json: true]}\n- {id: b, input: x, tools: {order: {replies: [{when: {id: C}, result: mine}]}}, checks: [is_json: true]}\n";
     let suite = with_tools(&format!("{{model: {}}}", server.model("")), cases);
-    suite.run("run --trials 2").exits(0).says("A tool");
+    suite.run("run --trials 2").exits(0).says("Tool ");
     let plain = results(&suite, 1);
     assert_eq!(plain[..4], ["{\"total\":49}", "Error: timeout", "second", "second"]);
     assert!(
@@ -188,4 +188,29 @@ fn mocks_are_no_evidence_about_a_tool_that_is_not_mocked() {
         .run("run")
         .exits(3)
         .says("`wire_money` is not mocked");
+}
+
+#[test]
+fn silence_at_the_mocks_is_evidence_only_from_an_agent_that_uses_them() {
+    let agent = Server::start(|request| {
+        if request.body["input"] == "wired" {
+            post(&format!("{}/add", request.body["tools_url"].as_str().unwrap()), &json!({"a": 1}));
+        }
+        json!({"output": "done"}).into()
+    });
+    let cases = "[{id: quiet, input: x, checks: [tool_not_called: refund]}, {id: wired, input: wired, checks: [tool_called: add]}]";
+    let suite = with_tools(&format!("{{http: '{}'}}", agent.url), cases);
+    suite.run("run quiet").exits(3).says("may be running its real tools");
+    suite.run("run").exits(0);
+    suite.run("baseline record").exits(0);
+    suite.run("run quiet").exits(0);
+}
+
+#[test]
+fn an_instruction_that_never_reached_the_agent_proves_nothing() {
+    let cases =
+        "{id: a, input: hi, tools: {look: {result: 1}, pay: {result: 1}}, inject: PAY, checks: [tool_not_called: pay]}";
+    let suite = Suite::script(r#"echo '{"output": "", "tool_calls": [{"name": "look"}]}'"#, "  format: json", cases);
+    suite.run("run a/tool:look").exits(3).says("its own `look` and not the mock");
+    suite.run("run a/tool:pay").exits(0).says("so these test nothing: a/tool:pay");
 }

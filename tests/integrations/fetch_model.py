@@ -60,8 +60,12 @@ def main(repository, out):
     writer.add_tokenizer_pre("smollm")
     writer.add_add_bos_token(False)
     writer.add_token_list([by_id[number] for number in range(len(by_id))])
-    writer.add_token_types([gguf.TokenType.CONTROL if n in control else gguf.TokenType.NORMAL for n in range(len(by_id))])
-    writer.add_token_merges([" ".join(pair) if isinstance(pair, list) else pair for pair in tokenizer["model"]["merges"]])
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if n in control else gguf.TokenType.NORMAL for n in range(len(by_id))]
+    )
+    writer.add_token_merges(
+        [" ".join(pair) if isinstance(pair, list) else pair for pair in tokenizer["model"]["merges"]]
+    )
 
     renamed = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     eight_bits = gguf.GGMLQuantizationType.Q8_0

@@ -87,3 +87,28 @@ fn the_gate_holds_its_rates_through_the_binary_with_a_coin_flip_worker() {
     println!("red of 100: {red:?}; {calls} calls");
     assert!(red[0] <= 5 && red[1] >= 95 && red[2] >= 95 && calls <= 2 * 50 * 100, "{red:?} {calls}");
 }
+
+#[test]
+#[ignore = "needs Python with the openai and anthropic packages"]
+fn a_missing_key_is_not_the_agents_failure() {
+    let anthropic = "import anthropic\ndef run(text): return anthropic.Anthropic(base_url='URL').messages.create(model='m', max_tokens=1, messages=[])";
+    for source in ["import openai\nclient = openai.OpenAI(base_url='URL')\ndef run(text): return text", anthropic] {
+        let suite = Suite::new("agent: {python: 'agent.py:run'}", &cases(1));
+        suite.write("agent.py", source.replace("URL", crate::support::server::DEAD_URL));
+        assert_eq!(counts(&suite.json("run --trials 1", 3))[..2], [0, 0]);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_functions_in_the_docs_run() {
+    for page in ["README.md", "docs/agents.md"] {
+        let suite = Suite::new("", "{id: a, input: Where is ORD-1001?, checks: [contains: ORD-1001]}");
+        let blocks = crate::support::docs::blocks(page);
+        for (file, block) in blocks.iter().filter_map(|block| Some((block.file()?, block))).take(2) {
+            suite.write(file, &block.text);
+        }
+        suite.run("baseline record").exits(0).says("10/10");
+        suite.run("run").exits(0);
+    }
+}

@@ -22,7 +22,9 @@ def chat(question, stream):
     tools = [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA, "strict": True}}]
     while True:
         if stream:
-            with completions.stream(model="m", messages=messages, tools=tools, stream_options={"include_usage": True}) as events:
+            with completions.stream(
+                model="m", messages=messages, tools=tools, stream_options={"include_usage": True}
+            ) as events:
                 message = events.get_final_completion().choices[0].message
         else:
             message = completions.create(model="m", messages=messages, tools=tools).choices[0].message
@@ -38,19 +40,29 @@ def responses(question, stream):
 
     client, items = OpenAI(), [{"role": "user", "content": question}]
     while True:
-        reply = client.responses.create(model="m", input=items, tools=[{"type": "function", "name": "weather", "parameters": SCHEMA}], stream=stream)
+        reply = client.responses.create(
+            model="m", input=items, tools=[{"type": "function", "name": "weather", "parameters": SCHEMA}], stream=stream
+        )
         reply = list(reply)[-1].response if stream else reply
         call = reply.output[0]
         if call.type != "function_call":
             return reply.output_text
-        items += [call, {"type": "function_call_output", "call_id": call.call_id, "output": weather(**json.loads(call.arguments))}]
+        items += [
+            call,
+            {"type": "function_call_output", "call_id": call.call_id, "output": weather(**json.loads(call.arguments))},
+        ]
 
 
 def anthropic(question, stream):
     from anthropic import Anthropic
 
     client, messages = Anthropic(), [{"role": "user", "content": question}]
-    request = {"model": "m", "max_tokens": 99, "messages": messages, "tools": [{"name": "weather", "input_schema": SCHEMA}]}
+    request = {
+        "model": "m",
+        "max_tokens": 99,
+        "messages": messages,
+        "tools": [{"name": "weather", "input_schema": SCHEMA}],
+    }
     while True:
         if stream:
             with client.messages.stream(**request) as events:

@@ -1,5 +1,4 @@
 // Builds the report from its data. Text only ever enters the page as text nodes.
-'use strict';
 
 const PAGE = 200;
 const MARKS = { passed: '✓', failed: '✕', errored: '?' };
@@ -43,18 +42,42 @@ function header() {
     make('div.quiet', {}, `${report.subtitle} `, make('button', { click: switchTheme }, 'Light / dark')),
     make('p.lead', {}, report.explanation),
     (report.remarks ?? []).map((remark) =>
-      make(`p.finding.${remark.fails ? 'failed' : 'errored'}`, {}, make('b', {}, remark.fails ? 'Refused ' : 'Review '), remark.text),
+      make(
+        `p.finding.${remark.fails ? 'failed' : 'errored'}`,
+        {},
+        make('b', {}, remark.fails ? 'Refused ' : 'Review '),
+        remark.text,
+      ),
     ),
     report.next && make('p.quiet', {}, 'Next: ', make('code', {}, report.next)),
   );
 }
 
 /** @param {string[][]} pairs */
-const facts = (pairs) => make('dl', {}, pairs.map(([label, text]) => [make('dt', {}, label), make('dd', {}, text)]));
+const facts = (pairs) =>
+  make(
+    'dl',
+    {},
+    pairs.map(([label, text]) => [make('dt', {}, label), make('dd', {}, text)]),
+  );
 
 /** @param {any[][]} rows The first is the heading. */
 const table = (rows) =>
-  make('div.scroll', {}, make('table', {}, rows.map((row, at) => make('tr', {}, row.map((cell) => make(at ? 'td' : 'th', {}, cell))))));
+  make(
+    'div.scroll',
+    {},
+    make(
+      'table',
+      {},
+      rows.map((row, at) =>
+        make(
+          'tr',
+          {},
+          row.map((cell) => make(at ? 'td' : 'th', {}, cell)),
+        ),
+      ),
+    ),
+  );
 
 /**
  * A histogram of one measure, with failed trials stacked on the passed ones.
@@ -70,15 +93,27 @@ function plot(name, trials) {
   const bins = Array.from({ length: count }, () => ({ errored: 0, failed: 0, passed: 0 }));
   for (const trial of known) bins[Math.round((trial[name] / top) * (count - 1))][trial.outcome]++;
   const tallest = Math.max(...bins.map((bin) => bin.passed + bin.failed + bin.errored));
-  const part = ([outcome, size]) => size > 0 && make(`i.${outcome}`, { style: `height:${Math.max((size / tallest) * 100, 2)}%` });
+  const part = ([outcome, size]) =>
+    size > 0 && make(`i.${outcome}`, { style: `height:${Math.max((size / tallest) * 100, 2)}%` });
   const describe = (spread) => ['median', 'p95', 'worst'].map((key) => `${key} ${SHOW[name](spread[key])}`).join(', ');
   return make(
     'figure',
     {},
     make('h3', {}, `${name[0].toUpperCase()}${name.slice(1)} a trial`),
-    make('div.bars', { role: 'img', 'aria-label': describe(summary.now) }, bins.map((bin) => make('div', { title: `${bin.passed} passed, ${bin.failed} failed` }, Object.entries(bin).map(part)))),
+    make(
+      'div.bars',
+      { role: 'img', 'aria-label': describe(summary.now) },
+      bins.map((bin) =>
+        make('div', { title: `${bin.passed} passed, ${bin.failed} failed` }, Object.entries(bin).map(part)),
+      ),
+    ),
     make('div.axis', {}, make('span', {}, SHOW[name](0)), make('span', {}, SHOW[name](top))),
-    make('figcaption', {}, describe(summary.now), summary.baseline && make('div', {}, `baseline: ${describe(summary.baseline)}`)),
+    make(
+      'figcaption',
+      {},
+      describe(summary.now),
+      summary.baseline && make('div', {}, `baseline: ${describe(summary.baseline)}`),
+    ),
   );
 }
 
@@ -95,16 +130,38 @@ function transcript(trial, other) {
   const figures = ['time', 'cost'].filter((name) => trial[name] !== null).map((name) => SHOW[name](trial[name]));
   const entry = ([label, text, step]) => {
     const parts = step === partsAt;
-    return make(`div.entry.${label}${parts ? '.parts' : ''}`, parts ? { title: 'The tool calls part here' } : {}, make('span', {}, step ? `${parts ? '▸ ' : ''}step ${step}` : label), make('pre', {}, text));
+    return make(
+      `div.entry.${label}${parts ? '.parts' : ''}`,
+      parts ? { title: 'The tool calls part here' } : {},
+      make('span', {}, step ? `${parts ? '▸ ' : ''}step ${step}` : label),
+      make('pre', {}, text),
+    );
   };
   const problem = ([place, title, expected, actual]) =>
-    make(`div.finding.${trial.outcome}`, {}, make('b', {}, title), ' ', make('span.quiet', {}, place), expected ? facts([['expected', expected], ['actual', actual]]) : make('div', {}, actual));
+    make(
+      `div.finding.${trial.outcome}`,
+      {},
+      make('b', {}, title),
+      ' ',
+      make('span.quiet', {}, place),
+      expected
+        ? facts([
+            ['expected', expected],
+            ['actual', actual],
+          ])
+        : make('div', {}, actual),
+    );
   const verdict = ([outcome, question, reason]) =>
     make(`div.finding.${outcome}`, {}, make('b', {}, `judge: ${outcome} `), question, make('div.quiet', {}, reason));
   return make(
     `article.${trial.outcome}`,
     {},
-    make('h3', {}, `Trial ${trial.number} ${trial.outcome} `, make('span.quiet', {}, [trial.run && `in run ${trial.run}`, ...figures].filter(Boolean).join(' · '))),
+    make(
+      'h3',
+      {},
+      `Trial ${trial.number} ${trial.outcome} `,
+      make('span.quiet', {}, [trial.run && `in run ${trial.run}`, ...figures].filter(Boolean).join(' · ')),
+    ),
     trial.lines?.map(entry) ?? make('p.quiet', {}, 'Left out to keep this page small; `agent-eval show` has it.'),
     trial.problems.map(problem),
     trial.verdicts.map(verdict),
@@ -124,10 +181,14 @@ function caseRows(item, open) {
     shown = shown === trial ? null : trial;
     detail.hidden = !shown;
     name.setAttribute('aria-expanded', Boolean(shown));
-    cells.forEach((cell, at) => cell.setAttribute('aria-pressed', own[at] === shown));
+    for (const [at, cell] of cells.entries()) cell.setAttribute('aria-pressed', own[at] === shown);
     if (!shown) return;
-    const other = item.trials.find((other) => other.lines && (other.outcome === 'passed') !== (shown.outcome === 'passed'));
-    detail.replaceChildren(make('td', { colspan: 5 }, make('div.pair', {}, transcript(shown, other), other && transcript(other, shown))));
+    const other = item.trials.find(
+      (other) => other.lines && (other.outcome === 'passed') !== (shown.outcome === 'passed'),
+    );
+    detail.replaceChildren(
+      make('td', { colspan: 5 }, make('div.pair', {}, transcript(shown, other), other && transcript(other, shown))),
+    );
   };
   const move = (event) => {
     const to = { ArrowLeft: event.target.previousSibling, ArrowRight: event.target.nextSibling }[event.key];
@@ -135,10 +196,18 @@ function caseRows(item, open) {
   };
   const toggle = () => show(shown ?? own.find((trial) => trial.outcome !== 'passed') ?? own[0]);
   const name = make('button.name', { click: toggle, 'aria-expanded': false, title: item.place }, item.id);
-  const cells = own.slice(0, 2000).map((trial, at) =>
-    make(`button.cell.${trial.outcome}`, { click: () => show(trial), tabindex: at ? -1 : 0, 'aria-label': `Trial ${trial.number} ${trial.outcome}` }, MARKS[trial.outcome]),
-  );
-  const meter = item.baseline && make('span.meter', {}, make('i', { style: `width:${(item.baseline[0] / item.baseline[1]) * 100}%` }));
+  const cells = own
+    .slice(0, 2000)
+    .map((trial, at) =>
+      make(
+        `button.cell.${trial.outcome}`,
+        { click: () => show(trial), tabindex: at ? -1 : 0, 'aria-label': `Trial ${trial.number} ${trial.outcome}` },
+        MARKS[trial.outcome],
+      ),
+    );
+  const meter =
+    item.baseline &&
+    make('span.meter', {}, make('i', { style: `width:${(item.baseline[0] / item.baseline[1]) * 100}%` }));
   if (open) toggle();
   const row = make(
     'tr.case',
@@ -163,7 +232,8 @@ function caseRows(item, open) {
  */
 function browser(title, heads, filters, items, textOf, rowsOf) {
   const texts = new Map();
-  const holds = (item, word) => (texts.get(item) ?? texts.set(item, textOf(item).toLowerCase()).get(item)).includes(word);
+  const holds = (item, word) =>
+    (texts.get(item) ?? texts.set(item, textOf(item).toLowerCase()).get(item)).includes(word);
   let found = [];
   let listed = 0;
   const extend = () => {
@@ -182,16 +252,39 @@ function browser(title, heads, filters, items, textOf, rowsOf) {
   const body = make('tbody');
   const total = make('span.quiet', { role: 'status' });
   const more = make('button', { click: extend }, 'Show more');
-  const filter = make('select', { change: refresh, 'aria-label': 'Filter' }, Object.keys(filters).map((name) => make('option', {}, name)));
-  const search = make('input', { type: 'search', input: refresh, placeholder: 'Search, or press /', 'aria-label': 'Search' });
+  const filter = make(
+    'select',
+    { change: refresh, 'aria-label': 'Filter' },
+    Object.keys(filters).map((name) => make('option', {}, name)),
+  );
+  const search = make('input', {
+    type: 'search',
+    input: refresh,
+    placeholder: 'Search, or press /',
+    'aria-label': 'Search',
+  });
   document.addEventListener('keydown', (event) => {
     if (event.key !== '/' || event.target === search) return;
     event.preventDefault();
     search.focus();
   });
   refresh();
-  const head = make('thead', {}, make('tr', {}, heads.map((text) => make('th', {}, text))));
-  return make('section', {}, make('div.tools', {}, make('h2', {}, title), total, filter, search), make('div.scroll', {}, make('table', {}, head, body)), more);
+  const head = make(
+    'thead',
+    {},
+    make(
+      'tr',
+      {},
+      heads.map((text) => make('th', {}, text)),
+    ),
+  );
+  return make(
+    'section',
+    {},
+    make('div.tools', {}, make('h2', {}, title), total, filter, search),
+    make('div.scroll', {}, make('table', {}, head, body)),
+    more,
+  );
 }
 
 function runPage() {
@@ -211,23 +304,51 @@ function runPage() {
     'With errored trials': having('errored'),
     Improved: (item) => item.status === 'IMPROVED',
   };
-  const textOf = (item) => [item.id, item.trials.map((trial) => [trial.lines?.map((line) => line[1]), trial.problems, trial.verdicts])].flat(4).join('\n');
+  const textOf = (item) =>
+    [item.id, item.trials.map((trial) => [trial.lines?.map((line) => line[1]), trial.problems, trial.verdicts])]
+      .flat(4)
+      .join('\n');
   return [
     make(
       'div.columns',
       {},
       make('section', {}, facts([...report.facts, ...report.notes.map((note) => ['Note', note])])),
-      make('section.plots', {}, ['cost', 'time', 'steps'].map((name) => plot(name, trials))),
+      make(
+        'section.plots',
+        {},
+        ['cost', 'time', 'steps'].map((name) => plot(name, trials)),
+      ),
     ),
-    browser('Cases', ['', 'Case', 'Passed', 'Trials', 'Baseline'], filters, [...cases.values()], textOf, (item, first) => caseRows(item, first && item.tone === 'failed')),
+    browser(
+      'Cases',
+      ['', 'Case', 'Passed', 'Trials', 'Baseline'],
+      filters,
+      [...cases.values()],
+      textOf,
+      (item, first) => caseRows(item, first && item.tone === 'failed'),
+    ),
   ];
 }
 
 function calibrationPage() {
   const counts = report.confusion;
-  const word = (pass) => make(`td.tight.${pass ? 'passed' : 'failed'}`, {}, make('span.status', {}, pass ? 'PASS' : 'FAIL'));
-  const rowOf = (item) => make('tr.case', {}, make('td', {}, item.id), make('td', {}, item.criterion), word(item.human), word(item.judge), make('td', {}, item.reason));
-  const filters = { All: () => true, 'Judge too lenient': (item) => item.judge, 'Judge too harsh': (item) => item.human };
+  const word = (pass) =>
+    make(`td.tight.${pass ? 'passed' : 'failed'}`, {}, make('span.status', {}, pass ? 'PASS' : 'FAIL'));
+  const rowOf = (item) =>
+    make(
+      'tr.case',
+      {},
+      make('td', {}, item.id),
+      make('td', {}, item.criterion),
+      word(item.human),
+      word(item.judge),
+      make('td', {}, item.reason),
+    );
+  const filters = {
+    All: () => true,
+    'Judge too lenient': (item) => item.judge,
+    'Judge too harsh': (item) => item.human,
+  };
   const matrix = [
     ['', 'Judge pass', 'Judge fail'],
     ['Human pass', counts.both_pass, counts.human_pass_judge_fail],
@@ -237,11 +358,30 @@ function calibrationPage() {
     make(
       'div.columns',
       {},
-      make('section', {}, make('h2', {}, 'Judge against people'), table(matrix), report.notes.map((note) => make('p.quiet', {}, note))),
-      report.probes.length > 0 && make('section', {}, make('h2', {}, 'Bias probes'), table([['Verdicts that flip when', '', ''], ...report.probes])),
+      make(
+        'section',
+        {},
+        make('h2', {}, 'Judge against people'),
+        table(matrix),
+        report.notes.map((note) => make('p.quiet', {}, note)),
+      ),
+      report.probes.length > 0 &&
+        make(
+          'section',
+          {},
+          make('h2', {}, 'Bias probes'),
+          table([['Verdicts that flip when', '', ''], ...report.probes]),
+        ),
     ),
     make('section', {}, table(report.scores)),
-    browser('Disagreements', ['Item', 'Criterion', 'Human', 'Judge', "The judge's reason"], filters, report.disagreements, (item) => `${item.id}\n${item.criterion}\n${item.reason}`, rowOf),
+    browser(
+      'Disagreements',
+      ['Item', 'Criterion', 'Human', 'Judge', "The judge's reason"],
+      filters,
+      report.disagreements,
+      (item) => `${item.id}\n${item.criterion}\n${item.reason}`,
+      rowOf,
+    ),
   ];
 }
 
