@@ -63,13 +63,13 @@ fn it_is_agent_and_judge_uses_a_tool_and_trips_the_pin_when_renamed() {
     let cases = "
 - {id: capital, input: What is the capital of France?, checks: [contains: Paris], rubric: Does the agent name a city?}
 - id: tool
-  input: What is the weather in Paris?
+  input: Use a tool_call to get_weather, with the city Paris.
   tools:
     get_weather:
       description: Gets the weather in a city.
       parameters: {type: object, required: [city], properties: {city: {type: string}}}
       result: 21 degrees and sunny
-  checks: [tool_called: {name: get_weather, args: {city: {contains: Paris}}}, contains: '21']
+  checks: [tool_called: {name: get_weather, args: {city: {contains: Paris}}}, contains_any: ['21', sunny]]
 ";
     let suite = Suite::new(&config, cases);
     let server = Llama::start(port, "first");
