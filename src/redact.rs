@@ -271,16 +271,16 @@ mod tests {
     fn environment_secrets_are_known_by_name() {
         let variables = [
             ("SHOP_API_KEY", "q\"7zz-41kd"),
-            ("SSH_AUTH_SOCK", "/tmp/agent.1"),
+            ("SSH_AUTH_SOCK", "/run/agent.1"),
             ("DB_PASSWORD", "postgres"),
             ("MONKEY", "Bananas-12"),
         ];
         let variables: std::collections::BTreeMap<_, _> =
             variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        let text = r#"q"7zz-41kd q\"7zz-41kd /tmp/agent.1 postgres Bananas-12"#;
+        let text = r#"q"7zz-41kd q\"7zz-41kd /run/agent.1 postgres Bananas-12"#;
         assert_eq!(
             Redactor::from_environment(&variables).hide(text),
-            "[redacted] [redacted] /tmp/agent.1 postgres Bananas-12"
+            "[redacted] [redacted] /run/agent.1 postgres Bananas-12"
         );
     }
 

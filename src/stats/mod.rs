@@ -8,7 +8,7 @@ pub mod spread;
 
 use serde::{Deserialize, Serialize};
 
-/// Graded trials. Errored trials count on neither side, so they have no place here.
+/// Graded trials. Stored files may hold any count, so sums saturate. Errored trials count on neither side, so they have no place here.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Tally {
     pub passed: u32,
@@ -21,7 +21,7 @@ impl Tally {
     }
 
     pub fn trials(self) -> u32 {
-        self.passed + self.failed
+        self.passed.saturating_add(self.failed)
     }
 
     /// Zero when there are no trials.
@@ -57,7 +57,7 @@ impl std::ops::Add for Tally {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self::new(self.passed + other.passed, self.failed + other.failed)
+        Self::new(self.passed.saturating_add(other.passed), self.failed.saturating_add(other.failed))
     }
 }
 

@@ -101,7 +101,11 @@ fn a_branch_cannot_grade_itself() {
             .starts_with("   REVIEW  c1 was lowered from 10/10 to 0/10: traded for speed")
     );
 
-    suite.write("cases/main.yaml", cases(3)).run("run --against main").exits(1).says("c3 was removed or skipped since main");
+    suite
+        .write("cases/main.yaml", cases(3))
+        .run("run --against main")
+        .exits(1)
+        .says("c3 was removed or skipped since main");
     suite.run("baseline record c3 --reason retired").exits(0);
     suite.run("run --against main").exits(0).says("c3 was removed: retired");
 }

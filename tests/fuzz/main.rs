@@ -103,6 +103,16 @@ fn imports() {
 }
 
 #[test]
+fn the_largest_counts_do_not_overflow() {
+    let suite = Suite::copy_of("tests/formats/v1");
+    suite
+        .edit("run/journal.jsonl", r#""trials":3,"#, r#""trials":4294967295,"#)
+        .write("p.yaml", seed("promptfoo.yaml"));
+    suite.edit("p.yaml", "max: 3", "max: 18446744073709551615");
+    assert!(ends_well(&suite, "report run") && ends_well(&suite, "import promptfoo p.yaml --out s"));
+}
+
+#[test]
 fn providers_replies() {
     let apis = [(Api::Chat, "chat"), (Api::Responses, "responses"), (Api::Messages, "messages")];
     let files = |(api, name)| {

@@ -215,7 +215,10 @@ impl Converter<'_> {
                 let bound = |key: &str| value.as_u64().or_else(|| text.parse().ok()).or_else(|| value[key].as_u64());
                 let words = |count: u64| json!({"regex": format!(r"^\s*(?:\S+(?:\s+|$)){{{count}}}")});
                 let least = bound("min").filter(|&least| least > 0).map(words);
-                least.into_iter().chain(bound("max").map(|most| json!({"not": words(most + 1)}))).collect()
+                least
+                    .into_iter()
+                    .chain(bound("max").map(|most| json!({"not": words(most.saturating_add(1))})))
+                    .collect()
             }
             "is-valid-openai-tools-call" | "is-valid-function-call" | "is-valid-openai-function-call" => {
                 vec![json!({"not": {"max_tool_calls": 0}}), json!({"tool_args_valid": true})]
