@@ -203,8 +203,11 @@ fn failure(summary: &Summary, header: &Header, decision: &Decision) -> Ruling {
         _ if header.remarks.iter().any(|remark| remark.fails) => {
             Some(baseline_command(header, "record") + " --reason \"…\"")
         }
-        // An agent that crashes wants mending, not recording.
-        Some(case) if case.status == Status::NeedsBaseline && case.causes.iter().all(|cause| cause.place.is_some()) => {
+        // An agent that only crashes wants mending, not recording.
+        Some(case)
+            if case.status == Status::NeedsBaseline
+                && (case.passed > 0 || case.causes.iter().any(|cause| cause.place.is_some())) =>
+        {
             Some(baseline_command(header, if header.baseline.is_some() { "record --missing" } else { "record" }))
         }
         first => first.map(|case| show_command(case)),
