@@ -11,7 +11,8 @@ fn mock() -> Server {
         let prompt = request.body["messages"].to_string();
         let word = |words: &[&'static str]| words.iter().copied().find(|word| prompt.contains(word)).unwrap_or("other");
         match request.body["tools"][0]["function"]["name"].as_str() {
-            Some(tool) => chat_call(tool, &json!({"location": word(&["Boston", "New York", "Paris"]).replace("Boston", "Boston, MA")})),
+            Some(_) if prompt.contains("New York") => chat_call("get_time", &json!({})),
+            Some(tool) => chat_call(tool, &json!({"location": word(&["Boston", "Paris"]).replace("Boston", "Boston, MA")})),
             None if prompt.contains("`color`") => chat(&json!({"color": if word(&["Banana"]) == "Banana" { "yellow" } else { "red" }, "countries": ["Ecuador", "India"]}).to_string()),
             None if prompt.contains("French") => chat("Bonjour le monde"),
             None => chat("Ahoy, arrr"),
