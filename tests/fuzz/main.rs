@@ -1,4 +1,4 @@
-//! Damaged input never causes a panic, a hang or a blow-up. Seeded and quick by default;
+//! Damaged input never causes a panic or a hang. Seeded and quick by default;
 //! `FUZZ_SECONDS` keeps each test going for that long.
 
 #![cfg(unix)]

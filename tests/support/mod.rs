@@ -224,6 +224,12 @@ pub fn wait_until(what: &str, condition: impl Fn() -> bool) {
 }
 
 /// A process that has ended but not been reaped counts as gone.
+#[cfg(target_os = "linux")]
+pub fn is_running(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+#[cfg(not(target_os = "linux"))]
 pub fn is_running(pid: &str) -> bool {
     let listed = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap();
     listed.status.success() && !listed.stdout.trim_ascii().starts_with(b"Z")
