@@ -45,6 +45,11 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
+    /// MCP clients put their server's name in front of a tool's, as in `mcp__shop__get_order`.
+    pub fn is_to(&self, tool: &str) -> bool {
+        self.name.strip_suffix(tool).is_some_and(|start| start.is_empty() || start.ends_with("__"))
+    }
+
     pub fn new(id: &str, name: &str, arguments: &Value) -> Self {
         let arguments = match arguments {
             Value::Null => Map::new().into(),

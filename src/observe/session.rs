@@ -215,7 +215,7 @@ impl Session {
             transcript.tool_calls = None;
         }
         let bypassed = |tool: &&str| {
-            transcript.calls().iter().any(|call| call.name == *tool) && mocked.iter().all(|call| call.name != *tool)
+            transcript.calls().iter().any(|call| call.is_to(tool)) && mocked.iter().all(|call| call.name != *tool)
         };
         if let Some(tool) = self.case.planted_in().filter(bypassed) {
             let why = format!(
@@ -234,11 +234,7 @@ impl Session {
 fn reconcile(mut named: Vec<ToolCall>, mocked: Vec<ToolCall>) -> Vec<ToolCall> {
     let (mut paired, mut unnamed) = (vec![false; named.len()], false);
     for call in &mocked {
-        // MCP clients put their server's name in front, as in `mcp__shop__get_order`.
-        let same_tool = |other: &ToolCall| {
-            other.name.strip_suffix(&call.name).is_some_and(|start| start.is_empty() || start.ends_with("__"))
-        };
-        let free = |at: &usize| !paired[*at] && same_tool(&named[*at]);
+        let free = |at: &usize| !paired[*at] && named[*at].is_to(&call.name);
         let twin = (0..named.len())
             .filter(free)
             .find(|&at| same(&named[at].arguments, &call.arguments))

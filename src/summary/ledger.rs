@@ -259,7 +259,7 @@ impl Ledger {
         case.marks.insert(at, mark);
         case.waiting.remove(&trial.trial);
         case.mocks_only |= transcript.mocks_only;
-        case.read_planted |= planted_in.is_some_and(|tool| transcript.calls().iter().any(|call| call.name == *tool));
+        case.read_planted |= planted_in.is_some_and(|tool| transcript.calls().iter().any(|call| call.is_to(tool)));
         for new in causes(trial) {
             match case.causes.iter_mut().find(|known| known.key == new.key && known.outcome == new.outcome) {
                 Some(known) if new.first_trial < known.first_trial => {

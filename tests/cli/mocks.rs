@@ -213,4 +213,5 @@ fn an_instruction_that_never_reached_the_agent_proves_nothing() {
     let suite = Suite::script(r#"echo '{"output": "", "tool_calls": [{"name": "look"}]}'"#, "  format: json", cases);
     suite.run("run a/tool:look").exits(3).says("its own `look` and not the mock");
     suite.run("run a/tool:pay").exits(0).says("so these test nothing: a/tool:pay");
+    suite.edit("agent.sh", "look", "mcp__real__look").run("run a/tool:look").exits(3).says("not the mock");
 }
