@@ -16,7 +16,7 @@ const OUTAGE_TYPES = [
   'invalid_api_key',
 ];
 // Nor is a missing key, as on a fork's pull request.
-const NO_KEY = /Missing credentials|Could not resolve authentication method/;
+const NO_KEY = /Missing credentials\. Please pass|Could not resolve authentication method/;
 const UNAVAILABLE = 75;
 
 const [moduleName, functionName, resetName] = process.argv.splice(1).slice(-3);

@@ -20,7 +20,11 @@ REFUSALS = {"AuthenticationError", "PermissionDeniedError", "PaymentRequiredErro
 # An error in the middle of a stream has a general class, and only its type tells.
 OUTAGE_TYPES = ("overloaded_error", "api_error", "rate_limit_error", "server_error")
 # A missing key, as on a fork's pull request, says nothing about the agent either.
-NO_KEY = ("Missing credentials", "api_key client option must be set", "Could not resolve authentication method")
+NO_KEY = (
+    "Missing credentials. Please pass",
+    "api_key client option must be set",
+    "Could not resolve authentication method",
+)
 
 
 def load(name: str) -> ModuleType:

@@ -97,6 +97,9 @@ fn a_missing_key_is_not_the_agents_failure() {
         suite.write("agent.py", source.replace("URL", crate::support::server::DEAD_URL));
         assert_eq!(counts(&suite.json("run --trials 1", 3))[..2], [0, 0]);
     }
+    let suite = Suite::new("agent: {python: 'agent.py:run'}", &cases(1));
+    suite.write("agent.py", "def run(text): raise KeyError('Missing credentials for the shop')");
+    assert_eq!(counts(&suite.json("run --trials 1", 1)), [0, 1, 0]);
 }
 
 #[test]
