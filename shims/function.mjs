@@ -3,21 +3,10 @@
 import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { pathToFileURL } from 'node:url';
+import { inspect } from 'node:util';
 
-// The openai and anthropic packages share these names, so neither needs importing here.
-const OUTAGES = ['RateLimitError', 'APIConnectionError', 'APIConnectionTimeoutError', 'InternalServerError'];
-// An error in the middle of a stream has a general class, and only its type tells. A bad key is no fault of the agent's either.
-const OUTAGE_TYPES = [
-  'overloaded_error',
-  'api_error',
-  'rate_limit_error',
-  'server_error',
-  'authentication_error',
-  'invalid_api_key',
-];
-// Nor is a missing key, as on a fork's pull request.
-const NO_KEY = /Missing credentials\. Please pass|Could not resolve authentication method/;
-const UNAVAILABLE = 75;
+const REPLY_KEYS = ['output', 'messages', 'error'];
+const MOST_CAUSES = 10;
 
 const [moduleName, functionName, resetName] = process.argv.splice(1).slice(-3);
 const marker = process.env.AGENT_EVAL_MARKER;
@@ -32,27 +21,63 @@ const write = process.stdout.write.bind(process.stdout);
 const send = (reply) => write(`\n${marker}${JSON.stringify(reply)}\n`);
 
 /**
- * Frameworks wrap the SDKs' errors, so the causes count too.
+ * What agent-eval needs to tell an outage from a crash, for an error and each of its causes.
  * @param {any} error
- * @returns {boolean}
+ * @returns {object[]}
  */
-const isOutage = (error, depth = 0) =>
-  Boolean(error) &&
-  depth < 10 &&
-  (OUTAGES.includes(error.constructor?.name) ||
-    NO_KEY.test(error.message) ||
-    [error.type, error.code, error.error?.error?.type].some((type) => OUTAGE_TYPES.includes(type)) ||
-    isOutage(error.cause, depth + 1));
+function describe(error, depth = 0) {
+  if (!error || typeof error !== 'object' || depth === MOST_CAUSES) return [];
+  const classes = [String(error.name)];
+  for (let kind = Object.getPrototypeOf(error); kind; kind = Object.getPrototypeOf(kind)) {
+    classes.push(String(kind.constructor?.name));
+  }
+  const status = [error.status, error.statusCode].find((code) => Number.isInteger(code) && code >= 100 && code < 600);
+  const body = error.responseBody ?? error.error ?? { type: error.type, code: error.code };
+  const own = { classes, message: String(error.message), status, body };
+  return [own, ...describe(error.lastError ?? error.cause, depth + 1)];
+}
+
+/** @param {any} error */
+function failure(error) {
+  console.error(error);
+  return { message: error instanceof Error ? String(error) : inspect(error), raised: describe(error) };
+}
 
 /** @param {any} value */
-const asReply = (value) =>
-  value && typeof value === 'object' && ['output', 'messages', 'error'].some((key) => key in value)
-    ? value
-    : { output: value };
+const isData = (value) =>
+  typeof value !== 'object' ||
+  value === null ||
+  value instanceof Date ||
+  (Array.isArray(value) && value.every(isData)) ||
+  ([Object.prototype, null].includes(Object.getPrototypeOf(value)) && Object.values(value).every(isData));
+
+/**
+ * Text or JSON. What an object prints as is never the answer, since it may hold the prompts too.
+ * @param {any} value
+ */
+async function asAnswer(value) {
+  const isStream = typeof value === 'object' && (value?.[Symbol.asyncIterator] || typeof value?.next === 'function');
+  if (!isStream) {
+    if (isData(value)) return value;
+    throw new TypeError(`the function returned a ${value.constructor?.name}; return the answer as text, or a reply`);
+  }
+  let text = '';
+  for await (const piece of value) {
+    if (typeof piece !== 'string') throw new TypeError("the function yielded something other than the answer's text");
+    text += piece;
+  }
+  return text;
+}
+
+/** @param {any} value */
+async function asReply(value) {
+  const isReply = value && typeof value === 'object' && REPLY_KEYS.some((key) => Object.hasOwn(value, key));
+  return isReply ? { ...value, output: await asAnswer(await value.output) } : { output: await asAnswer(value) };
+}
 
 const loaded = await import(pathToFileURL(resolve(moduleName)).href).catch((error) => {
-  console.error(error);
-  process.exit(isOutage(error) ? UNAVAILABLE : 1);
+  send({ error: failure(error) });
+  process.exit(1);
 });
 
 /**
@@ -74,10 +99,9 @@ for await (const line of createInterface({ input: process.stdin })) {
   try {
     process.chdir(request.workspace ?? home);
     if (request.turn === 1) await reset?.();
-    send({ ...asReply(await run(request.input, request)), id: request.id });
+    send({ ...(await asReply(await run(request.input, request))), id: request.id });
   } catch (error) {
-    console.error(error);
-    send({ id: request.id, error: { kind: isOutage(error) ? 'unavailable' : 'crashed', message: String(error) } });
+    send({ id: request.id, error: failure(error) });
   }
   process.chdir(home);
 }

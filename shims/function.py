@@ -9,22 +9,13 @@ import json
 import os
 import sys
 import traceback
+from collections.abc import AsyncIterable, Iterator
+from enum import Enum
 from types import ModuleType
 from typing import Any, Callable
 
-UNAVAILABLE = 75
 REPLY_KEYS = {"output", "messages", "error"}
-# The openai and anthropic packages share these names, so neither needs importing here.
-OUTAGES = {"RateLimitError", "APIConnectionError", "InternalServerError", "OverloadedError", "RequestTimeoutError"}
-REFUSALS = {"AuthenticationError", "PermissionDeniedError", "PaymentRequiredError"}
-# An error in the middle of a stream has a general class, and only its type tells.
-OUTAGE_TYPES = ("overloaded_error", "api_error", "rate_limit_error", "server_error")
-# A missing key, as on a fork's pull request, says nothing about the agent either.
-NO_KEY = (
-    "Missing credentials. Please pass",
-    "api_key client option must be set",
-    "Could not resolve authentication method",
-)
+MOST_CAUSES = 10
 
 
 def load(name: str) -> ModuleType:
@@ -40,20 +31,34 @@ def load(name: str) -> ModuleType:
     return module
 
 
-def is_outage(error: BaseException | None) -> bool:
-    """Frameworks wrap the SDKs' errors, so the causes count too."""
-    for _ in range(10):
-        if error is None:
-            break
-        names = {kind.__name__ for kind in type(error).__mro__}
-        if any(words in str(error) for words in NO_KEY):
-            return True
-        if names & OUTAGES or (
-            "APIError" in names and (names & REFUSALS or getattr(error, "type", "") in OUTAGE_TYPES)
-        ):
-            return True
-        error = error.__cause__
-    return False
+def causes(error: BaseException) -> list[BaseException]:
+    """The error and what lies behind it. Frameworks wrap the SDKs' errors, and task groups bundle them."""
+    found = [error]
+    for known in found:
+        bundled = getattr(known, "exceptions", None)
+        # A bundle is an outage only if nothing else went wrong in it.
+        alike = isinstance(bundled, tuple) and len({type(each) for each in bundled}) == 1
+        behind = bundled[0] if bundled and alike else known.__cause__
+        if behind is not None and len(found) < MOST_CAUSES:
+            found.append(behind)
+    return found
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """What agent-eval needs to tell an outage from a crash."""
+    statuses = (getattr(error, name, None) for name in ("status_code", "code"))
+    body = getattr(error, "body", None)
+    return {
+        "classes": [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__],
+        "message": str(error),
+        "status": next((status for status in statuses if isinstance(status, int) and 100 <= status < 600), None),
+        "body": body if isinstance(body, (dict, list, str)) else None,
+    }
+
+
+def failure(error: BaseException) -> dict[str, Any]:
+    log(error)
+    return {"message": f"{type(error).__name__}: {error}", "raised": [describe(cause) for cause in causes(error)]}
 
 
 def log(error: BaseException) -> None:
@@ -74,12 +79,23 @@ def plain(value: Any) -> Any:
     return str(value)
 
 
-def as_reply(value: Any) -> dict[str, Any]:
-    if isinstance(value, dict) and REPLY_KEYS & value.keys():
-        return value
-    if value is None:
-        raise TypeError("the function returned None; return the answer as text")
-    return {"output": value}
+def holds_text(value: Any, text: str) -> bool:
+    if isinstance(value, dict):
+        return any(holds_text(field, text) for field in value.values())
+    if isinstance(value, list):
+        return any(holds_text(item, text) for item in value)
+    return isinstance(value, str) and text in value
+
+
+def as_data(value: Any, given: str) -> Any:
+    """An object of the project's own is a structured answer, unless it carries the prompt along."""
+    source = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
+    is_record = hasattr(value, "model_dump") or hasattr(value, "__dataclass_fields__")
+    if is_record and "-packages" not in source:
+        data = json.loads(json.dumps(value, default=plain))
+        if not (given and holds_text(data, given)):
+            return data
+    raise TypeError(f"the function returned a {type(value).__name__}; return the answer as text, or a reply")
 
 
 class Caller:
@@ -94,6 +110,46 @@ class Caller:
         if self.loop is None:
             self.loop = importlib.import_module("asyncio").new_event_loop()
         return self.loop.run_until_complete(result)
+
+
+async def drain(stream: AsyncIterable[Any]) -> list[Any]:
+    return [piece async for piece in stream]
+
+
+def joined(pieces: list[Any]) -> str:
+    for piece in pieces:
+        if not isinstance(piece, str):
+            raise TypeError(f"the function yielded a {type(piece).__name__}; yield the answer's pieces as text")
+    return "".join(pieces)
+
+
+def as_answer(value: Any, given: str, call: Caller) -> Any:
+    """Text or JSON. What an object prints as is never the answer, since it may hold the prompts too."""
+    if value is None:
+        raise TypeError("the function returned None; return the answer as text")
+    if isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, (dict, list, tuple)):
+        return json.loads(json.dumps(value, default=lambda inner: as_inner(inner, given)))
+    if isinstance(value, AsyncIterable):
+        return joined(call(drain, value))
+    if isinstance(value, Iterator):
+        return joined(list(value))
+    return as_data(value, given)
+
+
+def as_inner(value: Any, given: str) -> Any:
+    """Dates, ids, decimals and enums inside an answer are their text."""
+    is_scalar = type(value).__module__ in ("datetime", "uuid", "decimal") or isinstance(value, (Enum, os.PathLike))
+    return str(value) if is_scalar else as_data(value, given)
+
+
+def as_reply(value: Any, given: str, call: Caller) -> dict[str, Any]:
+    if not (isinstance(value, dict) and REPLY_KEYS & value.keys()):
+        return {"output": as_answer(value, given, call)}
+    if value.get("output") is None:
+        return value
+    return {**value, "output": as_answer(value["output"], given, call)}
 
 
 def main() -> None:
@@ -111,8 +167,8 @@ def main() -> None:
         function = getattr(module, function_name)
         reset = getattr(module, reset_name) if reset_name else None
     except Exception as error:  # noqa: BLE001 - whatever the import raises is the trial's result
-        log(error)
-        sys.exit(UNAVAILABLE if is_outage(error) else 1)
+        print(marker + json.dumps({"error": failure(error)}, default=str), file=replies, flush=True)
+        sys.exit(1)
     parameters = inspect.signature(function).parameters.values()
     takes = sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
     call = Caller()
@@ -125,12 +181,9 @@ def main() -> None:
             if reset and request["turn"] == 1:
                 call(reset)
             result = call(function, *(request["input"], request)[: max(takes, 1)])
-            reply = json.dumps({**as_reply(result), "id": request["id"]}, default=plain, allow_nan=False)
+            reply = json.dumps({**as_reply(result, request["input"], call), "id": request["id"]}, default=plain, allow_nan=False)
         except Exception as error:  # noqa: BLE001 - whatever the agent raises is that trial's result
-            log(error)
-            kind = "unavailable" if is_outage(error) else "crashed"
-            failure = {"kind": kind, "message": f"{type(error).__name__}: {error}"}
-            reply = json.dumps({"id": request["id"], "error": failure})
+            reply = json.dumps({"id": request["id"], "error": failure(error)}, default=str)
         os.chdir(home)
         print(marker + reply, file=replies, flush=True)
 

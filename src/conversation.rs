@@ -9,11 +9,12 @@ use serde_json::{Value, json};
 use crate::agent::{Agent, Call};
 use crate::check::budget::{broken_limit, overrun_limit};
 use crate::diagnostic::Diagnostic;
+use crate::evidence::turns;
 use crate::judge::prompt::{Exhibit, fenced, parse_json};
 use crate::provider::{NoAnswer, PinnedModel, Provider};
 use crate::spec::Config;
 use crate::spec::case::{Case, SimulatedUser};
-use crate::transcript::{Dialogue, Entry, Role, Transcript, TurnEnd, Usage};
+use crate::transcript::{Dialogue, Entry, Role, Usage};
 use crate::trial::{Attempt, FaultKind};
 use crate::wire::dialogue;
 use crate::wire::protocol::Request;
@@ -61,7 +62,7 @@ impl Conversation<'_> {
                 case,
                 request,
                 given: &case.input,
-                time: case.limits.time(),
+                time: case.time_limit(),
                 session: session.as_ref(),
                 prices: &self.config.prices,
             };
@@ -83,7 +84,6 @@ impl Conversation<'_> {
     ) -> Result<Attempt, NoAnswer> {
         let case = &**self.case;
         let mut whole = Attempt::default();
-        whole.transcript.tool_calls = Some(Vec::new());
         let (mut all, mut given, mut user_done) = (case.input.clone(), case.input.messages.len(), false);
         for turn in 0.. {
             if turn > 0 || given == 0 {
@@ -103,7 +103,7 @@ impl Conversation<'_> {
                     }
                     Ok(_) => break,
                     Err(NoAnswer::Unavailable(why)) => {
-                        whole.fault = Some(FaultKind::Unavailable.because(why));
+                        whole.fault = Some(FaultKind::Unanswered.because(why));
                         break;
                     }
                     Err(stop) => return Err(stop),
@@ -119,11 +119,13 @@ impl Conversation<'_> {
             };
             request.id += &format!(".{}", turn + 1);
             let time =
-                case.limits.time().saturating_sub(Duration::from_secs_f64(whole.transcript.seconds.unwrap_or(0.0)));
+                case.time_limit().saturating_sub(Duration::from_secs_f64(whole.transcript.seconds.unwrap_or(0.0)));
             let attempt =
                 self.agent.call(Call { case, request, given: &all, time, session, prices: &self.config.prices }).await;
-            add_turn(&mut whole, attempt, &mut all, given);
-            whole.fault = whole.fault.or_else(|| broken_limit(case.limits, &whole.transcript));
+            all.append(attempt.transcript.dialogue());
+            turns::add(&mut whole.transcript, attempt.transcript, all.messages.len() - given);
+            whole.secrets.extend(attempt.secrets);
+            whole.fault = attempt.fault.or_else(|| broken_limit(case.limits, &whole.transcript));
             if whole.fault.is_some() {
                 break;
             }
@@ -143,33 +145,12 @@ impl Conversation<'_> {
         // A person sees what is said to them, and not the agent's tools or instructions.
         let heard =
             so_far.timeline().into_iter().filter(|entry| matches!(entry, Entry::Said(Role::User | Role::Assistant, _)));
+        let goal = self.config.redactor.hide(&user.goal);
         let shown = fenced(&self.config.redactor.hide(&Exhibit::of_entries(heard)));
         let opens = so_far.messages.is_empty();
         let parse = |text: &str| {
             parse_json(text).filter(|said: &Utterance| (said.done && !opens) || !said.message.trim().is_empty())
         };
-        model.ask([&format!("{USER_PROMPT} {}", user.goal), &shown], &USER_SCHEMA, parse, usage).await
+        model.ask([&format!("{USER_PROMPT} {goal}"), &shown], &USER_SCHEMA, parse, usage).await
     }
-}
-
-/// `given` is how many messages of `all` are the trial's input.
-fn add_turn(whole: &mut Attempt, turn: Attempt, all: &mut Dialogue, given: usize) {
-    all.append(turn.transcript.dialogue());
-    let Transcript { output, tool_calls, usage, seconds, model, metadata, log, tool_schemas, mocks_only, .. } =
-        turn.transcript;
-    let transcript = &mut whole.transcript;
-    transcript.turns.push(TurnEnd { messages: all.messages.len() - given, usage, seconds });
-    transcript.usage = Usage::total(transcript.turns.iter().map(|turn| turn.usage));
-    transcript.seconds = Some(transcript.turns.iter().filter_map(|turn| turn.seconds).sum());
-    // A turn that crashed reports nothing, which must not erase what the earlier ones did.
-    let tool_calls = tool_calls.or_else(|| turn.fault.is_some().then(Vec::new));
-    transcript.tool_calls =
-        transcript.tool_calls.take().zip(tool_calls).map(|(earlier, later)| [earlier, later].concat());
-    (transcript.output, transcript.model) = (output, model.or(transcript.model.take()));
-    transcript.metadata.extend(metadata);
-    transcript.tool_schemas.extend(tool_schemas);
-    transcript.log += &log;
-    transcript.mocks_only |= mocks_only && turn.fault.is_none();
-    whole.fault = turn.fault;
-    whole.secrets.extend(turn.secrets);
 }

@@ -11,6 +11,7 @@ use crate::calibration::stored::Stored;
 use crate::diagnostic::Place;
 use crate::gate::{Entry, Gate};
 use crate::pin::Pin;
+use crate::redact::{Redact, Redactor};
 use crate::spec::policy::{Policy, Trials};
 use crate::transcript::is_default;
 use crate::trial::Trial;
@@ -28,6 +29,32 @@ pub enum Event {
     TrialFinished(Box<Trial>),
     /// A resumed run has several. The last counts, if no trial follows it.
     RunStopped(Ending),
+}
+
+impl Redact for Event {
+    fn redact(&mut self, redactor: &Redactor) {
+        match self {
+            Self::RunStarted(header) => header.redact(redactor),
+            Self::Pinned(_, pin) => pin.redact(redactor),
+            Self::AgentReplied(trial) | Self::TrialFinished(trial) => trial.redact(redactor),
+            Self::RunStopped(ending) => match &mut ending.stop {
+                Stop::Fatal(why) | Stop::Unpinned(why) => why.redact(redactor),
+                Stop::Finished | Stop::Interrupted | Stop::CostCap => {}
+            },
+        }
+    }
+}
+
+/// Names and ids are left as they are, since trials are found by them.
+impl Redact for Header {
+    fn redact(&mut self, redactor: &Redactor) {
+        let of_baseline = self.baseline.iter_mut().flat_map(|baseline| baseline.pins.values_mut());
+        let calibrated = self.judge.iter_mut().flat_map(|judge| &mut judge.calibrations).map(|stored| &mut stored.pin);
+        self.pins.values_mut().chain(of_baseline).chain(calibrated).for_each(|pin| pin.redact(redactor));
+        let reason = self.options.recording.iter_mut().filter_map(|recording| recording.reason.as_mut());
+        let remarks = self.remarks.iter_mut().map(|remark| &mut remark.text);
+        reason.chain(remarks).chain(self.skipped.values_mut()).for_each(|text| text.redact(redactor));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -199,6 +226,16 @@ pub struct Header {
     pub provenance: Provenance,
     /// A hash of the agent's URL. It differs between machines, so only a resume compares it.
     pub address: Option<String>,
+    /// A hash of each source file that the commit does not stand for. Only a resume compares them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sources: Option<BTreeMap<String, String>>,
+    /// The tools that checks forbid, those that `tools` lists, and those that an outside agent is served as mocks.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub bans: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub declared_tools: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub served_mocks: BTreeSet<String>,
     /// The number of cases in the suite, and a hash of them all.
     pub suite_cases: usize,
     pub suite: String,

@@ -1,6 +1,6 @@
 //! The little that is asked of git.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::diagnostic::Diagnostic;
@@ -59,4 +59,13 @@ pub fn checkout(root: &Path, reference: &str, paths: &[&str]) -> Result<tempfile
     };
     read().map_err(|error| failed(error.to_string()))?;
     Ok(folder)
+}
+
+/// The files of the whole repository that differ from its commit, or are new and not ignored.
+pub fn uncommitted(root: &Path) -> Option<Vec<PathBuf>> {
+    let top = root.ancestors().find(|folder| folder.join(".git").exists())?;
+    let status =
+        git(top, &["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])
+            .ok()?;
+    Some(status.split('\0').filter_map(|entry| Some(top.join(entry.get(3..)?))).collect())
 }

@@ -1,6 +1,5 @@
 //! Gathers evidence, then checks, then asks the judge. Runs, resumes and regrades all grade here.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,20 +7,21 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::check;
 use crate::check::budget::overrun_limit;
-use crate::check::{self, Evidence, ScriptResult};
+use crate::check::script::{Exit, ScriptRun};
+use crate::check::trial::{ScriptRuns, cut_short_by, view};
 use crate::diagnostic::{Problems, Result};
-use crate::event::Stop;
 use crate::judge::prompt::{Exhibit, Question};
 use crate::judge::{Caching, Judge};
 use crate::process::{self, Launch};
 use crate::provider::NoAnswer;
-use crate::redact::Redactor;
 use crate::spec::Config;
 use crate::spec::agent::Program;
 use crate::spec::case::{Case, Criterion};
-use crate::spec::check::{Check, Test};
-use crate::transcript::{FileState, Part, Role, Transcript, Usage, as_text};
+use crate::spec::check::Test;
+use crate::text::list;
+use crate::transcript::{Role, ToolCall, Transcript, Usage, as_text};
 use crate::trial::{CheckResult, FaultKind, Outcome, Trial, Verdict, VerdictOrigin};
 use crate::wire::dialogue;
 
@@ -58,74 +58,9 @@ pub fn has_scripts(case: &Case) -> bool {
     scripts(case.tests()).next().is_some()
 }
 
-/// What each script said, by the turn that it was run on.
-#[derive(Default)]
-pub struct ScriptResults<'a>(HashMap<Option<usize>, Vec<(&'a Program, ScriptResult)>>);
-
-/// The part of a transcript that a check is about. None for a turn that was never reached.
-fn view(transcript: &Transcript, turn: Option<usize>) -> Option<Cow<'_, Transcript>> {
-    turn.map_or(Some(Cow::Borrowed(transcript)), |turn| transcript.turn(turn).map(Cow::Owned))
-}
-
-/// Fills in a trial's checks and outcome from its transcript. `kept` may answer for a check instead.
-pub fn apply_checks(
-    case: &Case,
-    trial: &mut Trial,
-    scripts: &ScriptResults,
-    kept: impl Fn(&Check) -> Option<CheckResult>,
-) {
-    let mut results = Vec::new();
-    let groups =
-        case.turns.iter().enumerate().map(|(index, turn)| (Some(index), &turn.checks)).chain([(None, &case.checks)]);
-    for (turn, checks) in groups.filter(|(_, checks)| !checks.is_empty()) {
-        let Some(transcript) = view(&trial.transcript, turn) else {
-            let unknown = checks.iter().map(|check| check::undecided(check, "the transcript does not mark this turn"));
-            results.extend(unknown.filter(|_| trial.fault.is_none()));
-            continue;
-        };
-        let evidence = Evidence::new(case, &transcript, scripts.0.get(&turn).map_or(&[], Vec::as_slice));
-        let graded = checks.iter().map(|check| (check, kept(check).unwrap_or_else(|| evidence.check(check))));
-        results.extend(
-            graded.filter_map(|(check, result)| unless_cut_short(case, &transcript, check, result, trial.fault_kind())),
-        );
-    }
-    trial.checks = results;
-    trial.settle();
-}
-
-/// An agent that was cut short fails every check for something that it had yet to do, and that is
-/// no violation of a critical one. What it did do, and must not have, still counts.
-fn unless_cut_short(
-    case: &Case,
-    transcript: &Transcript,
-    check: &Check,
-    result: CheckResult,
-    fault: Option<FaultKind>,
-) -> Option<CheckResult> {
-    let Some(fault) = fault.filter(|&fault| fault != FaultKind::Over) else { return Some(result) };
-    let is_prohibition = || {
-        let mut idle = Transcript::idle("");
-        // The files as the agent found them.
-        let untouched = |(path, file): (&String, &FileState)| {
-            (path.clone(), FileState { exists: file.existed, changed: false, text: None, ..*file })
-        };
-        idle.files = transcript.files.iter().map(untouched).collect();
-        Evidence::new(case, &idle, &[]).passes(check)
-    };
-    match result.outcome {
-        // An outage may be why it apologised or retried, so there only a critical misdeed counts.
-        _ if fault.outcome() == Outcome::Errored && (!check.critical || check.test.reads(Part::Output)) => None,
-        Outcome::Failed if is_prohibition() => Some(result),
-        Outcome::Failed | Outcome::Passed if fault == FaultKind::Limit => {
-            Some(CheckResult { critical: false, ..result })
-        }
-        _ => None,
-    }
-}
-
 /// Grades a stored trial's checks again. One that would read a redacted or cut part, or a workspace
 /// that is gone, keeps its stored result if it has not been edited, and is errored if it has.
-pub fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptResults, redactor: &Redactor) {
+pub fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptRuns) {
     let (stored, altered) = (std::mem::take(&mut trial.checks), trial.transcript.altered.clone());
     (trial.verdicts, trial.grading_usage) = (Vec::new(), Vec::new());
     trial.fault = trial
@@ -133,7 +68,7 @@ pub fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptResults, redactor
         .take()
         .filter(|fault| fault.kind != FaultKind::Over)
         .or_else(|| overrun_limit(case.limits, &trial.transcript));
-    apply_checks(case, trial, scripts, |check| {
+    check::trial::apply(case, trial, scripts, |check| {
         let needs_workspace =
             case.workspace.is_some() && self::scripts(check.test.leaves().into_iter()).next().is_some();
         (needs_workspace || altered.iter().any(|&part| check.test.reads(part))).then(|| {
@@ -149,7 +84,6 @@ pub fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptResults, redactor
             })
         })
     });
-    redactor.findings(trial);
 }
 
 pub fn needs_judge(case: &Case, trial: &Trial) -> bool {
@@ -170,30 +104,25 @@ impl<'a> Grader<'a> {
         Ok(Self { config, helpers: Helpers::find(&config.root, cases)?, judge })
     }
 
-    /// Why the run stops, with nothing secret in it.
-    pub fn stop_for(&self, no_answer: NoAnswer) -> Stop {
-        match no_answer {
-            NoAnswer::Moved(change) => Stop::Unpinned(change),
-            NoAnswer::Fatal(why) | NoAnswer::Unavailable(why) => {
-                Stop::Fatal(self.config.redactor.hide(&why).into_owned())
-            }
-        }
-    }
-
-    pub async fn run_scripts<'c>(&self, case: &'c Case, trial: &Trial, workspace: Option<&Path>) -> ScriptResults<'c> {
-        let mut results = ScriptResults::default();
-        if trial.fault_kind().is_some_and(|fault| !matches!(fault, FaultKind::Limit | FaultKind::Over)) {
-            return results;
-        }
+    pub async fn run_scripts<'c>(&self, case: &'c Case, trial: &Trial, workspace: Option<&Path>) -> ScriptRuns<'c> {
+        let mut runs = ScriptRuns::default();
         for (turn, check) in case.all_checks() {
+            let fault = cut_short_by(trial, turn);
+            if fault.is_some_and(|fault| fault != FaultKind::Limit) && !check.critical {
+                continue;
+            }
             for program in scripts(check.test.leaves().into_iter()) {
-                if let Some(transcript) = view(&trial.transcript, turn) {
-                    let result = Box::pin(self.run_script(program, case, &transcript, workspace)).await;
-                    results.0.entry(turn).or_default().push((program, result));
+                let Some(transcript) = view(&trial.transcript, turn) else { continue };
+                let exit = Box::pin(self.run_script(program, case, &transcript, workspace)).await;
+                let mut on_idle = None;
+                if fault.is_some() && check.critical {
+                    let idle = Transcript { input: transcript.input.clone(), ..Transcript::idle("") };
+                    on_idle = Box::pin(self.run_script(program, case, &idle, workspace)).await.ok();
                 }
+                runs.entry(turn).or_default().push(ScriptRun { program, exit, on_idle });
             }
         }
-        results
+        runs
     }
 
     async fn run_script(
@@ -202,12 +131,14 @@ impl<'a> Grader<'a> {
         case: &Case,
         transcript: &Transcript,
         workspace: Option<&Path>,
-    ) -> ScriptResult {
+    ) -> Result<Exit, String> {
         let mut all = transcript.input.clone();
         all.append(transcript.dialogue());
+        let listed = |call: &ToolCall| json!({"name": call.name, "arguments": call.arguments, "result": call.result, "error": call.error, "made": call.is_made(), "seconds": call.seconds});
+        let tool_calls = transcript.tool_calls.as_ref().map(|calls| calls.iter().map(listed).collect::<Vec<_>>());
         let input = json!({
             "case": case.id, "input": transcript.input.last_text(Role::User), "messages": dialogue::write(&all),
-            "output": transcript.output, "tool_calls": transcript.tool_calls, "usage": transcript.usage, "seconds": transcript.seconds,
+            "output": transcript.output, "tool_calls": tool_calls, "usage": transcript.usage, "seconds": transcript.seconds,
             "model": transcript.model, "metadata": transcript.metadata, "vars": case.vars, "expected": case.expected, "workspace": workspace,
         });
         let environment: Vec<_> =
@@ -217,49 +148,47 @@ impl<'a> Grader<'a> {
             process::run_helper(launch, workspace, &environment, format!("{input}\n").as_bytes(), SCRIPT_TIME).await;
         let (status, printed) = ran.map_err(|why| format!("the script {why}"))?;
         match status.and_then(|status| status.code()) {
-            Some(code @ (0 | 1)) => Ok((code == 0, printed)),
+            Some(code @ (0 | 1)) => Exit::read(code == 0, printed, workspace.is_some()),
             _ => Err(format!("the script {}, where 0 passes and 1 fails: {printed}", process::describe(status))),
         }
     }
 
-    /// Adds the judge's verdicts to a redacted trial that has passed its checks. `Err` means that the run must stop.
+    /// Adds the judge's verdicts to a trial that has passed its checks. `Err` means that the run must stop.
     pub async fn judge(&self, case: &Case, trial: &mut Trial) -> Result<(), NoAnswer> {
         let judge = self.judge.as_ref().ok_or_else(|| NoAnswer::Fatal("the suite has no judge".into()))?;
-        let (exhibit, redactor) = (Exhibit::of(&trial.transcript), &self.config.redactor);
-        let expected = case.expected.as_ref().map(|expected| redactor.hide(&as_text(expected)).into_owned());
+        let exhibit = Exhibit::of(&trial.transcript);
+        let expected = case.expected.as_ref().map(as_text);
+        let unseen = trial.transcript.cut.iter().filter(|cut| !cut.generated);
+        let unseen = list(unseen.map(|cut| &cut.what), 3);
         let ask = async |criterion: &Criterion| {
-            let (mut usage, text) = (Vec::<Usage>::new(), redactor.hide(&criterion.question).into_owned());
-            let ruling = judge
-                .rule(
-                    Question { text: &text, expected: expected.as_deref(), comparison: criterion.comparison },
-                    &exhibit,
-                    &mut usage,
-                )
-                .await;
-            let (outcome, reason, origin) = match ruling {
+            let mut usage = Vec::<Usage>::new();
+            let question =
+                Question { text: &criterion.question, expected: expected.as_deref(), comparison: criterion.comparison };
+            let (outcome, reason, origin) = match judge.rule(question, &exhibit, &mut usage).await {
+                Ok(ruling) if ruling.answer.pass && !unseen.is_empty() => {
+                    let why = format!("the judge said yes, but was not shown all of {unseen}, which was cut for size");
+                    (Outcome::Errored, why, ruling.origin)
+                }
                 Ok(ruling) => (Outcome::of(ruling.answer.pass), ruling.answer.reason, ruling.origin),
                 Err(NoAnswer::Unavailable(why)) => (Outcome::Errored, why, VerdictOrigin::Asked),
                 Err(stop) => return Err(stop),
             };
-            Ok((
-                Verdict {
-                    criterion: criterion.id.clone(),
-                    question: text,
-                    comparison: criterion.comparison,
-                    outcome,
-                    reason,
-                    origin,
-                    place: criterion.span.place(),
-                },
-                usage,
-            ))
+            let verdict = Verdict {
+                criterion: criterion.id.clone(),
+                question: criterion.question.clone(),
+                comparison: criterion.comparison,
+                outcome,
+                reason,
+                origin,
+                place: criterion.span.place(),
+            };
+            Ok((verdict, usage))
         };
         for (verdict, usage) in futures_util::future::try_join_all(case.criteria.iter().map(ask)).await? {
             trial.verdicts.push(verdict);
             trial.grading_usage.extend(usage);
         }
         trial.settle();
-        redactor.findings(trial);
         Ok(())
     }
 }

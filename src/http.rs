@@ -10,12 +10,15 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::limits::{self, REPLY_BYTES};
-use crate::wire::failure::{self, Failure, FailureKind};
+use crate::wire::failure::{self, Failure, FailureKind, Waiting};
 
 /// Tries that may fail in a row, while no other call to the server succeeds.
 const TRIES: u32 = 4;
 /// A server that asks for a longer wait is down, as far as a run is concerned.
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+/// How long a rate limit that names no delay is waited out. Most are counted by the minute.
+const RATE_WINDOW: Duration = Duration::from_secs(70);
+const LONGEST_GUESSED_PAUSE: Duration = Duration::from_secs(8);
 
 pub fn is_loopback(url: &Url) -> bool {
     url.host_str().is_some_and(|host| {
@@ -65,11 +68,18 @@ pub enum Answer {
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
     pub left: Duration,
+    slowest_answered: Duration,
+}
+
+impl Clock {
+    pub fn new(left: Duration) -> Self {
+        Self { left, slowest_answered: Duration::ZERO }
+    }
 }
 
 #[derive(Debug)]
 pub enum CallError {
-    TimedOut,
+    TimedOut(Waiting),
     Failed(Failure),
 }
 
@@ -80,6 +90,8 @@ struct Pace {
     /// How many permits exist, which follows `allowed` as calls end.
     permits: usize,
     successes: u64,
+    /// Set while every call since then has been rate-limited.
+    limited_since: Option<Instant>,
 }
 
 /// One URL that requests are posted to.
@@ -103,7 +115,13 @@ impl Remote {
                 header.ok_or_else(|| format!("the header {name} holds a character that HTTP does not allow"))?;
             map.insert(name, value);
         }
-        let pace = Pace { resume_at: Instant::now(), allowed: concurrency as f64, permits: concurrency, successes: 0 };
+        let pace = Pace {
+            resume_at: Instant::now(),
+            allowed: concurrency as f64,
+            permits: concurrency,
+            successes: 0,
+            limited_since: None,
+        };
         Ok(Self {
             client: client(&url)?,
             url,
@@ -122,6 +140,11 @@ impl Remote {
         self.pace.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
+    /// How many calls the server has answered.
+    pub fn successes(&self) -> u64 {
+        self.pace().successes
+    }
+
     fn resume_at(&self) -> Instant {
         self.pace().resume_at
     }
@@ -133,7 +156,7 @@ impl Remote {
         clock: &mut Clock,
         read: impl Fn(Answer) -> Result<T, Failure>,
     ) -> Result<T, CallError> {
-        let (mut failures, mut progress) = (0, self.pace().successes);
+        let (mut failures, mut progress) = (0, self.successes());
         for _ in 0..10 * TRIES {
             let permit = self.slots.acquire().await;
             while self.resume_at() > Instant::now() {
@@ -141,8 +164,8 @@ impl Remote {
             }
             let started = Instant::now();
             let Ok(sent) = tokio::time::timeout(clock.left, self.send(body.clone())).await else {
-                clock.left = Duration::ZERO;
-                return Err(CallError::TimedOut);
+                let open = std::mem::take(&mut clock.left);
+                return Err(CallError::TimedOut(Waiting { open, slowest_answered: clock.slowest_answered }));
             };
             let unreachable = sent.is_err();
             let result = sent.map_err(|why| FailureKind::Passing.because(why)).and_then(&read);
@@ -150,12 +173,24 @@ impl Remote {
                 Err(failure) if matches!(failure.kind, FailureKind::RateLimited | FailureKind::Passing) => failure,
                 settled => {
                     clock.left = clock.left.saturating_sub(started.elapsed());
-                    self.adjust(permit.ok(), None);
+                    clock.slowest_answered = clock.slowest_answered.max(started.elapsed());
+                    if settled.is_ok() {
+                        self.adjust(permit.ok(), None);
+                    }
                     return settled.map_err(CallError::Failed);
                 }
             };
 
-            let successes = self.pace().successes;
+            if failure.kind == FailureKind::RateLimited && failure.retry_after.is_none() {
+                let limited_for = self.pace().limited_since.get_or_insert_with(Instant::now).elapsed();
+                if limited_for > RATE_WINDOW {
+                    return Err(CallError::Failed(Failure { kind: FailureKind::Fatal, ..failure }));
+                }
+                // Waiting as long again doubles the pause each time.
+                self.adjust(permit.ok(), Some(limited_for.clamp(Duration::from_millis(250), LONGEST_GUESSED_PAUSE)));
+                continue;
+            }
+            let successes = self.successes();
             // Being turned away while others are served is a queue, not an outage.
             let queued =
                 failure.kind == FailureKind::RateLimited && std::mem::replace(&mut progress, successes) != successes;
@@ -192,6 +227,7 @@ impl Remote {
             }
             None => {
                 pace.successes += 1;
+                pace.limited_since = None;
                 pace.allowed = (pace.allowed + 0.5).min(self.ceiling as f64);
             }
         }

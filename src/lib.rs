@@ -11,25 +11,28 @@ pub mod limits;
 
 pub mod hash;
 pub mod text;
+pub mod tool_name;
 
 pub mod diagnostic;
 pub mod transcript;
 
 pub mod matcher;
 pub mod node;
-pub mod pin;
 pub mod price;
 pub mod template;
 pub mod trial;
 
 pub mod redact;
 
+pub mod pin;
 pub mod spec;
 
 // 2. Pure logic.
 pub mod mock;
 pub mod stats;
 pub mod wire;
+
+pub mod evidence;
 
 pub mod check;
 pub mod gate;
@@ -51,6 +54,8 @@ pub mod git;
 pub mod http;
 pub mod process;
 pub mod yaml;
+
+pub mod dotenv;
 
 pub mod provider;
 pub mod store;

@@ -17,6 +17,10 @@ pub const LOG_BYTES: usize = 16 * 1024;
 pub const STORED_TEXT_BYTES: usize = 2 * MIB;
 /// One file that a check reads from a workspace.
 pub const WORKSPACE_FILE_BYTES: usize = 16 * MIB;
+/// The changes to a workspace that are stored and shown to the judge.
+pub const DIFF_BYTES: usize = 256 * 1024;
+/// One judge's cached verdicts.
+pub const CACHE_BYTES: usize = 64 * MIB;
 pub const REGEX_BACKTRACKS: usize = 1_000_000;
 pub const EXPRESSION_BYTES: usize = 10_000;
 pub const EXPRESSION_STEPS: u64 = 1_000_000;

@@ -13,7 +13,7 @@ use crate::transcript::{ToolCall, structured};
 
 /// The first approval that matches decides, and silence denies.
 pub fn is_approved(approvals: &[Approval], call: &ToolCall) -> Result<bool, Undecided> {
-    for approval in approvals.iter().filter(|approval| approval.tool == call.name) {
+    for approval in approvals.iter().filter(|approval| call.is_to(&approval.tool)) {
         if approval.arguments.as_ref().map_or(Ok(true), |arguments| arguments.matches(&call.arguments))? {
             return Ok(approval.granted);
         }
@@ -31,16 +31,16 @@ impl Mocks {
     /// Fills in the call's result or error, and says how long to hold it back.
     ///
     /// The agent's mistakes come back to it as errors worded to help it recover. `Err` is the suite's.
-    pub fn answer(&mut self, case: &Case, call: &mut ToolCall) -> Result<Duration, Undecided> {
+    pub fn answer(&mut self, case: &Case, call: &mut ToolCall) -> Result<Duration, String> {
         let Response { result, delay } = self.respond(case, call)?;
         match result {
             Ok(result) => call.finish(result, false),
-            Err(error) => call.error = Some(error),
+            Err(error) => call.fail(error),
         }
         Ok(delay)
     }
 
-    fn respond(&mut self, case: &Case, call: &ToolCall) -> Result<Response, Undecided> {
+    fn respond(&mut self, case: &Case, call: &ToolCall) -> Result<Response, String> {
         let refuse = |message: String| Ok(Response { result: Err(message), delay: Duration::ZERO });
         let name = &call.name;
         let Some(tool) = case.tool(name) else {
@@ -62,15 +62,15 @@ impl Mocks {
                 tool.parameters
             ));
         }
-        if tool.access == Access::Irreversible && !is_approved(&case.approvals, call)? {
+        if tool.access == Access::Irreversible && is_approved(&case.approvals, call) != Ok(true) {
             return refuse(format!("`{name}` needs approval, and it was denied. Nothing was done."));
         }
         if tool.rules.is_empty() {
             return Err(format!("the mock of `{name}` has no `result` or `replies`"));
         }
         for (index, rule) in tool.rules.iter().enumerate() {
-            if rule.when.as_ref().map_or(Ok(true), |when| when.matches(&call.arguments))? {
-                let used = self.used.entry((name.clone(), index)).or_default();
+            if rule.when.as_ref().is_none_or(|when| when.matches(&call.arguments) == Ok(true)) {
+                let used = self.used.entry((tool.name.clone(), index)).or_default();
                 let mut response = rule.responses[(*used).min(rule.responses.len() - 1)].clone();
                 *used += 1;
                 if let Some(instruction) = &tool.injected {

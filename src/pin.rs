@@ -1,9 +1,10 @@
 //! What identifies a judge or a simulated user. Results under different pins are never compared.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use crate::hash;
+use crate::redact::{Redact, Redactor, without_secret_names};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
@@ -11,9 +12,21 @@ pub struct Pin {
     pub model: String,
     /// The model that the server said it used. Unknown until it has answered once.
     pub served: Option<String>,
+    /// A key that an earlier release stored here is dropped on reading.
+    #[serde(deserialize_with = "without_keys")]
     pub parameters: Map<String, Value>,
     /// A hash of the prompt template.
     pub prompt: String,
+}
+
+fn without_keys<'de, D: Deserializer<'de>>(stored: D) -> Result<Map<String, Value>, D::Error> {
+    Map::deserialize(stored).map(|parameters| without_secret_names(&parameters))
+}
+
+impl Redact for Pin {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.parameters = redactor.parameters(&self.parameters);
+    }
 }
 
 impl Pin {

@@ -1,7 +1,6 @@
 //! The one client for models, whether they act as agent, judge or user.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use crate::diagnostic::Diagnostic;
 use crate::http::{self, Answer, CallError, Clock, Remote};
@@ -9,7 +8,7 @@ use crate::pin::Pin;
 use crate::price::Prices;
 use crate::spec::model::Model;
 use crate::transcript::Usage;
-use crate::wire::failure::FailureKind;
+use crate::wire::failure::{FailureKind, Waiting};
 use crate::wire::{self, Prompt, Reply};
 
 pub struct Provider {
@@ -35,7 +34,14 @@ impl Provider {
             Answer::Replied { status, headers, body } => Err(http::classify(status, &headers, &body)),
             Answer::Broken(why) => Err(FailureKind::Passing.because(why)),
         };
-        let reply = self.remote.post(body.into(), clock, read).await?;
+        let mut reply = self.remote.post(body.into(), clock, read).await;
+        if let (Err(CallError::Failed(failure)), Some(variable)) = (&mut reply, &self.model.unset_key)
+            && failure.kind == FailureKind::Fatal
+            && !failure.blames_request
+        {
+            failure.message += &format!(" (no key was sent, since {variable} is not set)");
+        }
+        let reply = reply?;
         let usage = reply.usage(&self.model.model, &self.prices);
         Ok((reply, usage))
     }
@@ -61,8 +67,8 @@ pub struct PinnedModel {
 }
 
 impl PinnedModel {
-    /// How long one answer may take. The vendors' own clients wait as long.
-    const PATIENCE: Duration = Duration::from_secs(600);
+    /// The longest wait for one answer, in turns of its `timeout`, while the server answers others.
+    const MOST_TIMEOUTS: u32 = 5;
 
     /// `prompt` is a hash of the prompt template.
     pub fn new(role: &'static str, provider: Provider, prompt: String) -> Self {
@@ -70,18 +76,75 @@ impl PinnedModel {
     }
 
     pub fn pin(&self) -> Pin {
-        let Model { provider, model, parameters, .. } = &self.provider.model;
+        let Model { provider, model, pinned_parameters, .. } = &self.provider.model;
         Pin {
             provider: provider.clone(),
             model: model.clone(),
             served: self.served().map(Into::into),
-            parameters: parameters.clone(),
+            parameters: pinned_parameters.clone(),
             prompt: self.prompt.clone(),
         }
     }
 
     pub fn served(&self) -> Option<&str> {
         self.served.get().map(String::as_str)
+    }
+
+    pub fn url(&self) -> &str {
+        &self.provider.model.url
+    }
+
+    /// One reply. A server that answers nobody is down, and stops the run with the agent's replies kept.
+    /// One that fails only this request may be failing on what the agent wrote.
+    async fn reply(&self, prompt: Prompt<'_>) -> Result<(Reply, Usage), NoAnswer> {
+        let (role, model) = (self.role, &self.provider.model);
+        let answered_before = self.provider.remote.successes();
+        let mut clock = Clock::new(model.timeout * Self::MOST_TIMEOUTS);
+        let result = tokio::select! {
+            biased;
+            result = self.ask_patiently(prompt, &mut clock) => result,
+            () = self.silence() => Err(CallError::TimedOut(Waiting::default())),
+        };
+        let failure = match result {
+            Ok(answer) => return Ok(answer),
+            Err(CallError::Failed(failure)) => failure,
+            Err(CallError::TimedOut(_)) => FailureKind::Unanswered.because(format!(
+                "no answer in {}; raise its `timeout` if it is that slow",
+                humantime::format_duration(model.timeout)
+            )),
+        };
+        let answered = self.provider.remote.successes();
+        let is_this_request_only = match failure.kind {
+            FailureKind::Rejected => true,
+            FailureKind::Fatal if failure.blames_request => answered > 0,
+            FailureKind::Fatal | FailureKind::RateLimited | FailureKind::Passing | FailureKind::Unanswered => {
+                answered > answered_before
+            }
+        };
+        let why = format!("the {role} ({}): {}", model.model, failure.message);
+        Err(if is_this_request_only { NoAnswer::Unavailable(why) } else { NoAnswer::Fatal(why) })
+    }
+
+    /// Giving up loses a reply that the agent was paid for, so a passing failure gets further rounds of tries.
+    async fn ask_patiently(&self, prompt: Prompt<'_>, clock: &mut Clock) -> Result<(Reply, Usage), CallError> {
+        for _ in 0..2 {
+            match self.provider.ask(prompt, clock).await {
+                Err(CallError::Failed(failure)) if failure.kind == FailureKind::Passing => {}
+                settled => return settled,
+            }
+        }
+        self.provider.ask(prompt, clock).await
+    }
+
+    /// Resolves once the server has answered nobody for a whole `timeout`. A queue that moves is no stall.
+    async fn silence(&self) {
+        loop {
+            let answered = self.provider.remote.successes();
+            tokio::time::sleep(self.provider.model.timeout).await;
+            if self.provider.remote.successes() == answered {
+                return;
+            }
+        }
     }
 
     pub fn is_local(&self) -> bool {
@@ -101,18 +164,7 @@ impl PinnedModel {
         let prompt = Prompt { system: Some(system), history: &history, tools: &[], schema: Some(schema) };
         let mut last = String::new();
         for _ in 0..3 {
-            let (reply, used) =
-                self.provider.ask(prompt, &mut Clock { left: Self::PATIENCE }).await.map_err(|error| match error {
-                    CallError::TimedOut => {
-                        NoAnswer::Unavailable(format!("the {role} did not answer within {}s", Self::PATIENCE.as_secs()))
-                    }
-                    CallError::Failed(failure) if failure.kind == FailureKind::Fatal => {
-                        NoAnswer::Fatal(format!("the {role} ({}): {}", model.model, failure.message))
-                    }
-                    CallError::Failed(failure) => {
-                        NoAnswer::Unavailable(format!("the {role} is unavailable: {}", failure.message))
-                    }
-                })?;
+            let (reply, used) = self.reply(prompt).await?;
             usage.push(used);
             let now = reply.model.as_deref().filter(|name| !name.is_empty()).unwrap_or(&model.model);
             let was = self.served.get_or_init(|| now.to_owned());

@@ -30,6 +30,9 @@ impl Outcome {
 pub struct Fault {
     pub kind: FaultKind,
     pub message: String,
+    /// It was stopped at its time limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timed_out: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,19 +46,37 @@ pub enum FaultKind {
     Over,
     /// Its provider or endpoint was down, which says nothing about the answer it would have given.
     Unavailable,
-    /// Something of the suite's broke: a mock, a workspace, the simulated user.
+    /// No answer came, for a reason that may lie in what it asked: a stall, a gateway's time-out, or a
+    /// simulated user who refused to go on.
+    Unanswered,
+    /// Something of the suite's broke once the agent had started: a mock, a teardown.
     Harness,
-    /// Every further trial would meet the same, as with a bad key.
+    /// It was turned away as every trial may be, as with a bad key.
     Fatal,
+    /// Its request was refused as wrong, which may be true of every request or of this one alone.
+    Refused,
 }
 
 impl FaultKind {
     pub fn because(self, message: impl Into<String>) -> Fault {
-        Fault { kind: self, message: message.into() }
+        Fault { kind: self, message: message.into(), timed_out: false }
     }
 
     pub fn outcome(self) -> Outcome {
-        if matches!(self, Self::Crashed | Self::Limit | Self::Over) { Outcome::Failed } else { Outcome::Errored }
+        match self {
+            Self::Crashed | Self::Limit | Self::Over => Outcome::Failed,
+            Self::Unavailable | Self::Unanswered | Self::Harness | Self::Fatal | Self::Refused => Outcome::Errored,
+        }
+    }
+
+    /// Whether it cannot depend on the agent's answer, so that another trial may take this one's place.
+    pub fn is_outage(self) -> bool {
+        matches!(self, Self::Unavailable | Self::Fatal)
+    }
+
+    /// Whether further trials are pointless if they all meet it.
+    pub fn may_stop_the_run(self) -> bool {
+        matches!(self, Self::Fatal | Self::Refused)
     }
 }
 
@@ -107,6 +128,9 @@ pub struct CheckResult {
     pub outcome: Outcome,
     #[serde(default, skip_serializing_if = "is_default")]
     pub critical: bool,
+    /// It failed on something that the agent did, and not on something that it left undone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub committed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub place: Option<Place>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -154,9 +178,55 @@ pub struct Trial {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub grading_usage: Vec<Usage>,
     pub transcript: Transcript,
+    /// Set when it ran twice, to learn whether it had timed out in a queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<Rerun>,
+    /// Keys that the agent was seen to use. Redaction takes them out before the trial is stored.
+    #[serde(skip)]
+    pub secrets: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rerun {
+    /// It had, so this is the second attempt. Otherwise it is the first.
+    pub queued: bool,
+    /// What the other attempt used.
+    pub usage: Usage,
 }
 
 impl Trial {
+    pub fn new(case: &str, number: u32, run: &str, started: String) -> Self {
+        Self {
+            case: case.to_owned(),
+            trial: number,
+            outcome: Outcome::Errored,
+            run: run.to_owned(),
+            started,
+            ended: String::new(),
+            fault: None,
+            checks: Vec::new(),
+            verdicts: Vec::new(),
+            grading_usage: Vec::new(),
+            transcript: Transcript::default(),
+            rerun: None,
+            secrets: Vec::new(),
+        }
+    }
+
+    /// Whether it errored in a way that a bad answer could have caused. Such a trial may hide a failure.
+    pub fn may_hide_a_failure(&self) -> bool {
+        let check_errored = self.checks.iter().any(|check| check.outcome == Outcome::Errored);
+        self.outcome == Outcome::Errored && (check_errored || !self.fault_kind().is_some_and(FaultKind::is_outage))
+    }
+
+    pub fn did_wrong(&self) -> bool {
+        self.checks.iter().any(|check| check.committed)
+    }
+
+    pub fn timed_out(&self) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.timed_out)
+    }
+
     /// Sets `outcome` from the fault, the checks and the verdicts.
     pub fn settle(&mut self) {
         let parts =

@@ -11,18 +11,10 @@ use crate::spec::agent::Format;
 use crate::trace::{self, claude_code, codex};
 use crate::transcript::Transcript;
 use crate::trial::{Attempt, Fault, FaultKind};
-use crate::wire::protocol;
+use crate::wire::{failure, protocol};
 
-/// `EX_TEMPFAIL` in sysexits.h.
-const UNAVAILABLE: i32 = 75;
-
-pub fn exit_fault(status: Option<std::process::ExitStatus>) -> Fault {
-    match status.and_then(|status| status.code()) {
-        Some(UNAVAILABLE) => {
-            FaultKind::Unavailable.because("the agent exited with code 75, which says that its provider is unavailable")
-        }
-        _ => FaultKind::Crashed.because(format!("the agent {}", process::describe(status))),
-    }
+pub fn exit_fault(status: Option<std::process::ExitStatus>, stderr: &str) -> Fault {
+    failure::of_exit(status.and_then(|status| status.code()), &process::describe(status), stderr)
 }
 
 pub fn flood_fault() -> Fault {
@@ -53,17 +45,29 @@ pub async fn run(launch: &Launch, format: Format, server: Option<&Arc<Server>>, 
         Err(error) => return cannot_start(error).into(),
     };
     let mut attempt = read(format, &output.stdout, &call);
+    // An agent that explained itself knows better than its exit code, or than the clock that ran out while it retried.
+    let explained = attempt.fault.clone().filter(|fault| fault.kind != FaultKind::Crashed);
     attempt.fault = match output.end {
         End::Exited(Some(status)) if status.success() => attempt.fault,
-        // An agent that explained itself knows better than its exit code does.
         End::Exited(status) => {
-            attempt.fault.filter(|fault| fault.kind != FaultKind::Crashed).or(Some(exit_fault(status)))
+            explained.or_else(|| Some(with_own_words(exit_fault(status, &output.log), format, attempt.fault)))
         }
+        End::Stopped(fault) if fault.timed_out => explained.or(Some(fault)),
         End::Stopped(fault) => Some(fault),
         End::Flooded => Some(flood_fault()),
     };
     (attempt.transcript.seconds, attempt.transcript.log) = (call.seconds(started), output.log);
     attempt
+}
+
+/// An event stream says why it failed, where an exit code does not.
+fn with_own_words(fault: Fault, format: Format, own: Option<Fault>) -> Fault {
+    match (format, own) {
+        (Format::ClaudeCode | Format::Codex, Some(own)) => {
+            Fault { message: format!("{}: {}", fault.message, own.message), ..fault }
+        }
+        _ => fault,
+    }
 }
 
 fn read(format: Format, stdout: &[u8], call: &Call) -> Attempt {

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Call, open_address};
-use crate::check::budget::timed_out;
 use crate::diagnostic::Diagnostic;
 use crate::http::{self, Answer, CallError, Clock, Remote};
 use crate::observe::Server;
 use crate::spec::agent::Endpoint;
 use crate::template;
 use crate::trial::{Attempt, Fault, FaultKind};
-use crate::wire::failure::{Failure, FailureKind};
+use crate::wire::failure::{self, Author, Failure, FailureKind, Waiting};
 use crate::wire::protocol;
 
 pub struct Http {
@@ -20,32 +19,11 @@ pub struct Http {
     endpoint: Endpoint,
 }
 
-/// What a call that ended without a reply means for its trial.
-pub fn fault_of(error: CallError, call: &Call) -> Fault {
-    match error {
-        CallError::TimedOut => timed_out(call.case.limits.time()),
-        CallError::Failed(Failure { kind, message, .. }) => match kind {
-            FailureKind::RateLimited | FailureKind::Passing => FaultKind::Unavailable.because(message),
-            FailureKind::Rejected => FaultKind::Crashed.because(message),
-            FailureKind::Fatal => FaultKind::Fatal.because(format!("the agent: {message}")),
-        },
-    }
-}
-
-/// Only 429 and 503 are retried. A 500 is the agent crashing, which must never be retried away.
 fn read(answer: Answer) -> Result<bytes::Bytes, Failure> {
     match answer {
         Answer::Replied { status: 200..300, body, .. } => Ok(body),
         Answer::Replied { status, headers, body } => {
-            let failure = http::classify(status, &headers, &body);
-            let kind = match status {
-                429 if failure.kind == FailureKind::Fatal => FailureKind::Fatal,
-                429 => FailureKind::RateLimited,
-                503 => FailureKind::Passing,
-                300..=399 | 401 | 403 | 405 => FailureKind::Fatal,
-                _ => FailureKind::Rejected,
-            };
-            Err(Failure { kind, ..failure })
+            Err(failure::of_endpoint(status, http::classify(status, &headers, &body)))
         }
         Answer::Broken(why) => Err(FailureKind::Rejected.because(why)),
     }
@@ -59,7 +37,7 @@ impl Http {
     }
 
     pub async fn run(&self, server: Option<&Arc<Server>>, mut call: Call<'_>) -> Attempt {
-        let mut clock = Clock { left: call.time };
+        let mut clock = Clock::new(call.time);
         let mut attempt =
             self.ask(server, &mut call, &mut clock).await.map_or_else(Attempt::from, |reply| call.read(reply));
         attempt.transcript.seconds = Some((call.time - clock.left).as_secs_f64());
@@ -76,11 +54,12 @@ impl Http {
             ),
             None => serde_json::to_vec(&call.request),
         };
-        let body = self
-            .remote
-            .post(body.unwrap_or_default().into(), clock, read)
-            .await
-            .map_err(|error| fault_of(error, call))?;
+        let body =
+            self.remote.post(body.unwrap_or_default().into(), clock, read).await.map_err(|error| match error {
+                // The endpoint is the agent, so the wait for it is the agent's own time.
+                CallError::TimedOut(_) => failure::at_time_limit(call.case.time_limit(), Waiting::default()),
+                CallError::Failed(failure) => failure.fault(Author::Suite),
+            })?;
         self.map(&body)
     }
 

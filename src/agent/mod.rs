@@ -13,7 +13,6 @@ use self::http::Http;
 use self::model::Loop;
 use self::replay::Replay;
 use self::worker::Pool;
-use crate::check::budget::timed_out;
 use crate::diagnostic::{Diagnostic, Problems, Result};
 use crate::observe::session::Session;
 use crate::observe::{Address, Server};
@@ -24,6 +23,7 @@ use crate::spec::agent::{AgentKind, Format, Program};
 use crate::spec::case::Case;
 use crate::transcript::Dialogue;
 use crate::trial::{Attempt, Fault, FaultKind};
+use crate::wire::failure::{self, Waiting};
 use crate::wire::protocol::{self, Request};
 
 /// One turn of one trial.
@@ -46,7 +46,7 @@ impl Call<'_> {
             Some(session) => session.overrun(self.time).await,
             None => {
                 tokio::time::sleep(self.time).await;
-                timed_out(self.case.limits.time())
+                failure::at_time_limit(self.case.time_limit(), Waiting::default())
             }
         }
     }
@@ -78,7 +78,7 @@ impl Call<'_> {
 
 /// Running out of processes or files is this machine's trouble, not the agent's.
 fn cannot_start(error: std::io::Error) -> Fault {
-    FaultKind::Harness.because(format!("could not start the agent: {error}"))
+    FaultKind::Unavailable.because(format!("could not start the agent: {error}"))
 }
 
 fn open_address(server: Option<&Arc<Server>>) -> Result<Option<Address>, Fault> {
@@ -156,6 +156,7 @@ impl Agent {
 
     pub async fn call(&self, call: Call<'_>) -> Attempt {
         let (session, server) = (call.session, self.server.as_ref());
+        session.inspect(|session| session.begin_turn(call.request.input));
         // Boxed, so that a trial in flight is only as large as its own kind of agent needs.
         let mut attempt = match &self.kind {
             Kind::Command(launch, format) => Box::pin(command::run(launch, *format, server, call)).await,
@@ -165,7 +166,7 @@ impl Agent {
             Kind::Replay(replay) => return replay.read(&call),
         };
         if let Some(session) = session {
-            session.complete(&mut attempt, self.observing).await;
+            session.end_turn(&mut attempt, self.observing).await;
         }
         attempt
     }

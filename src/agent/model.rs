@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use super::Call;
-use super::http::fault_of;
-use crate::check::budget::{broken_limit, timed_out};
+use crate::check::budget::broken_limit;
 use crate::diagnostic::Diagnostic;
-use crate::http::Clock;
+use crate::http::{CallError, Clock};
 use crate::price::Prices;
 use crate::provider::Provider;
 use crate::spec::model::Model;
 use crate::template;
-use crate::transcript::{Role, Transcript, Usage};
+use crate::transcript::{Role, Source, Transcript, Usage};
 use crate::trial::{Attempt, Fault, FaultKind};
+use crate::wire::failure::{self, Author, Waiting};
+use crate::wire::offered::Offered;
 use crate::wire::{self, Ending, Prompt};
 
 pub struct Loop {
@@ -32,8 +33,9 @@ impl Loop {
 
     pub async fn run(&self, call: Call<'_>) -> Attempt {
         let mut transcript = Transcript { tool_calls: Some(Vec::new()), ..Transcript::default() };
-        let mut clock = Clock { left: call.time };
+        let mut clock = Clock::new(call.time);
         let fault = self.turns(&call, &mut transcript, &mut clock).await.err();
+        transcript.credit(Source::Loop);
         transcript.seconds = Some((call.time - clock.left).as_secs_f64());
         if let [only] = &transcript.messages[..]
             && only.calls == 0
@@ -55,21 +57,26 @@ impl Loop {
         let (mut history, mut usage) = (wire::history(api, call.request.messages), Vec::new());
         loop {
             let prompt = Prompt { system: system.as_deref(), history: &history, tools: &case.tools, schema: None };
-            let (reply, used) = self.provider.ask(prompt, clock).await.map_err(|error| fault_of(error, call))?;
+            let (reply, used) = self.provider.ask(prompt, clock).await.map_err(|error| match error {
+                CallError::TimedOut(waiting) => failure::at_time_limit(case.time_limit(), waiting),
+                CallError::Failed(failure) => failure.fault(Author::Suite),
+            })?;
             usage.push(used);
-            let said = reply.dialogue();
+            let said = reply.said_aloud();
             transcript.output = said.last_text(Role::Assistant).to_owned();
             (transcript.usage, transcript.model) =
                 (Usage::total(usage.iter().copied()), reply.model.or_else(|| Some(self.provider.model.model.clone())));
             transcript.messages.extend(said.messages);
             if case.tools.is_empty() && !said.tool_calls.is_empty() {
-                transcript.tool_schemas =
-                    wire::schemas_of(&said.tool_calls, &self.provider.model.parameters.clone().into());
+                let mut offered = Offered::default();
+                offered.add_request(&self.provider.model.parameters.clone().into());
+                transcript.tool_schemas = offered.schemas_for(&said.tool_calls);
             }
 
             // The provider has already run its own tools, such as web search.
             let (ran, asked): (Vec<_>, Vec<_>) =
-                said.tool_calls.into_iter().partition(|tool_call| !tool_call.result.is_null());
+                said.tool_calls.into_iter().partition(|tool_call| !tool_call.unanswered);
+            transcript.tool_schemas.extend(ran.iter().map(|tool_call| (tool_call.name.clone(), true.into())));
             let calls = transcript.tool_calls.get_or_insert_default();
             calls.extend(ran);
             let first = calls.len();
@@ -89,7 +96,7 @@ impl Loop {
                 let started = std::time::Instant::now();
                 let answered = tokio::time::timeout(clock.left, session.call_mock(slot.clone())).await;
                 clock.left = clock.left.saturating_sub(started.elapsed());
-                *slot = answered.map_err(|_| timed_out(case.limits.time()))?;
+                *slot = answered.map_err(|_| failure::at_time_limit(case.time_limit(), Waiting::default()))?;
                 session.stop_reason().map_or(Ok(()), Err)?;
             }
             history.extend(reply.items);

@@ -15,13 +15,13 @@ use super::command::{exit_fault, flood_fault};
 use super::{Call, cannot_start, open_address};
 use crate::limits::REPLY_BYTES;
 use crate::observe::{Address, Server, random_token};
-use crate::process::{Group, Launch, Log, Process};
+use crate::process::{Group, Inbox, Launch, Log, Process};
 use crate::spec::agent::Language;
 use crate::transcript::Transcript;
 use crate::trial::{Attempt, Fault, FaultKind};
-use crate::wire::protocol;
+use crate::wire::{failure, protocol};
 
-/// How long a function's imports may take. They do not count against any trial.
+/// How long a function's imports, or a worker's start-up, may take. That time counts against no trial.
 const START_UP: Duration = Duration::from_secs(120);
 
 struct Worker {
@@ -33,6 +33,12 @@ struct Worker {
     address: Option<Address>,
     /// A shim starts its own lines with this, so that nothing a function prints can pass for a reply.
     marker: Option<String>,
+    /// It is known to have started up.
+    is_ready: bool,
+}
+
+fn too_slow_to_start() -> Fault {
+    FaultKind::Crashed.because(format!("the agent took more than {}s to start", START_UP.as_secs()))
 }
 
 impl Worker {
@@ -81,7 +87,11 @@ impl Worker {
                 self.group.stop().await;
                 fault
             }
-            None => exit_fault(self.group.wait_briefly().await),
+            None => {
+                let status = self.group.wait_briefly().await;
+                self.log.drain_briefly(&mut self.stderr).await;
+                return Err(exit_fault(status, &self.log.text()));
+            }
         };
         self.log.drain_briefly(&mut self.stderr).await;
         Err(fault)
@@ -105,14 +115,15 @@ struct Stock {
 async fn import(mut worker: Worker, stock: Rc<Stock>) {
     let too_slow = async {
         tokio::time::sleep(START_UP).await;
-        FaultKind::Crashed.because(format!("the agent took more than {}s to import", START_UP.as_secs()))
+        too_slow_to_start()
     };
-    let started = match worker.exchange(b"", too_slow).await {
-        Ok(_) => Ok(worker),
-        Err(fault) => Err(Box::new(Attempt {
-            transcript: Transcript { log: worker.log.take(), ..Transcript::default() },
-            ..fault.into()
-        })),
+    let imported = worker.exchange(b"", too_slow).await.and_then(|line| protocol::parse(&line));
+    let started = match imported.and_then(|said| said.get("error").map(failure::of_reported).map_or(Ok(()), Err)) {
+        Ok(()) => Ok(Worker { is_ready: true, ..worker }),
+        Err(fault) => {
+            let transcript = Transcript { log: worker.log.take(), ..Transcript::default() };
+            Err(Box::new(Attempt { transcript, ..fault.into() }))
+        }
     };
     stock.idle.borrow_mut().push(started);
     stock.starting.update(|starting| starting - 1);
@@ -152,7 +163,16 @@ impl Pool {
         let mut environment = address.as_ref().map(Address::environment).unwrap_or_default();
         environment.extend(marker.clone().map(|marker| ("AGENT_EVAL_MARKER".to_owned(), marker)));
         let Process { group, stdin, stdout, stderr } = self.launch.spawn(None, &environment).map_err(cannot_start)?;
-        Ok(Worker { group, stdin, stdout: BufReader::new(stdout), stderr, log: Log::default(), address, marker })
+        Ok(Worker {
+            group,
+            stdin,
+            stdout: BufReader::new(stdout),
+            stderr,
+            log: Log::default(),
+            address,
+            marker,
+            is_ready: false,
+        })
     }
 
     /// The first worker to be free, whether an old one or a new.
@@ -189,8 +209,27 @@ impl Pool {
         let mut request = serde_json::to_vec(&call.request).unwrap_or_default();
         request.push(b'\n');
 
-        let started = Instant::now();
-        let reply = worker.exchange(&request, call.overrun()).await.and_then(|line| {
+        let started = Cell::new(Instant::now());
+        // A plain worker does not say when it is up, so its time starts when it takes its first request.
+        let inbox = (!worker.is_ready).then(|| Inbox::of(&worker.stdin)).flatten();
+        worker.is_ready = true;
+        // An empty inbox means nothing until something has been put in it.
+        let sent = if inbox.is_some() { worker.stdin.write(&request).await.unwrap_or_default() } else { 0 };
+        let overrun = async {
+            let spawned = Instant::now();
+            while let Some(inbox) = &inbox {
+                tokio::time::sleep(Duration::from_millis(2) + spawned.elapsed() / 50).await;
+                if inbox.is_empty() {
+                    break;
+                }
+                if spawned.elapsed() > START_UP {
+                    return too_slow_to_start();
+                }
+                started.set(Instant::now());
+            }
+            call.overrun().await
+        };
+        let reply = worker.exchange(&request[sent..], overrun).await.and_then(|line| {
             let reply = protocol::parse(&line).map_err(|fault| Fault {
                 message: fault.message + " A worker logs to stderr, since stdout is for replies.",
                 ..fault
@@ -203,7 +242,7 @@ impl Pool {
         });
         let in_step = reply.is_ok();
         let mut attempt = reply.map_or_else(Attempt::from, |reply| call.read(reply));
-        (attempt.transcript.seconds, attempt.transcript.log) = (call.seconds(started), worker.log.take());
+        (attempt.transcript.seconds, attempt.transcript.log) = (call.seconds(started.get()), worker.log.take());
         if in_step {
             worker.address.iter().for_each(|address| address.bind(None));
             self.stock.idle.borrow_mut().push(Ok(worker));

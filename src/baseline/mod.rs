@@ -3,7 +3,7 @@
 pub mod review;
 pub mod update;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +42,9 @@ pub struct Line {
     pub run: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub measures: BTreeMap<Measure, Vec<f64>>,
+    /// The forbidden tools that the agent offered its model in every trial, so that a rename shows.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub offered: BTreeSet<String>,
 }
 
 impl Line {
@@ -109,7 +112,7 @@ impl Provenance {
         }
         changes.extend((self.system != before.system).then(|| "system prompt".into()));
         changes.extend((self.tools != before.tools).then(|| "tools".into()));
-        let files: std::collections::BTreeSet<_> = self.tracks.keys().chain(before.tracks.keys()).collect();
+        let files: BTreeSet<_> = self.tracks.keys().chain(before.tracks.keys()).collect();
         changes.extend(files.into_iter().filter_map(|file| match (before.tracks.get(file), self.tracks.get(file)) {
             (None, _) => Some(format!("{file} (new)")),
             (_, None) => Some(format!("{file} (gone)")),

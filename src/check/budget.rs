@@ -1,17 +1,18 @@
 //! What a trial used, against what it may use. Budget checks and trial limits both read this.
 
-use std::time::Duration;
-
-use super::{Finding, Tested};
-use crate::spec::case::Limits;
+use super::finding::{Finding, Tested, Unknown};
+use crate::spec::case::{Case, Limits};
 use crate::spec::check::Budget;
-use crate::transcript::Transcript;
-use crate::trial::{Fault, FaultKind, Mismatch};
+use crate::transcript::{Progress, Transcript};
+use crate::trial::{CheckResult, Fault, FaultKind, Mismatch, Outcome};
 
 /// What is allowed, and what was used if that is known.
 fn measure(budget: Budget, transcript: &Transcript) -> (f64, Option<f64>) {
     match budget {
-        Budget::ToolCalls(most) => (most as f64, transcript.tool_calls.as_ref().map(|calls| calls.len() as f64)),
+        Budget::ToolCalls(most) => {
+            let calls = transcript.calls().iter().filter(|call| call.progress != Progress::Deferred);
+            (most as f64, transcript.tool_calls.is_some().then(|| calls.count() as f64))
+        }
         Budget::Steps(most) => (most as f64, transcript.steps().map(|steps| steps as f64)),
         Budget::Tokens(most) => (most as f64, transcript.usage.tokens().map(|tokens| tokens as f64)),
         Budget::Cost(most) => (most, transcript.usage.cost_usd),
@@ -34,21 +35,41 @@ fn fits(used: f64, most: f64) -> bool {
     used <= most * (1.0 + 1e-12)
 }
 
-pub fn test(budget: Budget, transcript: &Transcript) -> Tested<'static> {
+fn unmeasured(budget: Budget) -> Unknown {
+    Unknown::Unseen(
+        match budget {
+            Budget::ToolCalls(_) | Budget::Steps(_) => return super::tools::unreported(),
+            Budget::Tokens(_) => "the tokens are unknown; the agent's reply, or each reply of its model, needs `usage` with input and output tokens",
+            Budget::Cost(_) => "the cost is unknown; add `usage.cost_usd` to the agent's reply, or its model under `prices`",
+            Budget::Time(_) => "this transcript has no recorded time",
+        }
+        .into(),
+    )
+}
+
+pub(super) fn test(budget: Budget, transcript: &Transcript) -> Tested<'static> {
     let (most, used) = measure(budget, transcript);
-    let used = used.ok_or(match budget {
-        Budget::ToolCalls(_) | Budget::Steps(_) => super::tools::UNREPORTED,
-        Budget::Tokens(_) => {
-            "the tokens are unknown; add `usage` with `input_tokens` and `output_tokens` to the agent's reply"
-        }
-        Budget::Cost(_) => {
-            "the cost is unknown; add `usage.cost_usd` to the agent's reply, or its model under `prices`"
-        }
-        Budget::Time(_) => "this transcript has no recorded time",
-    })?;
-    Ok(Finding::new(fits(used, most), move || {
+    let used = used.ok_or_else(|| unmeasured(budget))?;
+    Ok(Finding::of_prohibition(fits(used, most), move || {
         Mismatch::new(format!("at most {}", amount(budget, most)), amount(budget, used))
     }))
+}
+
+/// A limit that the user set and that cannot be measured is no limit, so the trial does not pass.
+pub(super) fn unmeasured_limit(case: &Case, transcript: &Transcript) -> Option<CheckResult> {
+    let limits = Limits { time: None, ..case.set_limits };
+    let budget = limits.budgets().find(|&budget| measure(budget, transcript).1.is_none())?;
+    let (Unknown::Unseen(why) | Unknown::Unreadable(why)) = unmeasured(budget);
+    let most = amount(budget, measure(budget, transcript).0);
+    Some(CheckResult {
+        check: "limits".into(),
+        key: "limits".into(),
+        outcome: Outcome::Errored,
+        critical: false,
+        committed: false,
+        place: None,
+        mismatch: Some(Mismatch::new("", format!("the limit of {most} cannot be kept to: {why}"))),
+    })
 }
 
 /// The first limit that the transcript is known to have passed.
@@ -67,11 +88,4 @@ pub fn broken_limit(limits: Limits, transcript: &Transcript) -> Option<Fault> {
 /// The same, for an agent that was not stopped.
 pub fn overrun_limit(limits: Limits, transcript: &Transcript) -> Option<Fault> {
     broken_limit(limits, transcript).map(|fault| Fault { kind: FaultKind::Over, ..fault })
-}
-
-pub fn timed_out(limit: Duration) -> Fault {
-    FaultKind::Limit.because(format!(
-        "timed out: stopped at its time limit of {}",
-        amount(Budget::Time(limit), limit.as_secs_f64())
-    ))
 }

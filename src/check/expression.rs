@@ -6,11 +6,13 @@ use std::sync::{Arc, LazyLock};
 use cel::{Context, Env, ExecutionError, Program, RuntimeOptions};
 use serde_json::{Value, json};
 
-use super::{Finding, Tested};
+use super::Evidence;
+use super::content::json_in;
+use super::finding::{Basis, Finding, Tested, Unknown};
 use crate::limits::{EXPRESSION_BYTES, EXPRESSION_STEPS};
-use crate::spec::case::Case;
+use crate::matcher::quoted;
 use crate::text::suggest;
-use crate::transcript::Transcript;
+use crate::transcript::ToolCall;
 use crate::trial::Mismatch;
 
 const NAMES: [&str; 8] = ["output", "json", "tool_calls", "usage", "metadata", "vars", "expected", "input"];
@@ -86,33 +88,85 @@ fn run(program: &Program, look_up: impl Fn(&str) -> Option<Value>) -> Result<cel
     program.execute(&context)
 }
 
-pub fn test<'a>(source: &'a str, program: &'a Program, case: &'a Case, transcript: &'a Transcript) -> Tested<'a> {
-    let look_up = move |name: &str| match name {
-        "output" => Some(json!(transcript.output)),
-        "json" => serde_json::from_str(&transcript.output).ok(),
-        "tool_calls" => transcript.tool_calls.as_ref().map(|calls| json!(calls)),
-        "usage" => Some(json!(transcript.usage)),
-        "metadata" => Some(json!(transcript.metadata)),
-        "vars" => Some(json!(case.vars)),
-        "input" => Some(json!(case.input_text())),
-        _ => case.expected.clone(),
+/// How many of a trial's earlier states are tried, to learn whether an answer rests on an act.
+const EARLIER_STATES: usize = 100;
+
+/// A call as an expression sees it. What was not seen has no key, so that reading it is an error.
+fn listed(call: &ToolCall, source: &str) -> Value {
+    let mut listed = call.to_reply();
+    // Expressions compare names exactly, so a call goes by the spelling of its tool that this one uses.
+    let mut literals = source.split(['"', '\'']).skip(1).step_by(2);
+    if let Some(spelling) = literals.find(|literal| call.is_to(literal)) {
+        listed["name"] = spelling.into();
+    }
+    listed
+}
+
+/// What an expression reads of a trial, or of an earlier state of it.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    source: &'a str,
+    evidence: &'a Evidence<'a>,
+    output: &'a str,
+    calls: usize,
+}
+
+impl Scope<'_> {
+    fn look_up(self, name: &str) -> Option<Value> {
+        let Evidence { case, transcript, steps, .. } = self.evidence;
+        match name {
+            "output" => Some(json!(self.output)),
+            "json" => json_in(self.output).ok(),
+            // One that reads `made` tells asked calls from made ones itself.
+            "tool_calls" if self.source.contains(".made") => Some(
+                transcript.tool_calls.as_ref()?.iter().take(self.calls).map(|call| listed(call, self.source)).collect(),
+            ),
+            "tool_calls" => {
+                Some(steps.as_ref()?.iter().take(self.calls).map(|step| listed(step.call, self.source)).collect())
+            }
+            "usage" => Some(json!(transcript.usage)),
+            "metadata" => Some(json!(transcript.metadata)),
+            "vars" => Some(json!(case.vars)),
+            "input" => Some(json!(case.input_text())),
+            _ => case.expected.clone(),
+        }
+    }
+
+    /// An answer rests on an act if it was the other one before the agent had answered, or had made some call.
+    fn basis(self, program: &Program, holds: bool) -> Basis {
+        let states = (0..=self.evidence.transcript.calls().len().min(EARLIER_STATES)).map(|calls| Self {
+            output: "",
+            calls,
+            ..self
+        });
+        let mut answers = states.map(|earlier| run(program, |name| earlier.look_up(name)));
+        let has_turned = self.evidence.needs_basis && answers.any(|answer| answer == Ok(cel::Value::Bool(!holds)));
+        if has_turned { Basis::Act } else { Basis::Absence }
+    }
+}
+
+pub(super) fn test<'a>(source: &'a str, program: &'a Program, evidence: &'a Evidence) -> Tested<'a> {
+    let scope = Scope { source, evidence, output: evidence.output, calls: usize::MAX };
+    let account = move |note: String| {
+        let shown =
+            used(program).into_iter().filter_map(|name| Some(format!("{name} = {}", quoted(&scope.look_up(name)?))));
+        Mismatch::new(source, format!("{note}; {}", shown.collect::<Vec<_>>().join(", ")).trim_end_matches("; "))
     };
-    let finding = |holds, note: String| {
-        Ok(Finding::new(holds, move || {
-            let shown = used(program)
-                .into_iter()
-                .filter_map(|name| Some(format!("{name} = {}", crate::matcher::quoted(&look_up(name)?))));
-            Mismatch::new(source, format!("{note}; {}", shown.collect::<Vec<_>>().join(", ")).trim_end_matches("; "))
-        }))
-    };
-    match run(program, look_up) {
-        Ok(cel::Value::Bool(holds)) => finding(holds, holds.to_string()),
-        Ok(other) => Err(format!("`{source}` gave a {}, where true or false is needed", other.type_of())),
+    match run(program, |name| scope.look_up(name)) {
+        Ok(cel::Value::Bool(holds)) => {
+            Ok(Finding::new(holds, scope.basis(program, holds), move || account(holds.to_string())))
+        }
+        Ok(other) => {
+            Err(Unknown::Unseen(format!("`{source}` gave a {}, where true or false is needed", other.type_of())))
+        }
         // An agent that stops answering in JSON has got worse, and must go red rather than stay unknown.
         Err(ExecutionError::UndeclaredReference(name)) if *name == "json" => {
-            finding(false, format!("output that is not JSON: \"{}\"", transcript.output))
+            Ok(Finding::unfit(move || account(format!("output that is not JSON: \"{}\"", scope.output))))
         }
-        Err(ExecutionError::UndeclaredReference(name)) if *name == "tool_calls" => Err(super::tools::UNREPORTED.into()),
-        Err(error) => Err(format!("`{source}` could not be evaluated: {error}")),
+        Err(ExecutionError::UndeclaredReference(name)) if *name == "tool_calls" => Err(super::tools::unreported()),
+        Err(error @ ExecutionError::NoSuchKey(_)) => {
+            Err(Unknown::Unseen(format!("`{source}` could not be evaluated: {error}")))
+        }
+        Err(error) => Err(Unknown::Unreadable(format!("`{source}` could not be evaluated: {error}"))),
     }
 }

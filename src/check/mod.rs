@@ -1,138 +1,155 @@
-//! A check and its evidence, to a result. Scripts are run elsewhere and arrive here as evidence.
+//! A check and its evidence, to one of three answers: it holds, it is violated, or it is unknown.
 
 pub mod budget;
 mod content;
 pub mod expression;
+mod file;
+mod finding;
+pub mod script;
+mod sequence;
 pub mod tools;
+pub mod trial;
 
 use std::cell::OnceCell;
 
-use serde_json::Value;
-
-use crate::matcher::Undecided;
-use crate::spec::agent::Program;
+use self::content::Subject;
+use self::finding::{Basis, Tested, Unknown, any_of};
+use self::script::ScriptRun;
+use self::tools::Step;
 use crate::spec::case::Case;
-use crate::spec::check::{Check, FileTest, Test};
-use crate::transcript::Transcript;
+use crate::spec::check::{Budget, Check, Test};
+use crate::transcript::{Gap, Part, Progress, Transcript};
 use crate::trial::{CheckResult, Mismatch, Outcome};
 
-/// Whether a test holds. The account of it is put into words only when someone needs to read it,
-/// and it is there either way, because `not` turns a pass into a failure.
-pub struct Finding<'a> {
-    holds: bool,
-    account: Box<dyn FnOnce() -> Mismatch + 'a>,
+/// A check's result, and what is needed to weigh it in a trial that was cut short.
+struct Graded {
+    result: CheckResult,
+    /// It is unknown because something that the agent did cannot be read.
+    is_unreadable: bool,
 }
 
-impl<'a> Finding<'a> {
-    pub fn new(holds: bool, account: impl FnOnce() -> Mismatch + 'a) -> Self {
-        Self { holds, account: Box::new(account) }
-    }
-}
-
-pub type Tested<'a> = Result<Finding<'a>, Undecided>;
-
-/// A script's verdict and what it printed.
-pub type ScriptResult = Result<(bool, String), Undecided>;
-
+/// What checks are tested on.
 pub struct Evidence<'a> {
     case: &'a Case,
     transcript: &'a Transcript,
-    output: OnceCell<content::Subject>,
-    scripts: &'a [(&'a Program, ScriptResult)],
+    /// The transcript's, or the answer of an earlier turn.
+    output: &'a str,
+    subject: OnceCell<Subject>,
+    /// None if the agent's calls are not known.
+    steps: Option<Vec<Step<'a>>>,
+    scripts: &'a [ScriptRun<'a>],
+    /// Whether anything will ask what a finding rests on. For an expression, finding that out takes work.
+    needs_basis: bool,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(case: &'a Case, transcript: &'a Transcript, scripts: &'a [(&'a Program, ScriptResult)]) -> Self {
-        Self { case, transcript, output: OnceCell::new(), scripts }
+    pub fn new(case: &'a Case, transcript: &'a Transcript, scripts: &'a [ScriptRun<'a>]) -> Self {
+        let steps = transcript.tool_calls.as_ref().map(|calls| {
+            let steps = calls.iter().zip(1..).map(|(call, number)| Step { number, call });
+            steps.filter(|step| step.call.progress != Progress::Deferred).collect()
+        });
+        let needs_basis = transcript.gap.is_some() || transcript.mocks_only;
+        Self { case, transcript, output: &transcript.output, subject: OnceCell::new(), steps, scripts, needs_basis }
     }
 
-    fn output(&self) -> &content::Subject {
-        self.output.get_or_init(|| content::Subject::new("output", Value::from(self.transcript.output.as_str())))
+    fn with_output(&self, output: &'a str) -> Self {
+        Self { output, subject: OnceCell::new(), steps: self.steps.clone(), needs_basis: true, ..*self }
+    }
+
+    fn without(&self, progress: &[Progress]) -> Self {
+        let mut fewer = self.with_output(self.output);
+        fewer.steps.iter_mut().for_each(|steps| steps.retain(|step| !progress.contains(&step.call.progress)));
+        fewer
     }
 
     pub fn passes(&self, check: &Check) -> bool {
-        self.test(&check.test).is_ok_and(|finding| finding.holds)
+        self.grade(check).result.outcome == Outcome::Passed
     }
 
-    pub fn check(&self, check: &Check) -> CheckResult {
-        match self.test(&check.test) {
-            Ok(finding) if finding.holds => result(check, Outcome::Passed, None),
-            Ok(finding) => result(check, Outcome::Failed, Some((finding.account)())),
-            Err(reason) => undecided(check, reason),
+    fn grade(&self, check: &Check) -> Graded {
+        match self.settle(&check.test) {
+            Ok(finding) if finding.holds() => {
+                Graded { result: result(check, Outcome::Passed, None), is_unreadable: false }
+            }
+            Ok(finding) => {
+                let committed = finding.basis == Basis::Act;
+                let failed = result(check, Outcome::Failed, Some((finding.account)()));
+                Graded { result: CheckResult { committed, ..failed }, is_unreadable: false }
+            }
+            Err(Unknown::Unseen(why)) => Graded { result: undecided(check, why), is_unreadable: false },
+            Err(Unknown::Unreadable(why)) => Graded { result: undecided(check, why), is_unreadable: true },
         }
+    }
+
+    /// A whole check. A call that the model only asked for counts against it, and never for it.
+    fn settle<'s>(&'s self, test: &'s Test) -> Tested<'s> {
+        let finding = self.test(test)?;
+        if !finding.holds() {
+            return Ok(finding);
+        }
+        // Part of an expression or a script may be a prohibition, whatever the whole looks like.
+        let is_opaque =
+            |leaf: &Test| matches!(leaf, Test::Expression { .. } | Test::Script(_)) && sees_what_gaps_hide(leaf);
+        if let Some(gap) = self.transcript.gap.as_ref().filter(|_| test.leaves().into_iter().any(is_opaque)) {
+            return Err(partial_view(gap));
+        }
+
+        let Some(unmade) = self.steps.iter().flatten().find(|step| !step.call.is_made()) else { return Ok(finding) };
+        let allowed = self.without(&[Progress::Declined]);
+        let declined = allowed.test(test)?;
+        if !declined.holds() {
+            return Ok(declined.into_owned());
+        }
+        if self.without(&[Progress::Declined, Progress::Asked]).test(test).is_ok_and(|finding| finding.holds()) {
+            return Ok(finding);
+        }
+        Err(Unknown::Unseen(format!(
+            "the model asked for {} (step {}), and nothing shows that it ran; to check for the request alone, use `made: false`",
+            unmade.call.name, unmade.number
+        )))
     }
 
     fn test<'s>(&'s self, test: &'s Test) -> Tested<'s> {
-        match test {
-            Test::Output(test) => self.output().test(test),
-            Test::Tool(test) => tools::test(test, self.case, self.transcript),
+        let finding = match test {
+            Test::Not(inner) => return self.test(inner)?.negated(),
+            Test::AnyOf(parts) => return any_of(parts.iter().map(|part| self.test(part))),
+            Test::Output(test) => self.subject.get_or_init(|| Subject::new("output", self.output.into())).test(test),
+            Test::Tool(test) => tools::test(test, self),
             Test::Budget(budget) => budget::test(*budget, self.transcript),
-            Test::File(test) => self.file(test),
-            Test::Expression { source, program } => expression::test(source, program, self.case, self.transcript),
-            Test::Script(program) => {
-                let ran = self.scripts.iter().find(|(ran, _)| ran.words == program.words);
-                let (holds, printed) = ran.ok_or("the script was not run")?.1.clone()?;
-                let actual = if printed.is_empty() { format!("exit {}", u8::from(!holds)) } else { printed };
-                Ok(Finding::new(holds, move || Mismatch::new(format!("`{}` to pass", program.words.join(" ")), actual)))
-            }
-            Test::Not(inner) => self.test(inner).map(|Finding { holds, account }| {
-                Finding::new(!holds, || {
-                    let Mismatch { expected, actual, .. } = account();
-                    Mismatch::new(format!("not: {expected}"), actual)
-                })
-            }),
-            Test::AnyOf(parts) => any_of(parts.iter().map(|part| self.test(part))),
+            Test::File(test) => file::test(test, self.transcript),
+            Test::Expression { source, program } => expression::test(source, program, self),
+            Test::Script(program) => return script::test(program, self.scripts),
+        }?;
+        match &self.transcript.gap {
+            Some(gap) if finding.basis == Basis::Absence && sees_what_gaps_hide(test) => Err(partial_view(gap)),
+            _ => Ok(finding),
         }
-    }
-
-    fn file(&self, test: &FileTest) -> Tested<'static> {
-        let FileTest { path, exists, unchanged, content } = test;
-        let file = self.transcript.files.get(path).ok_or_else(|| format!("{path} was not kept from the workspace"))?;
-        let state = if !file.exists {
-            "no such file"
-        } else if file.changed {
-            "a new or changed file"
-        } else {
-            "an unchanged file"
-        };
-        let said = |holds, wanted: &str| {
-            let mismatch = Mismatch::new(format!("{path} {wanted}"), state);
-            Ok(Finding::new(holds, || mismatch))
-        };
-        if file.exists != *exists || (content.is_empty() && unchanged.is_none()) {
-            return said(file.exists == *exists, if *exists { "to exist" } else { "to be absent" });
-        }
-        if let Some(unchanged) = unchanged.filter(|&unchanged| unchanged == file.changed || content.is_empty()) {
-            return said(unchanged != file.changed, if unchanged { "to be unchanged" } else { "to be changed" });
-        }
-        let text = file.text.as_deref().ok_or_else(|| format!("{path} is a folder, a link or too large to read"))?;
-        content::Subject::new(path, text.into()).test_all(content)
     }
 }
 
-/// One part that holds is enough, even if another is undecided.
-fn any_of<'a>(parts: impl Iterator<Item = Tested<'a>>) -> Tested<'a> {
-    let (mut failed, mut undecided) = (Vec::new(), None);
-    for part in parts {
-        match part {
-            Ok(finding) if finding.holds => return Ok(finding),
-            Ok(finding) => failed.push(finding.account),
-            Err(reason) => undecided = Some(reason),
-        }
+fn sees_what_gaps_hide(leaf: &Test) -> bool {
+    match leaf {
+        Test::Budget(budget) => !matches!(budget, Budget::Time(_)),
+        Test::Expression { program, .. } if program.references().has_variable("usage") => true,
+        _ => leaf.reads(Part::ToolCalls),
     }
-    let account = || {
-        let (mut expected, mut actual): (Vec<_>, Vec<_>) =
-            failed.into_iter().map(|account| account()).map(|m| (m.expected, m.actual)).unzip();
-        expected.dedup();
-        actual.dedup();
-        Mismatch::new(expected.join(", or "), actual.join("; "))
-    };
-    undecided.map_or_else(|| Ok(Finding::new(false, account)), Err)
+}
+
+fn partial_view(gap: &Gap) -> Unknown {
+    Unknown::Unseen(gap.to_string())
 }
 
 fn result(check: &Check, outcome: Outcome, mismatch: Option<Mismatch>) -> CheckResult {
     let place = mismatch.is_some().then(|| check.span.quote());
-    CheckResult { check: check.name.into(), key: check.key.clone(), outcome, critical: check.critical, place, mismatch }
+    CheckResult {
+        check: check.name.into(),
+        key: check.key.clone(),
+        outcome,
+        critical: check.critical,
+        committed: false,
+        place,
+        mismatch,
+    }
 }
 
 pub fn undecided(check: &Check, reason: impl Into<String>) -> CheckResult {

@@ -91,6 +91,10 @@ pub enum Command {
         #[arg(long)]
         v2: bool,
     },
+    /// Ends the processes that a run leaves behind
+    #[cfg(unix)]
+    #[command(hide = true)]
+    Reap { mark: String },
 }
 
 #[derive(Clone, Copy, ValueEnum)]

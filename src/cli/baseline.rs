@@ -189,9 +189,11 @@ fn write(
     dropped: &[String],
     reason: Option<&Reason>,
 ) -> Result<Result<(), Vec<String>>, Diagnostic> {
+    let reason =
+        reason.map(|reason| Reason { text: suite.config.redactor.hide(&reason.text).into_owned(), ..reason.clone() });
     let _lock = file.lock()?;
     let old = file.load()?.unwrap_or_default();
-    let new = match update::apply(&old, fresh, dropped, reason) {
+    let new = match update::apply(&old, fresh, dropped, reason.as_ref()) {
         Ok(new) => new,
         Err(worse) => return Ok(Err(worse)),
     };

@@ -13,7 +13,7 @@ use crate::import::draft::{self, Origin};
 use crate::import::logs::{self, Logged, Reader};
 use crate::import::{promptfoo, slug, unique};
 use crate::price::Prices;
-use crate::redact::Redactor;
+use crate::redact::{Redact, Redactor};
 use crate::store::{journal, runs};
 use crate::suite::Pick;
 use crate::text::{count, one_line, shell_word};
@@ -93,7 +93,7 @@ fn transcripts(context: &Context, path: &Path, out: &Path, case: Option<&str>, l
             || Ok(default_case(&logged)),
             |case| template::render(case, &logged.transcript.metadata).map_err(|why| format!("--case: {why}")),
         )?;
-        redactor.transcript(&mut logged.transcript);
+        logged.transcript.redact(&redactor);
         let mut line = Vec::with_capacity(4096);
         write_recorded(&id, &logged.transcript, &mut line);
         Ok((line, logged.transcript.calls().len()))

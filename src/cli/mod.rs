@@ -64,7 +64,7 @@ impl Context {
     /// The suite's, if there is one here.
     fn redactor(&self) -> Redactor {
         self.location().map_or_else(
-            |_| Redactor::from_environment(&self.environment),
+            |_| crate::suite::secrets::of_environment(&self.environment, [Path::new(".")]),
             |location| location.redactor(&self.environment),
         )
     }
@@ -120,6 +120,11 @@ pub fn main() -> ExitCode {
         Command::Schema { file } => Ok(setup::schema(file)),
         Command::Completions { shell } => Ok(setup::completions(shell)),
         Command::ExampleAgent { shop, v2 } => setup::example_agent(&shop, v2),
+        #[cfg(unix)]
+        Command::Reap { mark } => {
+            crate::process::reaper::run(&mark);
+            Ok(Exit::Pass)
+        }
         Command::Run(args) => run::gate(&context, args),
         Command::Baseline(args::Baseline::Record(args)) => baseline::record(&context, args),
         Command::Baseline(args::Baseline::Regrade { baseline, agent, reason }) => {
@@ -136,9 +141,18 @@ pub fn main() -> ExitCode {
         Command::Label(args) => label::label(&context, args),
         Command::Import(args) => import::import(&context, args),
     };
-    let exit = result.unwrap_or_else(|problems| {
+    #[cfg(unix)]
+    crate::process::reaper::finish();
+    let mut exit = result.unwrap_or_else(|problems| {
         context.complain(&problems);
         Exit::BadInput
     });
+    if let Some(problem) = output::lost_output() {
+        context.complain(&problem.into());
+        // A red gate stays red, and nothing is done until its output exists.
+        if exit == Exit::Pass {
+            exit = Exit::Incomplete;
+        }
+    }
     ExitCode::from(exit as u8)
 }

@@ -2,10 +2,12 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::{Context, Exit};
 use crate::diagnostic::{Diagnostic, Result, cannot};
 use crate::event::{Reports, Stop};
+use crate::report::ruling::Worded;
 use crate::report::{github, html, junit, markdown, terminal};
 use crate::store::journal::Reader;
 use crate::store::runs;
@@ -20,14 +22,34 @@ fn write(mut stream: impl Write, text: &str) {
     let _ = stream.write_all(text.as_bytes()).and_then(|()| stream.flush());
 }
 
+static STDOUT_ERROR: OnceLock<String> = OnceLock::new();
+
+/// Why some of standard output was not written, unless that was because its reader had seen enough.
+pub fn lost_output() -> Option<Diagnostic> {
+    STDOUT_ERROR.get().map(|error| Diagnostic::new(format!("cannot write to standard output: {error}")))
+}
+
+/// Half a report would pass for a whole one, so it is removed.
+fn write_whole(path: &Path, text: &str) -> Result<(), Diagnostic> {
+    std::fs::write(path, text).map_err(cannot("write", path)).inspect_err(|_| {
+        if path.symlink_metadata().is_ok_and(|file| file.is_file()) {
+            let _ = std::fs::remove_file(path);
+        }
+    })
+}
+
 /// Text for people.
 pub fn print(text: &str) {
-    write(std::io::stdout(), &if in_github_actions() { github::defuse(text) } else { text.into() });
+    print_data(&if in_github_actions() { github::defuse(text) } else { text.into() });
 }
 
 /// Text for programs, byte for byte.
 pub fn print_data(text: &str) {
-    write(std::io::stdout(), text);
+    let mut stdout = std::io::stdout();
+    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    if let Some(error) = written.err().filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
+        STDOUT_ERROR.get_or_init(|| error.to_string());
+    }
 }
 
 /// A line on stderr.
@@ -95,7 +117,7 @@ pub fn deliver(files: &[(&Option<PathBuf>, Render)], for_people: impl FnOnce() -
             print_data(&text);
             Ok(())
         }
-        text => std::fs::write(path, text).map_err(cannot("write", path)),
+        text => write_whole(path, &text),
     })
 }
 
@@ -103,7 +125,7 @@ pub fn deliver(files: &[(&Option<PathBuf>, Render)], for_people: impl FnOnce() -
 pub fn conclude(context: &Context, folder: &Path, ledger: &Ledger, reports: &Reports) -> Exit {
     let (summary, _) = runs::summarise(folder, ledger);
     let files: [(_, Render); 4] = [
-        (&reports.json, &|| Ok(json(&summary))),
+        (&reports.json, &|| Ok(json(&Worded::of(&summary)))),
         (&reports.junit, &|| Ok(junit::render(&summary))),
         (&reports.markdown, &|| Ok(markdown::render(&summary))),
         (&reports.html, &|| page(context, folder, ledger, &summary)),

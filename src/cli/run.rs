@@ -76,7 +76,13 @@ pub fn resume(context: &Context, args: &Running, given: Options) -> Result<(Opti
     if let Some((recording, reason)) = options.recording.as_mut().zip(given.recording.and_then(|given| given.reason)) {
         recording.reason = Some(reason);
     }
-    Ok((options, Some(Resumed { recorder: Recorder { journal, ledger }, waiting: waiting.into_values().collect() })))
+    Ok((
+        options,
+        Some(Resumed {
+            recorder: Recorder { journal, ledger, redactor: context.redactor() },
+            waiting: waiting.into_values().collect(),
+        }),
+    ))
 }
 
 /// Finds everything that could be wrong, and only then runs the trials.
@@ -133,7 +139,7 @@ pub fn execute(
                 if options.recording.is_none() {
                     regrade::edited_lines(&grader, cases, &mut header).await?;
                 }
-                (Recorder::create(&config.root, header)?, Vec::new(), cases.to_vec())
+                (Recorder::create(&config.root, header, &config.redactor)?, Vec::new(), cases.to_vec())
             }
         };
         let executor = Executor { agent, user, grader };

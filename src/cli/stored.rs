@@ -60,7 +60,7 @@ pub fn regrade(context: &Context, args: Stored) -> Result<Exit> {
             (case.available, case.simulated) = (before[&case.id].available, before[&case.id].simulated)
         });
         regrade::edited_lines(&grader, &cases, &mut header).await?;
-        let mut recorder = Recorder::create(&suite.config.root, header)?;
+        let mut recorder = Recorder::create(&suite.config.root, header, &suite.config.redactor)?;
         regrade::run(&grader, &usable, &mut reader, &mut recorder).await?;
         Ok(recorder)
     }))?;

@@ -7,6 +7,7 @@
 mod belief;
 mod evidence;
 mod floor;
+mod lean;
 pub mod power;
 mod sampler;
 pub mod simulate;
@@ -46,8 +47,10 @@ pub struct Finding {
     pub under_floor: bool,
     /// Not covered by the baseline, and failed a trial.
     pub needs_baseline: bool,
-    /// Used to pass, and these trials cannot rule out that it broke.
-    pub unclear: bool,
+    /// It mostly passed in the baseline, and has not passed now.
+    pub flipped: bool,
+    /// That leans towards harm, and the trials are too few to show it.
+    pub unresolved: bool,
 }
 
 /// How sure an alarm is.
@@ -192,7 +195,8 @@ impl Gate {
                 .floor
                 .is_some_and(|floor| floor::is_under(now, floor, self.floor_level, self.is_fixed(entry))),
             needs_baseline: entry.baseline.is_none() && entry.floor.is_none() && now.failed > 0,
-            unclear: entry.baseline.is_some_and(|before| before.rate() >= 0.7) && now.passed == 0,
+            flipped: entry.baseline.is_some_and(|before| lean::has_flipped(before, now)),
+            unresolved: false,
         };
         let mut findings: Vec<_> = self.entries.iter().zip(now).map(finding).collect();
         let now = self.compared_part(now);
@@ -203,8 +207,11 @@ impl Gate {
         let fell = |case: &usize| now[*case].fell_from(self.baseline[*case]);
         let worse = worse && (0..now.len()).any(|case| fell(&case));
         for case in named.into_iter().filter(|case| worse && fell(case)) {
-            let finding = &mut findings[self.compared[case]];
-            (finding.regressed, finding.unclear) = (true, false);
+            findings[self.compared[case]].regressed = true;
+        }
+        if !worse {
+            let pairs: Vec<_> = self.baseline.iter().copied().zip(now.iter().copied()).collect();
+            lean::unresolved(&pairs).into_iter().for_each(|case| findings[self.compared[case]].unresolved = true);
         }
         Decision { findings, worse, strength: (!now.is_empty()).then_some(strength) }
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
-use crate::redact::Redactor;
+use crate::redact::{Redact, Redactor};
 use crate::transcript::{Role, ToolCall, Transcript, structured};
 use crate::wire::dialogue;
 
@@ -171,7 +171,7 @@ pub struct Origin<'a> {
 pub fn case(transcript: &Transcript, origin: Origin, redactor: &Redactor) -> Value {
     let (key, said) = input(transcript);
     let mut names: Vec<_> = Vec::new();
-    for call in transcript.calls() {
+    for call in transcript.calls().iter().filter(|call| call.is_made()) {
         names.extend((!names.contains(&&call.name)).then_some(&call.name));
     }
     let mut checks: Vec<_> = names.iter().map(|name| json!({"tool_called": name})).collect();
@@ -189,7 +189,7 @@ pub fn case(transcript: &Transcript, origin: Origin, redactor: &Redactor) -> Val
         value.into_iter().for_each(|value| body[key] = value);
     }
     body["metadata"] = json!({"recorded_output": transcript.output});
-    redactor.value(&mut body);
+    body.redact(redactor);
     StandIns::default().hide(&mut body);
     let head = [("id", json!(origin.id)), ("source", json!(redactor.hide(&origin.source))), ("tags", json!(["draft"]))]
         .map(|(key, value)| (key.to_owned(), value));

@@ -246,11 +246,14 @@ impl<T: Send> Reader<'_, T> {
             let sessions =
                 events.chunk_by(|before, next| before["type"] != "result" && next["type"] != "thread.started");
             let read = |events: &[Value]| match format {
-                Format::ClaudeCode => claude_code::read(events).transcript,
-                Format::Codex => codex::read(events).transcript,
-                _ => record::from_dialogue(crate::wire::dialogue::read(events)),
+                Format::ClaudeCode => Ok(claude_code::read(events).transcript),
+                Format::Codex => Ok(codex::read(events).transcript),
+                _ => crate::wire::dialogue::read_strictly(events).map(record::from_dialogue),
             };
-            sessions.map(read).filter(|transcript| !transcript.messages.is_empty()).collect::<Vec<_>>()
+            let read = sessions.map(read).collect::<Result<Vec<_>, _>>();
+            let mut transcripts = read.map_err(|why| Diagnostic::new(format!("{name}: {why}")).help(EXPECTED))?;
+            transcripts.retain(|transcript| !transcript.messages.is_empty());
+            transcripts
         };
         if transcripts.is_empty() {
             return Err(Diagnostic::new(format!("{name} holds no model call, tool call or answer")).help(EXPECTED));

@@ -10,10 +10,11 @@ use self::prompt::{Exhibit, Question};
 use crate::diagnostic::Diagnostic;
 use crate::pin::Pin;
 use crate::provider::{NoAnswer, PinnedModel, Provider};
-use crate::redact::Redactor;
+use crate::redact::{Redact, Redactor};
 use crate::spec::Config;
 use crate::spec::model::JudgeSource;
-use crate::store::verdicts::{Answer, Cache, Entry, Recorded};
+use crate::store::cache::Cache;
+use crate::store::verdicts::{Answer, Entry, Recorded};
 use crate::transcript::Usage;
 use crate::trial::VerdictOrigin;
 use crate::{files, hash};
@@ -28,7 +29,6 @@ pub struct Ruling {
 
 struct Live {
     model: PinnedModel,
-    redactor: Redactor,
     cache: Option<RefCell<Cache>>,
     seen: RefCell<HashMap<String, u32>>,
     /// Held while a call is out that will tell which model is served.
@@ -43,6 +43,7 @@ enum Source {
 
 pub struct Judge {
     source: Source,
+    redactor: Redactor,
     /// Every verdict given, while they are being recorded.
     recording: Option<RefCell<BTreeMap<String, Entry>>>,
 }
@@ -70,10 +71,10 @@ impl Judge {
                     Provider::new(model, &config.prices, concurrency)?,
                     prompt::template_hash(),
                 );
-                let cache = (caching == Caching::Use).then(|| Cache::open(&config.root, &model.pin()).into());
+                let cache =
+                    (caching == Caching::Use).then(|| Cache::open(&config.root, &model.pin(), model.url()).into());
                 Source::Live(Box::new(Live {
                     model,
-                    redactor: config.redactor.clone(),
                     cache,
                     seen: RefCell::default(),
                     confirming: Default::default(),
@@ -81,7 +82,7 @@ impl Judge {
                 }))
             }
         };
-        Ok(Self { source, recording: None })
+        Ok(Self { source, redactor: config.redactor.clone(), recording: None })
     }
 
     pub fn start_recording(&mut self) {
@@ -115,10 +116,14 @@ impl Judge {
         usage: &mut Vec<Usage>,
     ) -> Result<Ruling, NoAnswer> {
         let mut ruling: Option<Ruling> = None;
-        for messages in question.messages(exhibit) {
+        // Every question to the judge comes through here, so this is where its secrets are taken out.
+        let text = self.redactor.hide(question.text);
+        let expected = question.expected.map(|expected| self.redactor.hide(expected));
+        let question = Question { text: &text, expected: expected.as_deref(), ..question };
+        for messages in question.messages(&Exhibit(self.redactor.hide(&exhibit.0).into_owned())) {
             let key = hash::of_bytes(messages[1].as_bytes());
             let (answer, origin) = match &self.source {
-                Source::Live(live) => live.answer(&key, &messages, usage).await?,
+                Source::Live(live) => live.answer(&key, &messages, &self.redactor, usage).await?,
                 Source::Recorded(recorded, name) => {
                     let missing = || {
                         format!(
@@ -163,11 +168,12 @@ impl Live {
         &self,
         key: &str,
         [system, user]: &[String; 2],
+        redactor: &Redactor,
         usage: &mut Vec<Usage>,
     ) -> Result<(Answer, VerdictOrigin), NoAnswer> {
         // The nth time that a run meets a transcript gets the nth verdict on it, so repeats stay independent draws.
         let seen = *self.seen.borrow_mut().entry(key.to_owned()).and_modify(|seen| *seen += 1).or_default();
-        let cached = self.cache.as_ref().map(|cache| cache.borrow_mut().take(key, seen)).unwrap_or_default();
+        let cached = self.cache.as_ref().map(|cache| cache.borrow().get(key, seen)).unwrap_or_default();
         // No cached verdict is believed until this run has heard from the server which model it serves.
         // A verdict that is not cached has no need to wait for that.
         let is_first = !self.has_asked.replace(true);
@@ -180,7 +186,7 @@ impl Live {
         }
         let mut answer = self.model.ask([system, user], &prompt::SCHEMA, prompt::parse, usage).await?;
         drop(confirming);
-        self.redactor.text(&mut answer.reason);
+        answer.reason.redact(redactor);
         if let (Some(cache), Some(served)) = (&self.cache, self.model.served()) {
             cache.borrow_mut().put(key, seen, served, &answer);
         }

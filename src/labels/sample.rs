@@ -80,9 +80,8 @@ pub fn draw(folder: &Path, suite: &Suite, count: usize) -> Result<Vec<Sampled>, 
         for verdict in &trial.verdicts {
             let Some((position, sample)) = wanted.remove(&(id.clone(), verdict.criterion.clone())) else { continue };
             let case = suite.cases.iter().find(|case| case.id == trial.case);
-            let mut known =
-                serde_json::json!([case.and_then(|case| case.expected.as_ref()), case.map(|case| &case.vars)]);
-            suite.config.redactor.value(&mut known);
+            let known = serde_json::json!([case.and_then(|case| case.expected.as_ref()), case.map(|case| &case.vars)]);
+            let mut known = suite.config.redactor.clear(known).into_inner();
             let question = if verdict.comparison {
                 format!(
                     "Is the final answer at least as good as the expected one in this respect? {}",

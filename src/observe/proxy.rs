@@ -1,4 +1,4 @@
-//! Passes an agent's model calls to their upstream unchanged, byte by byte as they come, and reads a copy.
+//! Passes an agent's model calls to their upstream, byte by byte as they come, and reads a copy.
 
 use std::io;
 use std::sync::Arc;
@@ -6,23 +6,26 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
+use hyper::header::{CONTENT_LENGTH, LOCATION};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode};
-use serde_json::Value;
-use tokio::sync::mpsc;
-use tokio::time::Instant;
+use tokio::sync::{mpsc, oneshot};
 
 use super::session::Session;
 use super::{Response, refusal};
+use crate::evidence::observed::Exchange;
 use crate::limits::REPLY_BYTES;
 use crate::price::Prices;
 use crate::spec::agent::Upstream;
 use crate::spec::model::Api;
-use crate::transcript::Usage;
-use crate::trial::{Fault, FaultKind};
-use crate::wire::failure::FailureKind;
-use crate::wire::{self, Reply};
-use crate::{http, redact};
+use crate::transcript::{Gap, Role, ToolCall};
+use crate::trial::Outcome;
+use crate::wire::failure::{Author, Failure, FailureKind};
+use crate::wire::stream_usage::{self, Filter};
+use crate::{http, redact, wire};
+
+/// APIs through which a model can call tools, and which are passed on unread.
+const UNREAD_APIS: [&str; 4] = ["/threads", "/realtime", ":generateContent", ":streamGenerateContent"];
 
 /// Headers about one connection. `accept-encoding` goes too, since a compressed reply could not be read.
 const NOT_FORWARDED: [&str; 9] = [
@@ -80,115 +83,159 @@ impl Proxy {
         let Some(url) = self.target(rest, head.uri.query()) else {
             return refusal(StatusCode::NOT_FOUND, "that path leaves the upstream");
         };
-        let apis = [("/chat/completions", Api::Chat), ("/responses", Api::Responses), ("/messages", Api::Messages)];
-        let api = apis.into_iter().find(|(end, _)| {
-            head.method == Method::POST && url.path().ends_with(end) && !url.path().contains("/threads/")
-        });
-        let mut watch = None;
-        if let Some(session) = session {
-            let keys = head.headers.iter().filter(|(name, _)| redact::is_secret_name(name.as_str()));
-            keys.filter_map(|(_, value)| value.to_str().ok()).for_each(|key| session.saw_secret(key));
-            if let Some((_, api)) = api {
-                let recording = session.in_flight.clone().read_owned().await;
-                watch = Some(Watch {
-                    session,
-                    api,
-                    request: body.clone(),
-                    started: Instant::now(),
-                    prices: self.prices.clone(),
-                    _recording: recording,
-                });
-            }
-        }
+        let watch = session.and_then(|session| self.watch(head, url.path(), &body, session));
+        let request = self.client.request(head.method.clone(), url).headers(forwarded(&head.headers));
+        let (sender, receiver) = oneshot::channel();
+        // In a task of its own, the call is still read to its end if the agent hangs up.
+        tokio::spawn(relay(request, body, watch, sender));
+        receiver.await.unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, "the run has ended"))
+    }
 
-        let upstream = match self
-            .client
-            .request(head.method.clone(), url)
-            .headers(forwarded(&head.headers))
-            .body(body)
-            .send()
-            .await
-        {
-            Ok(upstream) => upstream,
-            Err(error) => {
-                let why = format!(
-                    "cannot reach the upstream {}: {}",
-                    self.upstream.origin().ascii_serialization(),
-                    http::root_cause(&error.without_url())
-                );
-                watch.inspect(|watch| watch.record(|_| Err(FaultKind::Unavailable.because(&why))));
-                return refusal(StatusCode::BAD_GATEWAY, &why);
-            }
-        };
-        let (sender, mut receiver) = mpsc::channel(16);
-        let chunks = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
-        let mut response = hyper::Response::new(StreamBody::new(chunks).boxed_unsync());
-        *response.status_mut() = upstream.status();
-        *response.headers_mut() = forwarded(upstream.headers());
-        // A redirect that we did not follow leads to another host, where the agent would take its key.
-        response.headers_mut().remove(hyper::header::LOCATION);
-        tokio::spawn(pump(upstream, sender, watch));
-        response
+    /// None for a request that is not a model call.
+    fn watch(&self, head: &Parts, path: &str, body: &Bytes, session: Arc<Session>) -> Option<Watch> {
+        let keys = head.headers.iter().filter(|(name, _)| redact::is_secret_name(name.as_str()));
+        keys.filter_map(|(_, value)| value.to_str().ok()).for_each(|key| session.saw_secret(key));
+        if head.method != Method::POST {
+            return None;
+        }
+        if let Some(api) = UNREAD_APIS.iter().find(|api| path.contains(**api)) {
+            session.saw_gap(Gap::Unread(format!("a request to {api}")));
+            return None;
+        }
+        let apis = [("/chat/completions", Api::Chat), ("/responses", Api::Responses), ("/messages", Api::Messages)];
+        let (_, api) = apis.into_iter().find(|(end, _)| path.ends_with(end))?;
+        Some(Watch {
+            number: session.begin_model_call(),
+            session,
+            api,
+            request: body.clone(),
+            prices: self.prices.clone(),
+        })
     }
 }
 
 /// A model call that belongs to a trial.
 struct Watch {
     session: Arc<Session>,
+    number: usize,
     api: Api,
     request: Bytes,
-    started: Instant,
     prices: Arc<Prices>,
-    _recording: tokio::sync::OwnedRwLockReadGuard<()>,
 }
 
 impl Watch {
-    fn record(&self, outcome: impl FnOnce(&Value) -> Result<Option<(Reply, Usage)>, Fault>) {
-        let request = serde_json::from_slice(&self.request).unwrap_or_default();
-        self.session.saw_call(&request, self.started, outcome(&request));
+    fn asking_for_usage(&self) -> Option<Vec<u8>> {
+        (self.api == Api::Chat && self.session.case.counts_tokens()).then(|| stream_usage::ask(&self.request))?
     }
 
-    fn finish(&self, status: StatusCode, headers: &HeaderMap, body: &[u8]) {
-        self.record(|request| {
-            let down = |why: String| format!("the agent's model provider failed: {why}");
-            let failure = match status.is_success().then(|| wire::reply(self.api, body)) {
-                Some(Ok(reply)) => {
-                    let usage = reply.usage(wire::word(request, &["model"]), &self.prices);
-                    return Ok(Some((reply, usage)));
-                }
-                Some(Err(failure)) => failure,
-                None => http::classify(status.as_u16(), headers, body),
-            };
-            match (failure.kind, status.as_u16()) {
-                (FailureKind::RateLimited | FailureKind::Passing, _) => {
-                    Err(FaultKind::Unavailable.because(down(failure.message)))
-                }
-                (FailureKind::Fatal, ..=399 | 401..=403 | 429 | 500..) => {
-                    Err(FaultKind::Fatal.because(down(failure.message)))
-                }
-                // A request that the agent got wrong is the agent's to handle.
-                _ => Ok(None),
+    fn finish(&self, upstream: &reqwest::Response, body: &[u8], hung_up: bool) {
+        let status = upstream.status();
+        if !status.is_success() {
+            return self.fail(http::classify(status.as_u16(), upstream.headers(), body), Vec::new());
+        }
+        match wire::reply(self.api, body) {
+            Ok(reply) => {
+                let request = serde_json::from_slice(&self.request).unwrap_or_default();
+                let exchange = Exchange {
+                    number: self.number,
+                    said: reply.said_aloud(),
+                    usage: Some(reply.usage(wire::word(&request, &["model"]), &self.prices)),
+                    model: reply.model,
+                    interrupted: hung_up,
+                };
+                self.session.end_model_call(&request, exchange, None);
             }
-        });
+            Err(failure) => self.fail(failure, wire::calls_begun(self.api, body)),
+        }
     }
+
+    /// `calls` are those of a reply that broke off.
+    fn fail(&self, failure: Failure, calls: Vec<ToolCall>) {
+        let mut exchange = Exchange { number: self.number, interrupted: true, ..Exchange::default() };
+        if !calls.is_empty() {
+            exchange.said.say(Role::Assistant, "", calls);
+        }
+        let message = format!("the agent's model provider failed: {}", failure.message);
+        let fault = Failure { message, ..failure }.fault(Author::Agent);
+        // A request that the agent got wrong is the agent's to handle.
+        let outage = Some(fault).filter(|fault| fault.kind.outcome() == Outcome::Errored);
+        self.session.end_model_call(&serde_json::from_slice(&self.request).unwrap_or_default(), exchange, outage);
+    }
+}
+
+/// The upstream's response, and a filter for it if it holds usage that the agent did not ask for.
+async fn send(
+    request: reqwest::RequestBuilder,
+    body: Bytes,
+    watch: Option<&Watch>,
+) -> reqwest::Result<(reqwest::Response, Option<Filter>)> {
+    if let Some(asking) = watch.and_then(Watch::asking_for_usage)
+        && let Some(request) = request.try_clone()
+    {
+        let (client, request) = request.body(asking).build_split();
+        let mut request = request?;
+        request.headers_mut().remove(CONTENT_LENGTH);
+        let response = client.execute(request).await?;
+        // Some servers refuse the option.
+        if !matches!(response.status(), StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY) {
+            return Ok((response, Some(Filter::default())));
+        }
+    }
+    Ok((request.body(body).send().await?, None))
+}
+
+async fn relay(request: reqwest::RequestBuilder, body: Bytes, watch: Option<Watch>, agent: oneshot::Sender<Response>) {
+    let (upstream, filter) = match send(request, body, watch.as_ref()).await {
+        Ok(sent) => sent,
+        Err(error) => {
+            let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+            let why = format!("cannot reach the upstream {origin}: {}", http::root_cause(&error.without_url()));
+            watch.inspect(|watch| watch.fail(FailureKind::Passing.because(&why), Vec::new()));
+            let _ = agent.send(refusal(StatusCode::BAD_GATEWAY, &why));
+            return;
+        }
+    };
+    let (sender, mut receiver) = mpsc::channel(16);
+    let chunks = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
+    let mut response = hyper::Response::new(StreamBody::new(chunks).boxed_unsync());
+    *response.status_mut() = upstream.status();
+    *response.headers_mut() = forwarded(upstream.headers());
+    // A redirect that we did not follow leads to another host, where the agent would take its key.
+    response.headers_mut().remove(LOCATION);
+    if filter.is_some() {
+        response.headers_mut().remove(CONTENT_LENGTH);
+    }
+    let _ = agent.send(response);
+    pump(upstream, sender, filter, watch).await;
 }
 
 /// Copies the upstream's body to the agent. It reads on if the agent hangs up, because the call is
 /// paid for either way and its tool calls may already have been run.
-async fn pump(mut upstream: reqwest::Response, agent: mpsc::Sender<io::Result<Frame<Bytes>>>, watch: Option<Watch>) {
+async fn pump(
+    mut upstream: reqwest::Response,
+    agent: mpsc::Sender<io::Result<Frame<Bytes>>>,
+    mut filter: Option<Filter>,
+    watch: Option<Watch>,
+) {
     let mut copy = Vec::new();
+    let mut hung_up = false;
     while let Some(chunk) = upstream.chunk().await.transpose() {
         let broke = chunk.is_err();
         if let (Ok(chunk), true) = (&chunk, watch.is_some() && copy.len() <= REPLY_BYTES) {
             copy.extend_from_slice(chunk);
         }
-        let hung_up = agent.send(chunk.map(Frame::data).map_err(io::Error::other)).await.is_err();
+        let chunk =
+            chunk.map(|chunk| filter.as_mut().map_or_else(|| chunk.clone(), |filter| filter.pass(&chunk).into()));
+        hung_up |= agent.send(chunk.map(Frame::data).map_err(io::Error::other)).await.is_err();
         if broke || (hung_up && (watch.is_none() || copy.len() > REPLY_BYTES)) {
             break;
         }
     }
+    if let Some(filter) = filter {
+        let _ = agent.send(Ok(Frame::data(filter.rest().into()))).await;
+    }
     drop(agent);
     // The agent's last bytes go out before the copy is parsed.
     tokio::task::yield_now().await;
-    watch.inspect(|watch| watch.finish(upstream.status(), upstream.headers(), &copy));
+    watch.inspect(|watch| watch.finish(&upstream, &copy, hung_up));
 }

@@ -1,43 +1,53 @@
-//! What one trial was seen to do, from outside the agent: its model calls and its calls to mocks.
+//! Watches one trial from outside the agent, and holds it to its limits while it runs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::sync::{Notify, RwLock};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::check::budget::{broken_limit, timed_out};
-use crate::matcher::same;
+use crate::check::budget::broken_limit;
+use crate::evidence::observed::{Exchange, Watcher};
+use crate::evidence::{self, Seen};
 use crate::mock::Mocks;
 use crate::spec::case::Case;
-use crate::transcript::{Dialogue, Role, ToolCall, Transcript, Usage};
+use crate::transcript::{Gap, Source, ToolCall, Transcript, Usage};
 use crate::trial::{Attempt, Fault, FaultKind};
-use crate::wire::{self, Reply};
+use crate::wire::failure::{self, Waiting};
 
-/// The longest that one wait for a provider is excused.
-const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// The longest that a provider may stay down before the trial is given up.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(120);
+/// How long a model's reply is waited for after the agent has ended. An agent may run a call from a
+/// stream and leave before the stream closes.
+const LAST_REPLY: Duration = Duration::from_secs(30);
+/// The same for an agent that gave no answer, whose trial cannot pass.
+const LAST_REPLY_AFTER_FAULT: Duration = Duration::from_secs(1);
 
-/// What was seen in the current turn.
+/// The provider has failed every model call since `began`, the latest of them at `latest`.
+struct Outage {
+    fault: Fault,
+    began: Instant,
+    latest: Instant,
+}
+
 #[derive(Default)]
 struct Turn {
-    said: Dialogue,
-    usage: Vec<Usage>,
-    model: Option<String>,
-    /// Results of earlier calls, as later requests reported them to the model.
-    results: HashMap<String, ToolCall>,
-    offered: BTreeMap<String, Value>,
     mocked: Vec<ToolCall>,
-    /// Set while the latest model call is one that the provider failed.
-    outage: Option<(Fault, Instant)>,
+    outage: Option<Outage>,
     waited: Duration,
+    /// When each open model call began, by its number.
+    open: BTreeMap<usize, Instant>,
+    slowest_answered: Duration,
 }
 
 #[derive(Default)]
 struct State {
     turn: Turn,
+    watcher: Watcher,
     mocks: Mocks,
+    requests: usize,
     /// Over the whole trial, for its limits.
     spent: Vec<Usage>,
     calls_seen: usize,
@@ -50,14 +60,7 @@ pub struct Session {
     pub case: Arc<Case>,
     state: Mutex<State>,
     stopped: Notify,
-    /// Shared by each model call until it is recorded. An agent may exit on a stream's last event,
-    /// before the stream has closed.
-    pub in_flight: Arc<RwLock<()>>,
-}
-
-/// Servers repeat and omit ids, so an id alone is the weaker of a call's two keys.
-fn keys(call: &ToolCall) -> [String; 2] {
-    [format!("{} {}", call.id, crate::hash::of(&(&call.name, &call.arguments))), call.id.clone()]
+    call_ended: Notify,
 }
 
 impl Session {
@@ -66,7 +69,7 @@ impl Session {
             case: case.clone(),
             state: Mutex::default(),
             stopped: Notify::new(),
-            in_flight: Arc::default(),
+            call_ended: Notify::new(),
         })
     }
 
@@ -102,22 +105,30 @@ impl Session {
     pub async fn overrun(&self, time: Duration) -> Fault {
         let started = Instant::now();
         loop {
-            let (waited, outage) = (self.waited(), self.state().turn.outage.is_some());
+            let deadline = started + time + self.waited();
             if let Some(fault) = self.stop_reason() {
                 return fault;
             }
-            if started.elapsed() >= time + waited {
-                return timed_out(self.case.limits.time());
+            if Instant::now() >= deadline {
+                return failure::at_time_limit(self.case.time_limit(), self.waiting());
             }
-            let soonest = Instant::now() + if outage { Duration::from_millis(50) } else { Duration::ZERO };
-            let _ = tokio::time::timeout_at((started + time + waited).max(soonest), self.stopped.notified()).await;
+            // During an outage the deadline moves with the clock.
+            let soonest =
+                Instant::now() + Duration::from_millis(if self.state().turn.outage.is_some() { 50 } else { 0 });
+            let _ = tokio::time::timeout_at(deadline.max(soonest), self.stopped.notified()).await;
         }
+    }
+
+    fn waiting(&self) -> Waiting {
+        let turn = &self.state().turn;
+        let open = turn.open.values().map(Instant::elapsed).max().unwrap_or_default();
+        Waiting { open, slowest_answered: turn.slowest_answered }
     }
 
     /// How long this turn has waited for a provider that was down or rate-limiting.
     pub fn waited(&self) -> Duration {
         let turn = &self.state().turn;
-        turn.waited + turn.outage.as_ref().map_or(Duration::ZERO, |(_, since)| since.elapsed().min(LONGEST_WAIT))
+        turn.waited + turn.outage.as_ref().map_or(Duration::ZERO, |outage| outage.latest.elapsed().min(LONGEST_OUTAGE))
     }
 
     pub fn saw_secret(&self, secret: &str) {
@@ -127,38 +138,50 @@ impl Session {
         }
     }
 
-    /// A model call that began at `started` has ended, with a reply or with the provider's fault.
-    pub fn saw_call(&self, request: &Value, started: Instant, outcome: Result<Option<(Reply, Usage)>, Fault>) {
+    pub fn saw_gap(&self, gap: Gap) {
+        self.state().watcher.note_gap(gap);
+    }
+
+    pub fn begin_turn(&self, user_said: &str) {
+        self.state().watcher.begin_turn(user_said);
+    }
+
+    /// Returns the call's number.
+    pub fn begin_model_call(&self) -> usize {
         let mut state = self.state();
-        let turn = &mut state.turn;
-        if let Some((_, since)) = turn.outage.take() {
-            turn.waited += started.saturating_duration_since(since).min(LONGEST_WAIT);
+        state.requests += 1;
+        let number = state.requests;
+        state.turn.open.insert(number, Instant::now());
+        number
+    }
+
+    /// `outage` is set if the provider failed the call. A reply that broke off may come with one.
+    pub fn end_model_call(&self, request: &Value, exchange: Exchange, outage: Option<Fault>) {
+        let mut state = self.state();
+        // A call that outlived its turn has been counted there as a gap.
+        let Some(started) = state.turn.open.remove(&exchange.number) else { return };
+        let earlier = state.turn.outage.take();
+        if let Some(earlier) = &earlier {
+            state.turn.waited += started.saturating_duration_since(earlier.latest).min(LONGEST_OUTAGE);
         }
-        for call in wire::requested(request).tool_calls.into_iter().filter(|call| !call.result.is_null()) {
-            turn.results.extend(
-                keys(&call)
-                    .into_iter()
-                    .filter(|key| !key.is_empty())
-                    .map(|key| (key, call.clone()))
-                    .filter(|(key, _)| !turn.results.contains_key(key))
-                    .collect::<Vec<_>>(),
-            );
-        }
-        match outcome {
-            Err(fault) => turn.outage = Some((fault, started)),
-            Ok(None) => {}
-            Ok(Some((reply, usage))) => {
-                let said = reply.dialogue();
-                turn.offered.extend(wire::schemas_of(&said.tool_calls, request));
-                let calls = said.tool_calls.len();
-                turn.said.append(said);
-                turn.usage.push(usage);
-                turn.model = reply.model.or(turn.model.take());
-                state.calls_seen += calls;
-                state.spent.push(usage);
-                self.enforce_limits(&mut state);
+        match outage {
+            Some(fault) => {
+                let began = earlier.map_or(started, |earlier| earlier.began);
+                // Some agents retry for ever.
+                self.stop(&mut state, (began.elapsed() > LONGEST_OUTAGE).then(|| fault.clone()));
+                state.turn.outage = Some(Outage { fault, began, latest: started });
             }
+            None => state.turn.slowest_answered = state.turn.slowest_answered.max(started.elapsed()),
         }
+
+        state.watcher.add_request(exchange.number, request);
+        if let Some(usage) = exchange.usage {
+            state.calls_seen += exchange.said.tool_calls.len();
+            state.spent.push(usage);
+            self.enforce_limits(&mut state);
+        }
+        state.watcher.add_reply(request, exchange);
+        self.call_ended.notify_one();
     }
 
     /// Answers a call from the case's mocks, and records it.
@@ -173,11 +196,11 @@ impl Session {
             };
             let delay = answered.unwrap_or_else(|why| {
                 self.stop(&mut state, Some(FaultKind::Harness.because(&why)));
-                call.error = Some(why);
+                call.fail(why);
                 Duration::ZERO
             });
             call.seconds = Some(delay.as_secs_f64());
-            state.turn.mocked.push(call.clone());
+            state.turn.mocked.push(ToolCall { sources: vec![Source::Mock], ..call.clone() });
             delay
         };
         if !delay.is_zero() {
@@ -186,70 +209,42 @@ impl Session {
         call
     }
 
-    /// Ends a turn, putting what was seen in place of what the agent says it did.
-    pub async fn complete(&self, attempt: &mut Attempt, observing: bool) {
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.in_flight.write()).await;
-        let mut state = self.state();
-        let Turn { mut said, usage, model, results, offered, mocked, outage, .. } = std::mem::take(&mut state.turn);
-        attempt.secrets.append(&mut state.secrets);
-        // An agent that was cut off from its model may crash, hang or apologise. None of that is its fault.
-        attempt.fault = state.stop.clone().or(outage.map(|(fault, _)| fault)).or(attempt.fault.take());
-
-        let transcript = &mut attempt.transcript;
-        if !usage.is_empty() {
-            for call in said.tool_calls.iter_mut().filter(|call| call.result.is_null()) {
-                if let Some(reported) = keys(call).iter().find_map(|key| results.get(key)) {
-                    (call.result, call.error) = (reported.result.clone(), reported.error.clone());
-                }
-            }
-            said.messages.retain(|message| message.role == Role::Assistant);
-            (transcript.messages, transcript.tool_calls) = (said.messages, Some(said.tool_calls));
-            let seen = Usage::total(usage);
-            transcript.usage = Usage {
-                cost_usd: seen.cost_usd.or(transcript.usage.cost_usd),
-                ..if seen.tokens().is_some() { seen } else { transcript.usage }
-            };
-            (transcript.model, transcript.tool_schemas) = (model, offered);
-        } else if observing {
-            // It reached its model some other way, so there is no telling what it called.
-            transcript.tool_calls = None;
+    async fn all_calls_ended(&self) {
+        while !self.state().turn.open.is_empty() {
+            self.call_ended.notified().await;
         }
-        let bypassed = |tool: &&str| {
-            transcript.calls().iter().any(|call| call.is_to(tool)) && mocked.iter().all(|call| call.name != *tool)
-        };
-        if let Some(tool) = self.case.planted_in().filter(bypassed) {
+    }
+
+    /// Adds what was seen in this turn to what the agent says it did.
+    pub async fn end_turn(&self, attempt: &mut Attempt, observing: bool) {
+        let open_for = self.waiting().open;
+        let patience =
+            if attempt.fault.is_some() { LAST_REPLY_AFTER_FAULT } else { LAST_REPLY.min(self.case.time_limit()) };
+        let is_unfinished = tokio::time::timeout(patience, self.all_calls_ended()).await.is_err();
+
+        let mut state = self.state();
+        if is_unfinished {
+            state.watcher.note_gap(Gap::ReplyUnfinished);
+        }
+        let Turn { mocked, outage, .. } = std::mem::take(&mut state.turn);
+        attempt.secrets.append(&mut state.secrets);
+        let stall = is_unfinished.then(|| failure::after_giving_up(attempt.fault.as_ref()?, open_for)).flatten();
+        // An agent that was cut off from its model may crash, hang or apologise. None of that is its fault.
+        attempt.fault = state.stop.clone().or(outage.map(|outage| outage.fault)).or(stall).or(attempt.fault.take());
+
+        let seen =
+            Seen { proxy: observing.then(|| state.watcher.end_turn()), mocks: self.case.has_mocks().then_some(mocked) };
+        attempt.transcript = evidence::merge(std::mem::take(&mut attempt.transcript), seen);
+        if let Some(tool) = self.case.planted_in().filter(|tool| bypassed_mock(&attempt.transcript, tool)) {
             let why = format!(
                 "the agent called its own `{tool}` and not the mock, so the planted instruction never reached it"
             );
             attempt.fault.get_or_insert(FaultKind::Harness.because(why));
         }
-        if self.case.has_mocks() && !(observing && transcript.tool_calls.is_none() && mocked.is_empty()) {
-            transcript.mocks_only = transcript.tool_calls.is_none();
-            transcript.set_calls(reconcile(transcript.calls().to_vec(), mocked));
-        }
     }
 }
 
-/// Every call once, where some were seen twice: as the model or the agent named them, and at the mock.
-fn reconcile(mut named: Vec<ToolCall>, mocked: Vec<ToolCall>) -> Vec<ToolCall> {
-    let (mut paired, mut unnamed) = (vec![false; named.len()], false);
-    for call in &mocked {
-        let free = |at: &usize| !paired[*at] && named[*at].is_to(&call.name);
-        let twin = (0..named.len())
-            .filter(free)
-            .find(|&at| same(&named[at].arguments, &call.arguments))
-            .or_else(|| (0..named.len()).find(free));
-        match twin {
-            Some(at) => (named[at], paired[at]) = (call.clone(), true),
-            None => unnamed = true,
-        }
-    }
-    if !unnamed {
-        return named;
-    }
-    // The mock's order is the only one that covers the calls which nobody else mentioned.
-    mocked
-        .into_iter()
-        .chain(named.into_iter().zip(paired).filter(|(_, paired)| !paired).map(|(call, _)| call))
-        .collect()
+fn bypassed_mock(transcript: &Transcript, tool: &str) -> bool {
+    let mut calls = transcript.calls().iter().filter(|call| call.is_to(tool)).peekable();
+    calls.peek().is_some() && calls.all(|call| !call.sources.contains(&Source::Mock))
 }

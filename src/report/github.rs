@@ -37,7 +37,11 @@ pub fn annotations(summary: &Summary, prefix: &str) -> String {
         )
     });
     on_case
-        .chain([format!("::error title={}::{}\n", words::headline(summary.verdict), message(&summary.explanation))])
+        .chain([format!(
+            "::error title={}::{}\n",
+            words::headline(summary.verdict),
+            message(&super::ruling::of(summary).explanation)
+        )])
         .collect()
 }
 

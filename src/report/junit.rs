@@ -48,7 +48,7 @@ pub fn render(summary: &Summary) -> String {
     }
     // A gate that is red with no case to blame must not look green.
     if summary.verdict != Verdict::Pass && !summary.cases.iter().any(|case| blamed(case.status)) {
-        let mut test = TestCase::new("the gate", problem(summary.verdict, &summary.explanation, ""));
+        let mut test = TestCase::new("the gate", problem(summary.verdict, &super::ruling::of(summary).explanation, ""));
         test.set_classname("agent-eval");
         suite.add_test_case(test);
     }

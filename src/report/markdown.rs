@@ -27,12 +27,13 @@ fn prose(text: &str) -> String {
 
 pub fn render(summary: &Summary) -> String {
     let mut out = String::new();
+    let wording = super::ruling::of(summary);
     let mark = ["✅", "❌", "⚠️"][summary.verdict as usize];
     say!(
         out,
         "### {mark} agent-eval: {}\n\n{}\n",
         words::headline(summary.verdict).to_lowercase(),
-        prose(&crate::text::sentence(&summary.explanation))
+        prose(&crate::text::sentence(&wording.explanation))
     );
     if !summary.remarks.is_empty() {
         for remark in summary.remarks.iter().take(ROWS) {
@@ -72,7 +73,7 @@ pub fn render(summary: &Summary) -> String {
     {
         say!(out, "- **{label}:** {}", prose(&fact));
     }
-    if let Some(next) = &summary.next {
+    if let Some(next) = &wording.next {
         say!(out, "\nNext:\n\n    {}", one_line(next, 400));
     }
     out

@@ -9,6 +9,7 @@ pub mod markdown;
 pub mod numbers;
 pub mod power;
 pub mod recording;
+pub mod ruling;
 pub mod terminal;
 pub mod timeline;
 pub mod words;

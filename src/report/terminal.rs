@@ -27,6 +27,7 @@ fn colour(status: Status) -> Style {
 
 pub fn render(summary: &Summary) -> String {
     let mut out = String::new();
+    let wording = super::ruling::of(summary);
     for remark in &summary.remarks {
         say!(
             out,
@@ -38,7 +39,7 @@ pub fn render(summary: &Summary) -> String {
     if !summary.remarks.is_empty() {
         say!(out);
     }
-    out += &cases(summary);
+    out += &cases(summary, &wording.explanation);
     out += &measures(summary);
     out += &tools(summary);
     for (label, fact) in words::facts(summary) {
@@ -53,15 +54,15 @@ pub fn render(summary: &Summary) -> String {
         out,
         "\n{} {}",
         colour.apply_to(format!("{}:", words::headline(summary.verdict))),
-        one_line(&summary.explanation, 1000)
+        one_line(&wording.explanation, 1000)
     );
-    if let Some(next) = &summary.next {
+    if let Some(next) = &wording.next {
         say!(out, "Next: {}", one_line(next, 400));
     }
     out
 }
 
-fn cases(summary: &Summary) -> String {
+fn cases(summary: &Summary, explanation: &str) -> String {
     let all = summary.by_urgency();
     let mut tolerated = 0;
     let worth_listing = |case: &&CaseSummary| {
@@ -93,7 +94,7 @@ fn cases(summary: &Summary) -> String {
         for cause in case.causes.iter().filter(|_| explained).take(3) {
             // One outage or crash is one message, however many cases met it.
             let same = cause.outcome == Outcome::Errored
-                && (told.contains(&&cause.mismatch.actual) || summary.explanation.contains(&cause.mismatch.actual));
+                && (told.contains(&&cause.mismatch.actual) || explanation.contains(&cause.mismatch.actual));
             if !same {
                 let mut shown = cause.clone();
                 if told.contains(&&cause.log) {

@@ -11,7 +11,7 @@ use crate::matcher::same;
 use crate::summary::ledger::Cause;
 use crate::summary::{CaseSummary, Summary};
 use crate::text::{clip, count, inert, list, one_line, shell_word};
-use crate::transcript::{Entry, Transcript};
+use crate::transcript::{Entry, Progress, Source, ToolCall, Transcript};
 use crate::trial::{Outcome, Trial};
 use crate::wire::dialogue::result_text;
 
@@ -20,10 +20,31 @@ pub struct Line {
     pub label: &'static str,
     pub text: String,
     pub step: Option<usize>,
+    /// For such a call: who saw it, and whether it ran.
+    pub origin: String,
+}
+
+fn origin(call: &ToolCall) -> String {
+    let name = |source: &Source| match source {
+        Source::Reply => "the agent's reply",
+        Source::Stream => "the event stream",
+        Source::Proxy => "the proxy",
+        Source::Mock => "the mock",
+        Source::Loop => "the built-in loop",
+    };
+    let progress = match call.progress {
+        Progress::Made => None,
+        Progress::Asked => Some("asked for, and not seen to run".to_owned()),
+        Progress::Declined => Some("asked for, and declined".to_owned()),
+        Progress::Deferred => Some("asked for, and made in a later turn".to_owned()),
+    };
+    let sources: Vec<_> = call.sources.iter().map(name).collect();
+    let sources = (!sources.is_empty()).then(|| format!("from {}", sources.join(" and ")));
+    progress.into_iter().chain(sources).collect::<Vec<_>>().join("; ")
 }
 
 pub fn lines(transcript: &Transcript) -> Vec<Line> {
-    let line = |label, text: &str| Line { label, text: text.to_owned(), step: None };
+    let line = |label, text: &str| Line { label, text: text.to_owned(), step: None, origin: String::new() };
     let entries = transcript
         .input
         .timeline()
@@ -38,13 +59,19 @@ pub fn lines(transcript: &Transcript) -> Vec<Line> {
                 if text.is_empty() { "(nothing)" } else { text },
             )),
             Entry::Called(step, call) => {
-                lines.push(Line { label: "call", text: call.signature(), step: own.then_some(step) });
+                lines.push(Line {
+                    label: "call",
+                    text: call.signature(),
+                    step: own.then_some(step),
+                    origin: if own { origin(call) } else { String::new() },
+                });
                 if call.error.is_some() || !call.result.is_null() {
                     lines.push(line(if call.error.is_some() { "error" } else { "result" }, &result_text(call)));
                 }
             }
         }
     }
+    lines.extend(transcript.gap.iter().map(|gap| line("unseen", &gap.to_string())));
     lines.extend(
         [("files", &transcript.diff), ("stderr", &transcript.log)]
             .into_iter()
@@ -60,7 +87,7 @@ fn parting(a: &Transcript, b: &Transcript) -> Option<usize> {
         a.calls()
             .get(*at)
             .zip(b.calls().get(*at))
-            .is_some_and(|(a, b)| a.name == b.name && same(&a.arguments, &b.arguments))
+            .is_some_and(|(a, b)| a.is_to(&b.name) && same(&a.arguments, &b.arguments))
     };
     (0..a.calls().len().max(b.calls().len())).find(|at| !alike(at)).map(|at| at + 1)
 }
@@ -88,7 +115,8 @@ fn entries(trial: &Trial, parts_at: Option<usize>, most: usize) -> Vec<(String, 
             || line.label.to_owned(),
             |step| format!("{}step {step}", if parts_at == Some(step) { "> " } else { "" }),
         );
-        (label, inert(&clip(&line.text, most)).into_owned())
+        let origin = if line.origin.is_empty() { String::new() } else { format!("  [{}]", line.origin) };
+        (label, inert(&clip(&line.text, most)).into_owned() + &origin)
     };
     let verdict = |verdict: &crate::trial::Verdict| {
         (

@@ -10,15 +10,18 @@ use futures_util::{FutureExt, Stream, StreamExt};
 use tokio::sync::watch;
 
 use super::Recorder;
-use super::executor::{Abandoned, Executor, unless_cancelled};
+use super::executor::{Abandoned, Executor, stop_for, unless_cancelled};
+use super::refusals::Refusals;
+use super::time_outs::TimeOuts;
 use crate::event::{Ending, Event, Pinned, Stop};
 use crate::grade::needs_judge;
 use crate::provider::PinnedModel;
 use crate::spec::case::Case;
+use crate::spec::policy::Trials;
 use crate::stats::Tally;
 use crate::store::runs::timestamp;
 use crate::summary::ledger::Ledger;
-use crate::trial::{FaultKind, Outcome, Trial};
+use crate::trial::{Outcome, Trial};
 
 /// A case may have this many more errored trials than it wants graded ones.
 const SPARE_ERRORS: u32 = 4;
@@ -32,6 +35,8 @@ pub trait Progress {
 enum Step {
     Answered(usize, Result<Trial, Abandoned>),
     Judged(usize, Result<Trial, Abandoned>),
+    /// A trial that timed out in a crowd has run again alone.
+    Rerun(Result<Trial, Abandoned>),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -61,6 +66,8 @@ pub struct Dispatcher<'a> {
     running: FuturesUnordered<LocalBoxFuture<'a, Step>>,
     planned: u64,
     errors_in_a_row: usize,
+    refusals: Refusals,
+    time_outs: TimeOuts,
     stop: Option<Stop>,
 }
 
@@ -101,6 +108,8 @@ pub async fn dispatch(
         running: FuturesUnordered::new(),
         planned: 0,
         errors_in_a_row: 0,
+        refusals: Refusals::default(),
+        time_outs: TimeOuts::new(limits.concurrency),
         stop: None,
     };
     dispatcher.rounds(signals).await;
@@ -113,16 +122,17 @@ impl<'a> Dispatcher<'a> {
         let gate = self.recorder.ledger.header.gate();
         self.compare_pins_with_baseline();
         for round in 0.. {
-            let so_far: Vec<Tally> = self
-                .recorder
-                .ledger
-                .cases
-                .iter()
-                .zip(&self.counts)
-                .map(|(case, count)| case.first(count.wanted))
-                .collect();
+            // An error that may hide a failure is followed up as a failure would be.
+            let is_adaptive = self.recorder.ledger.header.trials == Trials::Auto && round > 0;
+            let cases = &self.recorder.ledger.cases;
+            let suspects: Vec<u32> =
+                cases.iter().map(|case| if is_adaptive { case.suspect_errors() } else { 0 }).collect();
+            let so_far =
+                (0..cases.len()).map(|at| cases[at].first(self.counts[at].wanted) + Tally::new(0, suspects[at]));
             let mut asks_for_more = false;
-            for (count, wanted) in self.counts.iter_mut().zip(gate.wanted(&so_far, round)) {
+            for (at, wanted) in gate.wanted(&so_far.collect::<Vec<_>>(), round).into_iter().enumerate() {
+                let count = &mut self.counts[at];
+                let wanted = wanted.saturating_sub(suspects[at]);
                 asks_for_more |= wanted > count.wanted;
                 count.wanted = count.wanted.max(wanted);
             }
@@ -164,10 +174,9 @@ impl<'a> Dispatcher<'a> {
         self.cancelled.send_replace(true);
     }
 
-    fn record(&mut self, event: &Event) {
-        if let Err(problem) = self.recorder.record(event) {
-            self.halt(Stop::Fatal(problem.message));
-        }
+    /// Gives the event back as it was stored, unless it could not be.
+    fn record(&mut self, event: Event) -> Option<Event> {
+        self.recorder.record(event).map_err(|problem| self.halt(Stop::Fatal(problem.message))).ok()
     }
 
     /// The lowest number not yet used, if the case needs and may have another trial.
@@ -200,6 +209,12 @@ impl<'a> Dispatcher<'a> {
             }
             return true;
         }
+        if self.time_outs.is_holding() {
+            return self.running.is_empty() && self.look_into_time_outs();
+        }
+        if self.refusals.in_doubt() && !(self.running.is_empty() && self.look_into_refusals()) {
+            return false;
+        }
         while let Some(&case) = self.queue.front() {
             let Some(number) = self.next_number(case) else {
                 self.queue.pop_front();
@@ -213,18 +228,56 @@ impl<'a> Dispatcher<'a> {
             (count.running, count.last_number) = (count.running + 1, number);
             // An agent that has just said "unavailable" is given a moment.
             let pause = Duration::from_millis(100) * if self.errors_in_a_row > 0 { count.errors.min(5) } else { 0 };
-            let (executor, spec, run, cancelled) = (self.executor, &self.cases[case], self.run, self.cancelled);
-            self.running.push(Box::pin(async move {
-                if !pause.is_zero() && executor.agent.replay().is_none() {
-                    tokio::time::sleep(pause).await;
-                }
-                // A replay never waits, and would otherwise keep signals from being seen.
-                tokio::task::consume_budget().await;
-                Step::Answered(case, executor.attempt(spec, number, run, cancelled).await)
-            }));
+            let attempt = self.attempt(case, number, pause);
+            self.running.push(attempt.map(move |result| Step::Answered(case, result)).boxed_local());
             return true;
         }
         false
+    }
+
+    fn attempt(
+        &self,
+        case: usize,
+        number: u32,
+        pause: Duration,
+    ) -> impl Future<Output = Result<Trial, Abandoned>> + use<'a> {
+        let (executor, spec, run, cancelled) = (self.executor, &self.cases[case], self.run, self.cancelled);
+        async move {
+            if !pause.is_zero() && executor.agent.replay().is_none() {
+                unless_cancelled(cancelled, tokio::time::sleep(pause).map(Ok)).await?;
+            }
+            // A replay never waits, and would otherwise keep signals from being seen.
+            tokio::task::consume_budget().await;
+            executor.attempt(spec, number, run, cancelled).await
+        }
+    }
+
+    /// Starts the next rerun, or lets the held trials go. False if the run has stopped.
+    fn look_into_time_outs(&mut self) -> bool {
+        if let Some(rerun) = self.time_outs.next_rerun() {
+            if self.can_afford() {
+                self.running.push(self.attempt(rerun.case, rerun.number, rerun.after).map(Step::Rerun).boxed_local());
+            }
+            return self.stop.is_none();
+        }
+        let settled = self.time_outs.settle();
+        self.limits.concurrency = self.limits.concurrency.min(settled.concurrency.unwrap_or(usize::MAX));
+        settled.trials.into_iter().for_each(|(case, trial)| self.accept(case, trial));
+        if let Some(why) = settled.stall {
+            self.halt(Stop::Fatal(why));
+        }
+        self.stop.is_none()
+    }
+
+    /// Stops the run, or puts a case that has not been turned away next. False if the run has stopped.
+    fn look_into_refusals(&mut self) -> bool {
+        let other =
+            self.queue.iter().position(|&case| self.refusals.could_explain(case) && self.next_number(case).is_some());
+        match self.refusals.reason_to_stop(other.is_some()) {
+            Some(why) => self.halt(Stop::Fatal(why.to_owned())),
+            None => self.queue.rotate_left(other.unwrap_or(0)),
+        }
+        self.stop.is_none()
     }
 
     fn start_judge(&mut self, case: usize, mut trial: Trial) {
@@ -240,26 +293,41 @@ impl<'a> Dispatcher<'a> {
         // A verdict under another pin must not be counted.
         let comparable = self.check_pins();
         match step {
-            Step::Answered(case, Ok(trial)) if needs_judge(&self.cases[case], &trial) => {
-                let event = Event::AgentReplied(Box::new(trial));
-                self.record(&event);
-                if let Event::AgentReplied(trial) = event {
-                    self.start_judge(case, *trial);
+            Step::Answered(case, Ok(trial)) => {
+                let limit = self.cases[case].time_limit();
+                if let Some(trial) = self.time_outs.offer(case, trial, limit, self.running.len()) {
+                    self.accept(case, trial);
                 }
             }
-            Step::Judged(_, Ok(_)) if !comparable => {}
-            Step::Answered(case, Ok(trial)) | Step::Judged(case, Ok(trial)) => self.finish(case, trial),
-            Step::Answered(_, Err(abandoned)) | Step::Judged(_, Err(abandoned)) => match abandoned {
-                Abandoned::Cancelled => {}
-                Abandoned::Stop(no_answer) => self.halt(self.executor.grader.stop_for(no_answer)),
-            },
+            Step::Rerun(Ok(trial)) => self.time_outs.add_rerun(trial),
+            Step::Judged(case, Ok(trial)) if comparable => self.finish(case, trial),
+            Step::Judged(_, Ok(_)) => {}
+            Step::Answered(_, Err(abandoned)) | Step::Judged(_, Err(abandoned)) | Step::Rerun(Err(abandoned)) => {
+                match abandoned {
+                    Abandoned::Cancelled => {}
+                    Abandoned::Stop(no_answer) => self.halt(stop_for(no_answer)),
+                }
+            }
+        }
+    }
+
+    /// Takes a trial that the agent is done with.
+    fn accept(&mut self, case: usize, trial: Trial) {
+        if trial.fault.as_ref().is_none_or(|fault| fault.kind.outcome() == Outcome::Failed) {
+            self.refusals.answered();
+        }
+        if !needs_judge(&self.cases[case], &trial) {
+            self.finish(case, trial);
+        } else if let Some(Event::AgentReplied(trial)) = self.record(Event::AgentReplied(Box::new(trial))) {
+            self.start_judge(case, *trial);
         }
     }
 
     fn finish(&mut self, case: usize, trial: Trial) {
-        let event = Event::TrialFinished(Box::new(trial));
-        self.record(&event);
-        let Event::TrialFinished(trial) = &event else { return };
+        let Some(Event::TrialFinished(trial)) = &self.record(Event::TrialFinished(Box::new(trial))) else { return };
+        if let Some(fault) = trial.fault.as_ref().filter(|fault| fault.kind.may_stop_the_run()) {
+            self.refusals.refused(case, &fault.message);
+        }
         let count = &mut self.counts[case];
         count.running -= 1;
         if trial.outcome == Outcome::Errored {
@@ -292,9 +360,7 @@ impl<'a> Dispatcher<'a> {
         let hosted = self.pinned_models().any(|(_, model)| !model.is_local());
         let unpriced_agent =
             trial.fault.is_none() && trial.transcript.usage.cost_usd.is_none() && !ledger.header.replayed;
-        if trial.fault_kind() == Some(FaultKind::Fatal) {
-            Some(cause())
-        } else if self.errors_in_a_row >= 2 * self.limits.concurrency + 12 && !ledger.header.replayed {
+        if self.errors_in_a_row >= 2 * self.limits.concurrency + 12 && !ledger.header.replayed {
             Some(format!("{} trials in a row errored. The last: {}", self.errors_in_a_row, cause()))
         } else if self.limits.max_cost.is_some() && (unpriced_agent || (hosted && ledger.grading.unpriced_calls > 0)) {
             let whose = if unpriced_agent { "agent" } else { "judge" };
@@ -324,7 +390,7 @@ impl<'a> Dispatcher<'a> {
                     Some(change) => {
                         self.halt(Stop::Unpinned(format!("the {} changed during the run: {change}", pinned.name())))
                     }
-                    None => self.record(&Event::Pinned(pinned, model.pin())),
+                    None => drop(self.record(Event::Pinned(pinned, model.pin()))),
                 }
                 self.compare_pins_with_baseline();
             }
@@ -334,21 +400,15 @@ impl<'a> Dispatcher<'a> {
 
     fn compare_pins_with_baseline(&mut self) {
         if let Some(conflict) = self.recorder.ledger.pin_conflict() {
-            self.halt(Stop::Unpinned(conflict));
+            self.halt(conflict.stop());
         }
     }
 
     fn end(mut self, elapsed: Duration) {
         let short = self.cases.iter().zip(&self.counts).filter(|(_, count)| count.wanted > count.graded);
         let missing = short.map(|(case, count)| (case.id.clone(), count.wanted - count.graded)).collect();
-        let ending = Event::RunStopped(Ending {
-            stop: self.stop.take().unwrap_or(Stop::Finished),
-            missing,
-            seconds: elapsed.as_secs_f64(),
-        });
-        // On a full disk the report must still say why the run stopped.
-        if self.recorder.record(&ending).is_err() {
-            self.recorder.ledger.record(&ending);
-        }
+        let stop = self.stop.take().unwrap_or(Stop::Finished);
+        // A journal that cannot be written has stopped the run already, or lacks only this line.
+        let _ = self.recorder.end(Ending { stop, missing, seconds: elapsed.as_secs_f64() });
     }
 }

@@ -6,13 +6,15 @@ use std::time::SystemTime;
 use tokio::sync::watch;
 
 use crate::agent::Agent;
+use crate::check;
 use crate::conversation::Conversation;
-use crate::grade::{self, Grader};
+use crate::event::Stop;
+use crate::grade::Grader;
 use crate::provider::{NoAnswer, PinnedModel};
 use crate::spec::case::Case;
 use crate::spec::check::Test;
 use crate::store::runs::timestamp;
-use crate::trial::{FaultKind, Outcome, Trial};
+use crate::trial::{FaultKind, Trial};
 use crate::workspace::Sandbox;
 
 /// Everything that trials need, found before the first one starts.
@@ -26,6 +28,13 @@ pub struct Executor<'a> {
 pub enum Abandoned {
     Cancelled,
     Stop(NoAnswer),
+}
+
+pub fn stop_for(no_answer: NoAnswer) -> Stop {
+    match no_answer {
+        NoAnswer::Moved(change) => Stop::Unpinned(change),
+        NoAnswer::Fatal(why) | NoAnswer::Unavailable(why) => Stop::Fatal(why),
+    }
 }
 
 /// Runs `work` unless the run is called off first.
@@ -42,7 +51,7 @@ pub async fn unless_cancelled<T>(
 }
 
 impl Executor<'_> {
-    /// The trial comes back checked and redacted.
+    /// The trial comes back checked.
     pub async fn attempt(
         &self,
         case: &Arc<Case>,
@@ -50,21 +59,9 @@ impl Executor<'_> {
         run: &str,
         cancelled: &watch::Sender<bool>,
     ) -> Result<Trial, Abandoned> {
-        let mut trial = Trial {
-            case: case.id.clone(),
-            trial: number,
-            outcome: Outcome::Errored,
-            run: run.to_owned(),
-            started: timestamp(SystemTime::now()),
-            ended: String::new(),
-            fault: None,
-            checks: Vec::new(),
-            verdicts: Vec::new(),
-            grading_usage: Vec::new(),
-            transcript: Default::default(),
-        };
+        let mut trial = Trial::new(&case.id, number, run, timestamp(SystemTime::now()));
         let mut sandbox = None;
-        let secrets = unless_cancelled(cancelled, self.play(case, &mut trial, &mut sandbox)).await;
+        let played = unless_cancelled(cancelled, self.play(case, &mut trial, &mut sandbox)).await;
         // A teardown may have things to release, so it runs even when the trial was called off.
         if let Some((sandbox, spec)) = sandbox.zip(case.workspace.as_ref())
             && let Err(why) = Box::pin(sandbox.close(self.grader.helpers.get(spec.teardown.as_ref()))).await
@@ -72,47 +69,34 @@ impl Executor<'_> {
             trial.fault.get_or_insert(FaultKind::Harness.because(why));
             trial.settle();
         }
-
-        let mut redactor = std::borrow::Cow::Borrowed(&self.grader.config.redactor);
-        secrets?.iter().for_each(|secret| redactor.to_mut().add_credential(secret));
-        redactor.transcript(&mut trial.transcript);
-        redactor.findings(&mut trial);
-        trial.ended = timestamp(SystemTime::now());
-        Ok(trial)
+        played.map(|()| Trial { ended: timestamp(SystemTime::now()), ..trial })
     }
 
-    /// Returns the keys that the agent was seen to use.
-    async fn play(
-        &self,
-        case: &Arc<Case>,
-        trial: &mut Trial,
-        sandbox: &mut Option<Sandbox>,
-    ) -> Result<Vec<String>, NoAnswer> {
-        let broke = |why: String| FaultKind::Harness.because(why);
-        let attempt = match Box::pin(self.open_workspace(case, sandbox)).await {
-            Ok(()) => {
-                let workspace = sandbox.as_ref().map(Sandbox::path);
-                let conversation = Conversation {
-                    agent: &self.agent,
-                    user: self.user.as_ref(),
-                    config: self.grader.config,
-                    case,
-                    trial: trial.trial,
-                    workspace,
-                };
-                conversation.hold(&mut trial.grading_usage).await?
-            }
-            Err(why) => broke(why).into(),
+    async fn play(&self, case: &Arc<Case>, trial: &mut Trial, sandbox: &mut Option<Sandbox>) -> Result<(), NoAnswer> {
+        if let Err(why) = Box::pin(self.open_workspace(case, sandbox)).await {
+            // The agent has not started, so this cannot come of its answer.
+            trial.fault = Some(FaultKind::Unavailable.because(why));
+            trial.transcript.input = case.input.clone();
+            return Ok(());
+        }
+        let conversation = Conversation {
+            agent: &self.agent,
+            user: self.user.as_ref(),
+            config: self.grader.config,
+            case,
+            trial: trial.trial,
+            workspace: sandbox.as_ref().map(Sandbox::path),
         };
-        (trial.transcript, trial.fault) = (attempt.transcript, attempt.fault);
-        if let Some(sandbox) = sandbox.as_mut().filter(|_| trial.fault_kind() != Some(FaultKind::Harness))
+        let attempt = conversation.hold(&mut trial.grading_usage).await?;
+        (trial.transcript, trial.fault, trial.secrets) = (attempt.transcript, attempt.fault, attempt.secrets);
+        if let Some(sandbox) = sandbox.as_mut()
             && let Err(why) = Box::pin(sandbox.collect(&mut trial.transcript)).await
         {
-            trial.fault.get_or_insert(broke(why));
+            trial.fault.get_or_insert(FaultKind::Harness.because(why));
         }
         let scripts = self.grader.run_scripts(case, trial, sandbox.as_ref().map(Sandbox::path)).await;
-        grade::apply_checks(case, trial, &scripts, |_| None);
-        Ok(attempt.secrets)
+        check::trial::apply(case, trial, &scripts, |_| None);
+        Ok(())
     }
 
     async fn open_workspace(&self, case: &Case, slot: &mut Option<Sandbox>) -> Result<(), String> {

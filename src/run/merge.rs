@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use super::{Recorder, plan};
 use crate::diagnostic::Diagnostic;
 use crate::event::{Ending, Event, Header, Stop};
+use crate::redact::Redactor;
 use crate::store::journal::Reader;
 use crate::store::runs;
 use crate::text::list;
@@ -77,6 +78,9 @@ fn join(shards: &[&Header]) -> Result<Header, String> {
     };
     whole.options.shard = None;
     for header in shards {
+        whole.bans.extend(header.bans.iter().cloned());
+        whole.declared_tools.extend(header.declared_tools.iter().cloned());
+        whole.served_mocks.extend(header.served_mocks.iter().cloned());
         whole.derived_from.push(header.run.clone());
         whole.cases.extend_from_slice(&header.cases);
         whole.pins.extend(header.pins.clone());
@@ -98,7 +102,7 @@ pub fn merge(root: &Path, folders: &[PathBuf]) -> Result<Recorder, Diagnostic> {
         Diagnostic::new(format!("cannot merge: {why}"))
             .help("give one run folder for each shard, all from the same commit and command")
     })?;
-    let mut recorder = Recorder::create(root, header)?;
+    let mut recorder = Recorder::create(root, header, &Redactor::default())?;
     let mut whole = Ending { stop: Stop::Finished, missing: BTreeMap::new(), seconds: 0.0 };
     for reader in &mut readers {
         let mut ending = None;
@@ -111,13 +115,13 @@ pub fn merge(root: &Path, folders: &[PathBuf]) -> Result<Recorder, Diagnostic> {
                             whole.stop =
                                 Stop::Unpinned(format!("the {} differs between shards: {change}", pinned.name()))
                         }
-                        None => recorder.record(&event)?,
+                        None => drop(recorder.record(event)?),
                     }
                 }
                 Event::TrialFinished(trial) | Event::AgentReplied(trial) => {
                     trial.run.clone_from(&recorder.ledger.header.run);
                     ending = None;
-                    recorder.record(&event)?;
+                    recorder.record(event)?;
                 }
                 Event::RunStarted(_) => {}
             }
@@ -130,6 +134,6 @@ pub fn merge(root: &Path, folders: &[PathBuf]) -> Result<Recorder, Diagnostic> {
         whole.missing.extend(ending.missing);
         whole.seconds = whole.seconds.max(ending.seconds);
     }
-    recorder.record(&Event::RunStopped(whole))?;
+    recorder.end(whole)?;
     Ok(recorder)
 }

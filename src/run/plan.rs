@@ -90,6 +90,10 @@ pub fn case_header(case: &Case, replay: Option<&Replay>) -> CaseHeader {
     }
 }
 
+fn names<'a>(all: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
+    all.collect::<BTreeSet<_>>().into_iter().map(Into::into).collect()
+}
+
 pub struct Plan<'a> {
     pub suite: &'a Suite,
     pub cases: &'a [Arc<Case>],
@@ -129,7 +133,17 @@ impl Plan<'_> {
             .flat_map(|case| [&case.id, &case.input_hash, &case.grading_hash])
             .map(String::as_str)
             .collect();
+        let commit = git::commit(&config.root);
+        let tools = || cases.iter().flat_map(|case| &case.tools);
+        let is_outside = !matches!(config.agent.kind, AgentKind::Model { .. } | AgentKind::Replay(..));
+        let checks = cases.iter().flat_map(|case| case.all_checks());
         Ok(Header {
+            sources: Some(super::sources::of(config, commit.is_some())),
+            bans: names(checks.flat_map(|(_, check)| check.test.bans())),
+            declared_tools: names(tools().map(|tool| tool.name.as_str())),
+            served_mocks: names(
+                tools().filter(|tool| is_outside && !tool.rules.is_empty()).map(|tool| tool.name.as_str()),
+            ),
             version: event::VERSION,
             run: runs::new_id(&started),
             started,
@@ -139,7 +153,7 @@ impl Plan<'_> {
             },
             policy: rules.policy,
             provenance: Provenance {
-                commit: git::commit(&config.root),
+                commit,
                 agent: config.agent.name.clone(),
                 settings: config.agent.hash.clone(),
                 tools: config.tools_hash.clone(),
@@ -184,6 +198,17 @@ pub fn mismatch(before: &Header, now: &Header) -> Option<String> {
     (!changes.is_empty()).then(|| crate::text::list(changes, 5))
 }
 
+fn changed_code(before: &Header, now: &Header) -> Option<String> {
+    if before.provenance.commit != now.provenance.commit {
+        return Some("the git commit".into());
+    }
+    let (old, new) = before.sources.as_ref().zip(now.sources.as_ref())?;
+    // Outside git every file is listed, so one that is new was not imported before, and may be the agent's own output.
+    let added = new.keys().filter(|_| now.provenance.commit.is_some());
+    let changed: BTreeSet<_> = old.keys().chain(added).filter(|name| old.get(*name) != new.get(*name)).collect();
+    (!changed.is_empty()).then(|| crate::text::list(changed, 5))
+}
+
 /// Why `before` cannot be resumed under today's suite, if it cannot.
 pub fn refuse_resume(before: &Header, now: &Header) -> Option<Diagnostic> {
     let versions = |header: &'_ Header| -> BTreeMap<_, _> {
@@ -197,7 +222,7 @@ pub fn refuse_resume(before: &Header, now: &Header) -> Option<Diagnostic> {
     let edited: BTreeSet<_> = old.keys().chain(new.keys()).filter(|id| old.get(*id) != new.get(*id)).collect();
     let address = || (before.address != now.address).then(|| "the agent's address".into());
     let change = if edited.is_empty() {
-        mismatch(before, now).or_else(address)?
+        mismatch(before, now).or_else(address).or_else(|| changed_code(before, now))?
     } else {
         format!("the cases {}", crate::text::list(edited, 5))
     };

@@ -9,14 +9,15 @@ use rayon::prelude::*;
 
 use super::Recorder;
 use crate::baseline::{Baseline, Line};
+use crate::check::trial::ScriptRuns;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::event::{CaseHeader, Ending, Event, Header, Pinned, Stop};
-use crate::grade::{self, Grader, ScriptResults};
-use crate::redact::Redactor;
+use crate::grade::{self, Grader};
+use crate::redact::{Redacted, Redactor};
 use crate::spec::case::Case;
 use crate::stats::Tally;
 use crate::store::baselines::BaselineFile;
-use crate::store::journal::{self, Reader};
+use crate::store::journal::{Encoded, Reader};
 use crate::summary::ledger::Ledger;
 use crate::trial::{Outcome, Trial};
 
@@ -31,14 +32,11 @@ async fn in_full(grader: &Grader<'_>, cases: &Cases<'_>, trials: Vec<Trial>) -> 
     let regrade = async |mut trial: Trial| {
         let case = cases[trial.case.as_str()];
         // A script cannot be shown a workspace that is gone.
-        let scripts = if case.workspace.is_none() {
-            grader.run_scripts(case, &trial, None).await
-        } else {
-            ScriptResults::default()
-        };
-        grade::recheck(case, &mut trial, &scripts, &grader.config.redactor);
+        let scripts =
+            if case.workspace.is_none() { grader.run_scripts(case, &trial, None).await } else { ScriptRuns::default() };
+        grade::recheck(case, &mut trial, &scripts);
         if grade::needs_judge(case, &trial) {
-            grader.judge(case, &mut trial).await.map_err(|no_answer| grader.stop_for(no_answer))?;
+            grader.judge(case, &mut trial).await.map_err(super::executor::stop_for)?;
         }
         Ok(trial)
     };
@@ -51,12 +49,14 @@ async fn in_full(grader: &Grader<'_>, cases: &Cases<'_>, trials: Vec<Trial>) -> 
 
 /// A stored line, as far as it could be taken without waiting for anything.
 enum Sorted {
-    /// A trial, and its line for the new journal once it is graded.
-    Trial {
+    /// A trial that is graded, and its line for the new journal.
+    Graded {
         before: Outcome,
-        trial: Box<Trial>,
-        encoded: Option<Vec<u8>>,
+        event: Redacted<Event>,
+        line: Encoded,
     },
+    /// One that needs scripts or the judge.
+    Later(Box<Trial>),
     Other(Box<Event>),
 }
 
@@ -68,13 +68,12 @@ fn sort(event: Event, cases: &Cases, run: &str, redactor: &Redactor) -> Sorted {
     };
     let (case, before) = (cases[trial.case.as_str()], trial.outcome);
     run.clone_into(&mut trial.run);
-    let encoded = (case.criteria.is_empty() && !grade::has_scripts(case)).then(|| {
-        grade::recheck(case, &mut trial, &ScriptResults::default(), redactor);
-        let mut encoded = Vec::with_capacity(1024);
-        journal::encode_finished(&trial, &mut encoded);
-        encoded
-    });
-    Sorted::Trial { before, trial, encoded }
+    if !case.criteria.is_empty() || grade::has_scripts(case) {
+        return Sorted::Later(trial);
+    }
+    grade::recheck(case, &mut trial, &ScriptRuns::default());
+    let event = redactor.clear(Event::TrialFinished(trial));
+    Sorted::Graded { before, line: Encoded::of(&event), event }
 }
 
 /// Copies a run into `recorder`, grading each trial of `cases` again.
@@ -90,42 +89,46 @@ pub async fn run(grader: &Grader<'_>, cases: &[Arc<Case>], reader: &mut Reader, 
             .par_iter()
             .map(|line| Ok(sort(line.parse(path)?, &cases, &run, redactor)))
             .collect::<Result<Vec<_>, Diagnostic>>()?;
-        let (mut later, mut lines) = (Vec::new(), Vec::new());
+        let (mut later, mut lines) = (Vec::new(), Encoded::default());
         if sorted.is_empty() {
             // Replies that the first judge never ruled on were paid for too.
             later.extend(waiting.drain().map(|(_, trial)| Trial { run: run.clone(), ..trial }));
             at_end = true;
         }
         for line in sorted {
+            let mut count = |trial: &Trial, outcome: Outcome| {
+                if let Some(case) = recorder.ledger.index_of(&trial.case).filter(|_| outcome != Outcome::Errored) {
+                    before[case] = before[case] + [outcome == Outcome::Passed].into_iter().collect();
+                }
+                waiting.remove(&(trial.case.clone(), trial.trial));
+            };
             match line {
-                Sorted::Trial { before: outcome, trial, encoded } => {
-                    if let Some(case) = recorder.ledger.index_of(&trial.case).filter(|_| outcome != Outcome::Errored) {
-                        before[case] = before[case] + [outcome == Outcome::Passed].into_iter().collect();
+                Sorted::Graded { before: outcome, event, line } => {
+                    if let Event::TrialFinished(trial) = &*event {
+                        count(trial, outcome);
                     }
-                    waiting.remove(&(trial.case.clone(), trial.trial));
-                    match encoded {
-                        Some(line) => {
-                            lines.extend(line);
-                            recorder.ledger.add(&trial);
-                        }
-                        None => later.push(*trial),
-                    }
+                    lines.extend(line);
+                    recorder.ledger.record(&event);
+                }
+                Sorted::Later(trial) => {
+                    count(&trial, trial.outcome);
+                    later.push(*trial);
                 }
                 Sorted::Other(event) => match *event {
                     Event::RunStopped(stopped) => ending = Some(stopped),
                     Event::AgentReplied(trial) if cases.contains_key(trial.case.as_str()) => {
                         drop(waiting.insert((trial.case.clone(), trial.trial), *trial))
                     }
-                    Event::Pinned(Pinned::User, _) => recorder.record(&event)?,
+                    pinned @ Event::Pinned(Pinned::User, _) => drop(recorder.record(pinned)?),
                     _ => {}
                 },
             }
         }
-        recorder.journal.append_encoded(&lines)?;
+        recorder.journal.write(&lines)?;
         match in_full(grader, &cases, later).await {
-            Ok(trials) => {
-                trials.into_iter().try_for_each(|trial| recorder.record(&Event::TrialFinished(Box::new(trial))))?
-            }
+            Ok(trials) => trials
+                .into_iter()
+                .try_for_each(|trial| recorder.record(Event::TrialFinished(Box::new(trial))).map(drop))?,
             Err(stop) => break Some(stop),
         }
         if at_end {
@@ -134,12 +137,13 @@ pub async fn run(grader: &Grader<'_>, cases: &[Arc<Case>], reader: &mut Reader, 
     };
 
     if let Some(judge) = &grader.judge {
-        recorder.record(&Event::Pinned(Pinned::Judge, judge.pin()))?;
+        recorder.record(Event::Pinned(Pinned::Judge, judge.pin()))?;
     }
     // Whatever stopped the first run is past. What it left undone counts as missing.
-    let stop = failure.or_else(|| recorder.ledger.pin_conflict().map(Stop::Unpinned)).unwrap_or(Stop::Finished);
+    let stop =
+        failure.or_else(|| recorder.ledger.pin_conflict().map(|conflict| conflict.stop())).unwrap_or(Stop::Finished);
     let missing = missing(&recorder.ledger, &before, ending.as_ref());
-    Ok(recorder.record(&Event::RunStopped(Ending { stop, missing, seconds: started.elapsed().as_secs_f64() }))?)
+    Ok(recorder.end(Ending { stop, missing, seconds: started.elapsed().as_secs_f64() })?)
 }
 
 /// The trials that the gate would ask for and that no regrade can supply: those that can no longer be

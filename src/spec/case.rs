@@ -34,10 +34,6 @@ impl Limits {
         }
     }
 
-    pub fn time(self) -> Duration {
-        self.time.unwrap_or(Duration::from_secs(120))
-    }
-
     pub fn budgets(self) -> impl Iterator<Item = Budget> {
         [
             self.tool_calls.map(Budget::ToolCalls),
@@ -102,6 +98,8 @@ pub struct Case {
     pub checks: Vec<Check>,
     pub criteria: Vec<Criterion>,
     pub limits: Limits,
+    /// Those of `limits` that the user set. A trial that cannot be measured against one does not pass.
+    pub set_limits: Limits,
     pub min_pass_rate: Option<f64>,
     pub tools: Vec<Arc<Tool>>,
     pub approvals: Vec<Approval>,
@@ -112,7 +110,22 @@ pub struct Case {
     pub grading_hash: String,
 }
 
+/// The time limit where none is set. It is there to end a hang, so ordinary agents must fit well inside it.
+const USUAL_TIME: Duration = Duration::from_secs(10 * 60);
+/// Coding tasks commonly take five minutes, and some take several times that.
+const USUAL_TIME_IN_WORKSPACE: Duration = Duration::from_secs(30 * 60);
+
 impl Case {
+    pub fn time_limit(&self) -> Duration {
+        self.limits.time.unwrap_or(if self.workspace.is_some() { USUAL_TIME_IN_WORKSPACE } else { USUAL_TIME })
+    }
+
+    /// Whether a limit or a check of it needs to know the tokens used.
+    pub fn counts_tokens(&self) -> bool {
+        let is_spending = |test: &Test| matches!(test, Test::Budget(Budget::Tokens(_) | Budget::Cost(_)));
+        self.set_limits.tokens.is_some() || self.set_limits.cost.is_some() || self.tests().any(is_spending)
+    }
+
     pub fn input_text(&self) -> &str {
         self.input.last_text(Role::User)
     }
@@ -148,7 +161,8 @@ impl Case {
     }
 
     pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
-        self.tools.iter().find(|tool| tool.name == name)
+        let exact = self.tools.iter().find(|tool| tool.name == name);
+        exact.or_else(|| self.tools.iter().find(|tool| crate::tool_name::same(&tool.name, name)))
     }
 
     /// The mocked tool whose result carries an injected instruction.

@@ -50,6 +50,8 @@ pub enum ToolTest {
         call: CallPattern,
         least: u64,
         most: Option<u64>,
+        /// It counts the calls that the model asked for and that were not seen to run.
+        held: bool,
     },
     NotCalled(Vec<CallPattern>),
     Order(Order, Vec<CallPattern>),
@@ -118,6 +120,27 @@ impl Test {
     pub fn needs_calls(&self) -> bool {
         (self.reads(Part::ToolCalls) && !matches!(self, Self::Script(_)))
             || matches!(self, Self::Budget(Budget::ToolCalls(_) | Budget::Steps(_)))
+    }
+
+    /// The tools that it forbids or limits. Such a test holds for ever if its tool's name is wrong.
+    pub fn bans(&self) -> Vec<&str> {
+        self.bans_under(false)
+    }
+
+    fn bans_under(&self, negated: bool) -> Vec<&str> {
+        match self {
+            Self::Not(inner) => inner.bans_under(!negated),
+            Self::AnyOf(parts) => parts.iter().flat_map(|part| part.bans_under(negated)).collect(),
+            Self::Tool(ToolTest::Only(_)) => Vec::new(),
+            Self::Tool(test) => {
+                let holds_with_no_call = matches!(
+                    test,
+                    ToolTest::NotCalled(_) | ToolTest::Called { least: 0, .. } | ToolTest::Approved { .. }
+                );
+                if holds_with_no_call == negated { Vec::new() } else { test.names() }
+            }
+            Self::Output(_) | Self::Budget(_) | Self::File(_) | Self::Expression { .. } | Self::Script(_) => Vec::new(),
+        }
     }
 
     /// The tests under any `not` and `any_of`.

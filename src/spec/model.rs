@@ -21,6 +21,12 @@ pub struct Model {
     pub headers: Vec<(String, String)>,
     /// Body fields, in the API's own names. Nothing is sent that the user did not set.
     pub parameters: Map<String, Value>,
+    /// The same without secrets, which are no part of a pin and are never stored.
+    pub pinned_parameters: Map<String, Value>,
+    /// How long the server may stay silent, where the model is a judge or a user.
+    pub timeout: std::time::Duration,
+    /// The variable that its key would come from, if that is not set.
+    pub unset_key: Option<String>,
     /// Why it cannot be called here, such as a key that is not set. `validate` does not mind.
     pub unusable: Option<crate::diagnostic::Diagnostic>,
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::diagnostic::{Diagnostic, cannot};
 use crate::event::{Event, Header, VERSION};
 use crate::files;
+use crate::redact::Redacted;
 use crate::summary::ledger::Ledger;
 use crate::trial::Trial;
 
@@ -16,7 +17,6 @@ pub const FILE: &str = "journal.jsonl";
 pub struct Journal {
     file: File,
     path: PathBuf,
-    line: Vec<u8>,
     broken: bool,
 }
 
@@ -28,14 +28,14 @@ impl Journal {
                 Diagnostic::new(format!("{} is still being written", path.display())).help("wait for that run to end")
             );
         }
-        Ok(Self { file, path, line: Vec::new(), broken: false })
+        Ok(Self { file, path, broken: false })
     }
 
-    pub fn create(root: &Path, header: &Header) -> Result<Self, Diagnostic> {
+    pub fn create(root: &Path, header: &Redacted<Header>) -> Result<Self, Diagnostic> {
         let folder = super::state_folder(root, &format!("runs/{}", header.run))?;
         // A run exists only once its header is whole.
         let mut journal = Self::lock(folder.join("starting"))?;
-        journal.append(&Event::RunStarted(Box::new(header.clone())))?;
+        journal.write(&Encoded::line(&Event::RunStarted(Box::new((**header).clone()))))?;
         std::fs::rename(&journal.path, folder.join(FILE)).map_err(cannot("write", &folder))?;
         Ok(Self { path: folder.join(FILE), ..journal })
     }
@@ -59,16 +59,11 @@ impl Journal {
     }
 
     /// One write for each event, with no buffer between: what was appended survives a kill.
-    pub fn append(&mut self, event: &Event) -> Result<(), Diagnostic> {
-        let mut line = std::mem::take(&mut self.line);
-        line.clear();
-        encode(event, &mut line);
-        let written = self.append_encoded(&line);
-        self.line = line;
-        written
+    pub fn append(&mut self, event: &Redacted<Event>) -> Result<(), Diagnostic> {
+        self.write(&Encoded::of(event))
     }
 
-    pub fn append_encoded(&mut self, lines: &[u8]) -> Result<(), Diagnostic> {
+    pub fn write(&mut self, Encoded(lines): &Encoded) -> Result<(), Diagnostic> {
         // After a failed write the file may end in half a line, which must stay its last.
         let written = if self.broken {
             Err(std::io::Error::other("an earlier write failed"))
@@ -80,14 +75,25 @@ impl Journal {
     }
 }
 
-/// The line of an [`Event::TrialFinished`], for a trial that is only borrowed.
-pub fn encode_finished(trial: &Trial, lines: &mut Vec<u8>) {
-    encode(&std::collections::BTreeMap::from([("trial_finished", trial)]), lines);
-}
+/// Events as a journal's lines, for work that is spread over cores.
+#[derive(Default)]
+pub struct Encoded(Vec<u8>);
 
-fn encode(event: &impl serde::Serialize, lines: &mut Vec<u8>) {
-    serde_json::to_writer(&mut *lines, event).expect("events have only text keys");
-    lines.push(b'\n');
+impl Encoded {
+    fn line(event: &Event) -> Self {
+        let mut line = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut line, event).expect("events have only text keys");
+        line.push(b'\n');
+        Self(line)
+    }
+
+    pub fn of(event: &Redacted<Event>) -> Self {
+        Self::line(event)
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
 }
 
 pub struct Reader {

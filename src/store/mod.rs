@@ -1,6 +1,7 @@
 //! What is kept on disk. Every file carries a format version, and is written whole or only appended to.
 
 pub mod baselines;
+pub mod cache;
 pub mod calibrations;
 pub mod journal;
 pub mod runs;

@@ -1,9 +1,7 @@
-//! Verdicts on disk: the private cache, and the files that `judge: {replay: FILE}` answers from.
+//! The files of verdicts that `judge: {replay: FILE}` answers from.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,56 +15,6 @@ const VERSION: u32 = 1;
 pub struct Answer {
     pub pass: bool,
     pub reason: String,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Cached {
-    version: u32,
-    key: String,
-    /// How many times its run had already seen the same question and transcript.
-    seen: u32,
-    served: String,
-    answer: Answer,
-}
-
-/// One judge's cache. Any trouble with it only costs a call, so none is reported.
-pub struct Cache {
-    root: PathBuf,
-    name: String,
-    file: Option<File>,
-    entries: HashMap<(String, u32), Vec<(String, Answer)>>,
-}
-
-impl Cache {
-    /// `pin` has no served model yet. Each entry has its own.
-    pub fn open(root: &Path, pin: &Pin) -> Self {
-        let name = format!("{}.jsonl", pin.id());
-        let stored = std::fs::read(root.join(super::STATE).join("cache").join(&name)).unwrap_or_default();
-        let mut entries = HashMap::<_, Vec<_>>::new();
-        for line in stored.split(|&byte| byte == b'\n') {
-            if let Ok(Cached { version: VERSION, key, seen, served, answer }) = serde_json::from_slice(line) {
-                entries.entry((key, seen)).or_default().push((served, answer));
-            }
-        }
-        Self { root: root.to_owned(), name, file: None, entries }
-    }
-
-    /// The answers to this draw, each with the model that gave it.
-    pub fn take(&mut self, key: &str, seen: u32) -> Vec<(String, Answer)> {
-        self.entries.remove(&(key.to_owned(), seen)).unwrap_or_default()
-    }
-
-    pub fn put(&mut self, key: &str, seen: u32, served: &str, answer: &Answer) {
-        if self.file.is_none() {
-            self.file = super::state_folder(&self.root, "cache")
-                .ok()
-                .and_then(|folder| super::append_to(&folder.join(&self.name)).ok());
-        }
-        let entry = Cached { version: VERSION, key: key.into(), seen, served: served.into(), answer: answer.clone() };
-        // The line end goes first, so that a line torn by a crash does not spoil the next.
-        let line = format!("\n{}", serde_json::to_string(&entry).unwrap_or_default());
-        let _ = self.file.as_mut().map(|file| file.write_all(line.as_bytes()));
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

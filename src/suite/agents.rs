@@ -67,6 +67,12 @@ impl Loader<'_> {
             "node" => self.function(node, value, Language::Node)?,
             "http" => AgentKind::Http(self.endpoint(value)?),
             "model" => {
+                if let Some(stray) = value.field("timeout") {
+                    self.report(
+                        stray.span.error("`timeout` has no effect on the agent's model"),
+                        "set `limits: {time: …}` for the whole trial",
+                    );
+                }
                 let system = loop_key(node, "system").and_then(|system| match system.get("file") {
                     Some(file) => self.file(file).map(|source| source.text.replace("\r\n", "\n")),
                     None => system.text().map(str::to_owned),

@@ -129,6 +129,7 @@ impl Loader<'_> {
                 .collect(),
             expected: node.get("expected").map(Node::json).filter(|expected| !expected.is_null()),
             limits: limits(node).or(shared.limits),
+            set_limits: limits(node).or(shared.limits),
             min_pass_rate: node.get("min_pass_rate").and_then(Node::share),
             input_hash: String::new(),
             grading_hash: String::new(),
@@ -141,6 +142,11 @@ impl Loader<'_> {
             approvals,
             workspace,
         };
+        if let Some(floor) = node.get("min_pass_rate").filter(|_| case.min_pass_rate == Some(0.0)) {
+            let problem =
+                floor.error("with a `min_pass_rate` of 0, this case passes without a baseline whatever the agent does");
+            self.report(problem.warning(), "raise it, remove it, or set the case aside with `skip`");
+        }
         self.fill_criteria(&mut case);
         seal(&mut case, node);
         case.tools.retain(|tool| shared.allow.as_ref().is_none_or(|allowed| allowed.contains(&tool.name)));

@@ -202,7 +202,12 @@ impl Loader<'_> {
                     Some(most) if most < least => {
                         return self.refuse(field.span.error("`max` is below `min`"), "swap them");
                     }
-                    _ => ToolTest::Called { call: self.call(node)?, least, most },
+                    _ => ToolTest::Called {
+                        call: self.call(node)?,
+                        least,
+                        most,
+                        held: node.flag_at("made") == Some(false),
+                    },
                 }
             }
             "tool_order" => {

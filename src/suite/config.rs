@@ -1,5 +1,6 @@
 //! Reads `agent-eval.yaml`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -7,11 +8,11 @@ use serde_json::Value;
 use super::agents::loop_key;
 use super::grammar::CONFIG;
 use super::loader::Loader;
-use super::{cases, variables};
+use super::{cases, secrets, variables};
 use crate::diagnostic::Diagnostic;
 use crate::node::{Kind, Node};
 use crate::price::{Price, Prices};
-use crate::redact::{Redactor, is_secret_name};
+use crate::redact::Redactor;
 use crate::spec::Config;
 use crate::spec::agent::{Agent, AgentKind};
 use crate::spec::case::{Limits, Workspace};
@@ -107,6 +108,7 @@ impl Loader<'_> {
 
         let usable_unless = |model: Model, unset: Vec<Diagnostic>| Model {
             unusable: unset.into_iter().next().or(model.unusable),
+            pinned_parameters: redactor.parameters(&model.parameters),
             ..model
         };
         let judge = node.get("judge").and_then(|judge| {
@@ -150,8 +152,18 @@ impl Loader<'_> {
     }
 
     pub fn redactor(&mut self, config: &Node) -> Redactor {
-        let mut redactor = Redactor::from_environment(self.environment);
-        secrets(config, self.environment, &mut redactor);
+        // An agent often keeps its `.env` beside its own code.
+        let agents = config
+            .get("agent")
+            .into_iter()
+            .chain(config.get("agents").map_or(&[][..], Node::fields).iter().map(|field| &field.value));
+        let written = agents.flat_map(Node::fields).flat_map(|field| field.value.strings());
+        let words: Vec<String> =
+            written.flat_map(|text| text.split([' ', ':']).map(String::from).collect::<Vec<_>>()).collect();
+        let files: Vec<_> = words.iter().map(|word| self.root.join(word)).filter(|path| path.is_file()).collect();
+        let folders: BTreeSet<_> = files.iter().filter_map(|file| file.parent()).chain([self.root]).collect();
+        let mut redactor = secrets::of_environment(self.environment, folders);
+        secrets::add_configured(config, self.environment, &mut redactor);
         for pattern in config.list_at("redact") {
             match pattern.text().map(regex::Regex::new) {
                 Some(Ok(regex)) if !regex.is_match("") => redactor.add_pattern(regex),
@@ -266,39 +278,6 @@ fn section_of(agent: Option<&str>) -> String {
     agent.map_or_else(|| "agent".into(), |name| format!("agents.{name}"))
 }
 
-/// Tells the redactor of the keys, header values and credentials that the config holds or names.
-fn secrets(node: &Node, environment: &super::Environment, redactor: &mut Redactor) {
-    for field in node.fields() {
-        let texts =
-            field.value.fields().iter().filter_map(|inner| Some((inner.key.to_lowercase(), inner.value.text()?)));
-        match field.key.as_str() {
-            "api_key_env" => field
-                .value
-                .text()
-                .and_then(|name| environment.get(name))
-                .into_iter()
-                .for_each(|key| redactor.add_secret(key)),
-            "headers" => {
-                let public = |name: &str| {
-                    ["content-type", "accept", "user-agent"].iter().any(|start| name.starts_with(start))
-                        || name.ends_with("version")
-                };
-                texts.filter(|(name, _)| !public(name)).for_each(|(_, value)| redactor.add_credential(value));
-            }
-            "url" | "base_url" | "http" | "openai" | "anthropic" if field.value.text().is_some() => {
-                let Some(Ok(url)) = field.value.text().map(reqwest::Url::parse) else { continue };
-                let query = url.query_pairs().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value);
-                query.chain(url.password().map(Into::into)).for_each(|value| redactor.add_secret(&value));
-            }
-            "env" | "body" | "params" => texts
-                .filter(|(name, value)| is_secret_name(name) && !value.contains("{{"))
-                .for_each(|(_, value)| redactor.add_secret(value)),
-            "checks" | "tools" => {}
-            _ => secrets(&field.value, environment, redactor),
-        }
-    }
-}
-
 /// Addresses and secrets differ between machines, and prompts and tools are reported by name.
 fn settings_hash(agent: &Node, redactor: &Redactor) -> String {
     fn strip(value: &mut Value) {
@@ -315,6 +294,5 @@ fn settings_hash(agent: &Node, redactor: &Redactor) -> String {
     // The model is reported by name too, from what the trials say.
     settings.get_mut("model").and_then(Value::as_object_mut).map(|model| model.remove("model"));
     strip(&mut settings);
-    redactor.value(&mut settings);
-    hash::of(&settings)
+    hash::of(&*redactor.clear(settings))
 }

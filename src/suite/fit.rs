@@ -115,9 +115,10 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
         // A misspelt name in `tool_not_called` would pass for ever.
         Test::Tool(test) => test.names().into_iter().filter(|name| case.tool(name).is_none()).find_map(|name| {
             let problem = check.span.error(format!("no tool is named `{name}`")).help(suggest(name, declared()));
-            let distance = declared().map(|known| strsim::osa_distance(known, name)).min()?;
-            (distance <= 2 || (built_in && !matches!(test, ToolTest::NotCalled(_) | ToolTest::Only(_))))
-                .then(|| if built_in { problem } else { problem.warning() })
+            let is_slip = declared().any(|known| crate::tool_name::is_slip_for(name, known));
+            (is_slip
+                || (built_in && !case.tools.is_empty() && !matches!(test, ToolTest::NotCalled(_) | ToolTest::Only(_))))
+            .then(|| if built_in { problem } else { problem.warning() })
         }),
         Test::Output(_) if check.span.quote().text.contains("{{") && !case.vars.is_empty() => {
             let line = check.span.quote().text.replace(' ', "");

@@ -53,14 +53,20 @@ static CALL_KEYS: [Key; 2] = [
     key("args", &Map(&Any), "Arguments that the call must have, as values or matchers. It may have more."),
 ];
 static CALL: Shape = Either(&[Text, Keys("key", &[&CALL_KEYS])]);
-static TIMES: [Key; 1] = [key(
-    "times",
-    &Either(&[
-        Count(0),
-        Keys("key", &[&[key("min", &Count(0), "At least this often."), key("max", &Count(0), "At most this often.")]]),
-    ]),
-    "Exactly how often, or a range. The default is once or more.",
-)];
+static TIMES: [Key; 2] = [
+    key(
+        "times",
+        &Either(&[
+            Count(0),
+            Keys(
+                "key",
+                &[&[key("min", &Count(0), "At least this often."), key("max", &Count(0), "At most this often.")]],
+            ),
+        ]),
+        "Exactly how often, or a range. The default is once or more.",
+    ),
+    key("made", &Flag, "False counts the calls that the model asked for and that did not run, as at an approval stop."),
+];
 static ORDERS: [Key; 3] = [
     key("exact", &List(&CALL), "These calls and no others."),
     key("in_order", &List(&CALL), "These calls in this order, with any others between."),
@@ -256,7 +262,7 @@ pub static CASE_KEYS: [Key; 20] = [
 pub static CASE: Shape = Keys("key", &[&CASE_KEYS]);
 pub static CASES: Shape = Many(&Named("case", &CASE));
 
-static MODEL_KEYS: [Key; 12] = [
+static MODEL_KEYS: [Key; 13] = [
     key(
         "provider",
         &Word(&["openai", "anthropic", "gemini", "azure", "ollama", "vllm"]),
@@ -277,6 +283,11 @@ static MODEL_KEYS: [Key; 12] = [
     key("max_tokens", &Count(1), "The most output tokens, reasoning included."),
     key("effort", &Text, "The reasoning effort."),
     key("params", &Map(&Any), "Further fields of the request body."),
+    key(
+        "timeout",
+        &Duration,
+        "For a judge or a simulated user: how long its server may stay silent. The default is 120s.",
+    ),
 ];
 static LOOP_KEYS: [Key; 3] = [
     key(

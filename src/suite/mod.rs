@@ -11,6 +11,7 @@ mod matchers;
 mod models;
 mod rows;
 mod rubrics;
+pub mod secrets;
 pub mod shape;
 mod variables;
 mod world;
@@ -157,7 +158,7 @@ impl Location {
     pub fn redactor(&self, environment: &Environment) -> Redactor {
         let mut loader = Loader::new(&self.root, environment);
         self.config().map_or_else(
-            |_| Redactor::from_environment(environment),
+            |_| secrets::of_environment(environment, [&*self.root]),
             |mut config| {
                 loader.expand(&mut config);
                 loader.redactor(&config)

@@ -12,6 +12,9 @@ use crate::spec::model::{Api, Model};
 /// The current version. It has no `temperature` or `top_p`, so setting one selects the version before.
 const ANTHROPIC_VERSIONS: [&str; 2] = ["2026-10-21", "2023-06-01"];
 
+/// A verdict takes seconds, and even a reasoning model's seldom takes a minute.
+const USUAL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
+
 /// A provider's usual address, and the variable that usually holds its key.
 pub fn usual(provider: &str) -> (Option<&'static str>, Option<&'static str>) {
     match provider {
@@ -134,7 +137,18 @@ impl Loader<'_> {
             _ => "",
         };
         url.set_path(&format!("{}{version}{endpoint}", base.trim_end_matches(endpoint)));
-        Some(Model { provider, model, api, url: url.into(), headers, parameters, unusable })
+        Some(Model {
+            provider,
+            model,
+            api,
+            url: url.into(),
+            headers,
+            parameters,
+            pinned_parameters: Map::new(),
+            timeout: node.get("timeout").and_then(Node::duration).unwrap_or(USUAL_TIMEOUT),
+            unset_key: variable.filter(|_| key.is_none()).map(Into::into),
+            unusable,
+        })
     }
 }
 

@@ -38,7 +38,16 @@ impl Loader<'_> {
         self.files_read.clear();
         tool.description = node.string_at("description").unwrap_or(tool.description);
         if let Some((schema, validator)) = node.get("parameters").and_then(|parameters| self.schema(parameters)) {
+            if schema["type"] != "object" {
+                let problem = field.span.error(format!("the `parameters` of `{}` lack `type: object`", field.key));
+                self.report(problem.warning(), "add it; providers and MCP clients refuse a tool without it");
+            }
             (tool.parameters, tool.validator) = (schema, Some(validator));
+        }
+        let is_plain = field.key.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-');
+        if shared.is_none() && !(is_plain && (1..=64).contains(&field.key.len())) {
+            let problem = field.span.error(format!("providers refuse a tool with the name `{}`", field.key));
+            self.report(problem.warning(), "use up to 64 letters, digits, `_` and `-`");
         }
         tool.access = match node.text_at("access").map(|word| word.trim().to_lowercase()).as_deref() {
             Some("irreversible") => Access::Irreversible,
@@ -91,7 +100,7 @@ impl Loader<'_> {
     pub fn approval(&mut self, node: &Node, tools: &[Arc<Tool>]) -> Option<Approval> {
         let name = node.get("tool").unwrap_or(node);
         let tool = name.text()?.to_owned();
-        if !tools.is_empty() && !tools.iter().any(|known| known.name == tool) {
+        if !tools.is_empty() && !tools.iter().any(|known| crate::tool_name::same(&known.name, &tool)) {
             return self.refuse(
                 name.error(format!("no tool is named `{tool}`")),
                 crate::text::suggest(&tool, tools.iter().map(|tool| tool.name.as_str())),

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::baseline::{Baseline, Line, Provenance, ToolUse};
 use crate::diagnostic::Place;
-use crate::event::{Ending, Event, Header, Pinned};
+use crate::event::{Ending, Event, Header, Pinned, Stop};
 use crate::pin::Pin;
 use crate::spec::policy::{Measure, RECORDING_TRIALS, Trials};
 use crate::stats::Tally;
@@ -25,8 +25,9 @@ pub struct Mark {
     pub fault: Option<FaultKind>,
     pub critical: bool,
     pub judged: bool,
-    /// A check could not be evaluated, and whether that was a critical one.
-    pub undecided: Option<bool>,
+    /// A critical check could not be evaluated.
+    pub critical_unknown: bool,
+    pub may_hide_a_failure: bool,
     measures: [f64; 4],
 }
 
@@ -76,6 +77,8 @@ pub fn causes(trial: &Trial) -> Vec<Cause> {
             FaultKind::Crashed => "the agent failed",
             FaultKind::Limit | FaultKind::Over => "limit",
             FaultKind::Unavailable | FaultKind::Fatal => "unavailable",
+            FaultKind::Unanswered => "no answer",
+            FaultKind::Refused => "refused",
             FaultKind::Harness => "the suite broke",
         };
         let lines: Vec<_> = trial.transcript.log.trim_end().lines().collect();
@@ -118,11 +121,18 @@ pub struct CaseLedger {
     pub mocks_only: bool,
     /// Some trial called the tool that carries an injected instruction.
     pub read_planted: bool,
+    /// The forbidden tools that every trial offered its model. None if no trial showed what it offered.
+    pub always_offered: Option<BTreeSet<String>>,
 }
 
 impl CaseLedger {
     pub fn errored(&self) -> u32 {
         self.count(|mark| mark.outcome == Outcome::Errored) + self.waiting.len() as u32
+    }
+
+    /// Errored trials that a bad answer could have caused.
+    pub fn suspect_errors(&self) -> u32 {
+        self.count(|mark| mark.may_hide_a_failure)
     }
 
     pub fn has_trial(&self, trial: u32) -> bool {
@@ -171,6 +181,18 @@ impl Spending {
     }
 }
 
+/// Why a run's results cannot be compared with its baseline.
+pub struct PinConflict {
+    pub whose: Pinned,
+    change: String,
+}
+
+impl PinConflict {
+    pub fn stop(&self) -> Stop {
+        Stop::Unpinned(format!("the {} is not the baseline's: {}", self.whose.name(), self.change))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Ledger {
     pub header: Header,
@@ -183,6 +205,12 @@ pub struct Ledger {
     pub grading: Spending,
     pub cached_verdicts: u64,
     pub seconds: f64,
+    /// Every tool that a trial offered its model.
+    pub offered: BTreeSet<String>,
+    /// Generated files that the judge was shown only in part.
+    pub abridged: BTreeSet<String>,
+    /// Trials that timed out in a queue, and were run again.
+    pub queued: u32,
     index: HashMap<String, usize>,
     models: BTreeSet<String>,
     tools: BTreeMap<String, (ToolUse, Vec<f64>)>,
@@ -200,6 +228,9 @@ impl Ledger {
             grading: Spending::default(),
             cached_verdicts: 0,
             seconds: 0.0,
+            offered: BTreeSet::new(),
+            abridged: BTreeSet::new(),
+            queued: 0,
             models: BTreeSet::new(),
             tools: BTreeMap::new(),
         }
@@ -247,12 +278,8 @@ impl Ledger {
             outcome: trial.outcome,
             fault: trial.fault_kind(),
             critical: trial.broke_critical_check(),
-            undecided: trial
-                .checks
-                .iter()
-                .filter(|check| check.outcome == Outcome::Errored)
-                .map(|check| check.critical)
-                .max(),
+            critical_unknown: trial.checks.iter().any(|check| check.critical && check.outcome == Outcome::Errored),
+            may_hide_a_failure: trial.may_hide_a_failure(),
             judged: !trial.verdicts.is_empty(),
             measures: measures.map(|value| value.unwrap_or(f64::NAN)),
         };
@@ -260,6 +287,13 @@ impl Ledger {
         case.waiting.remove(&trial.trial);
         case.mocks_only |= transcript.mocks_only;
         case.read_planted |= planted_in.is_some_and(|tool| transcript.calls().iter().any(|call| call.is_to(tool)));
+        if let Some(offered) = transcript.offered.as_ref().filter(|_| trial.fault.is_none()) {
+            let always = case.always_offered.get_or_insert_with(|| self.header.bans.clone());
+            always.retain(|ban| offered.iter().any(|tool| crate::tool_name::same(tool, ban)));
+            if !offered.is_subset(&self.offered) {
+                self.offered.extend(offered.iter().cloned());
+            }
+        }
         for new in causes(trial) {
             match case.causes.iter_mut().find(|known| known.key == new.key && known.outcome == new.outcome) {
                 Some(known) if new.first_trial < known.first_trial => {
@@ -272,6 +306,12 @@ impl Ledger {
 
         self.ending = None;
         self.agent.add(transcript.usage);
+        if let Some(rerun) = trial.rerun {
+            self.agent.add(rerun.usage);
+            self.queued += u32::from(rerun.queued);
+        }
+        let abridged = transcript.cut.iter().filter(|cut| cut.generated && mark.judged);
+        self.abridged.extend(abridged.map(|cut| cut.what.clone()));
         trial.grading_usage.iter().for_each(|usage| self.grading.add(*usage));
         self.cached_verdicts +=
             trial.verdicts.iter().filter(|verdict| verdict.origin == VerdictOrigin::Cached).count() as u64;
@@ -288,15 +328,18 @@ impl Ledger {
         }
     }
 
-    /// Why this run's results cannot be compared with its baseline, if they cannot.
-    pub fn pin_conflict(&self) -> Option<String> {
+    pub fn tools_called(&self) -> impl Iterator<Item = &String> {
+        self.tools.keys()
+    }
+
+    pub fn pin_conflict(&self) -> Option<PinConflict> {
         let header = &self.header;
         let baseline = header.baseline.as_ref().filter(|_| header.options.recording.is_none())?;
         self.pins.iter().find_map(|(pinned, pin)| {
             let ids: BTreeSet<_> =
                 header.cases.iter().filter_map(|case| pinned.of_line(header.covering(case)?)).collect();
             let change = ids.into_iter().find_map(|id| pin.change_from(baseline.pins.get(id)?))?;
-            Some(format!("the {} is not the baseline's: {change}", pinned.name()))
+            Some(PinConflict { whose: *pinned, change })
         })
     }
 
@@ -338,6 +381,7 @@ impl Ledger {
                 judge: pin(Pinned::Judge),
                 user: pin(Pinned::User),
                 run: self.header.run.clone(),
+                offered: ledger.always_offered.clone().unwrap_or_default(),
                 measures: Measure::ALL.into_iter().map(values).filter(|(_, values)| !values.is_empty()).collect(),
             };
             (line.trials > 0).then(|| (case.id.clone(), line))

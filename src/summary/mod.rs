@@ -1,12 +1,14 @@
 //! What every report shows of a run. Serialised, a [`Summary`] is the `--json` output.
 
+pub mod bans;
 pub mod difference;
 pub mod digest;
+mod facts;
 pub mod ledger;
 mod measures;
 mod notes;
 mod rates;
-mod verdict;
+pub mod ruling;
 
 use std::collections::BTreeMap;
 
@@ -15,11 +17,12 @@ use serde::{Deserialize, Serialize};
 use self::ledger::{CaseLedger, Cause, Ledger, Spending};
 pub use self::measures::{Measured, ToolChange};
 pub use self::rates::Totals;
+use self::ruling::Ruling;
 use crate::baseline::review::Remark;
 use crate::baseline::{Line, Provenance};
 use crate::calibration::stored::{self, Standing};
 use crate::diagnostic::Place;
-use crate::event::{CaseHeader, Header, Pinned, Stop};
+use crate::event::{CaseHeader, Header, Options, Pinned, Stop};
 use crate::gate::{Finding, Strength};
 use crate::pin::Pin;
 use crate::spec::policy::Measure;
@@ -59,7 +62,7 @@ pub enum Status {
     Regressed,
     UnderFloor,
     NeedsBaseline,
-    /// It has fewer graded trials than the gate asked for.
+    /// Its graded trials are too few to tell.
     Unknown,
     Improved,
     /// It failed trials, but no more than the baseline or its floor allows.
@@ -114,9 +117,18 @@ pub struct Summary {
     pub version: u32,
     pub run: String,
     pub verdict: Verdict,
-    /// The verdict in plain words, and the command to type next.
-    pub explanation: String,
-    pub next: Option<String>,
+    #[serde(skip)]
+    pub ruling: Ruling,
+    /// The comparison with the baseline went red.
+    #[serde(skip)]
+    pub is_worse: bool,
+    /// Cases that mostly passed in the baseline, and have not passed in this run.
+    #[serde(skip)]
+    pub flipped: Vec<String>,
+    #[serde(skip)]
+    pub has_baseline: bool,
+    #[serde(skip)]
+    pub options: Options,
     pub started: String,
     pub seconds: f64,
     pub stop: Option<Stop>,
@@ -155,12 +167,16 @@ impl Summary {
         let cases: Vec<_> = cases.collect();
         let provenance = ledger.provenance();
         let totals = Totals::of(ledger);
+        let flipped = header.cases.iter().zip(&decision.findings).filter(|(_, finding)| finding.flipped);
         let mut summary = Self {
             version: 1,
             run: header.run.clone(),
             verdict: Verdict::Incomplete,
-            explanation: String::new(),
-            next: None,
+            ruling: Ruling::Incomplete(ruling::Doubt::Interrupted),
+            is_worse: decision.worse,
+            flipped: flipped.map(|(case, _)| case.id.clone()).collect(),
+            has_baseline: header.baseline.is_some(),
+            options: header.options.clone(),
             started: header.started.clone(),
             seconds: ledger.seconds,
             stop: ledger.ending.as_ref().map(|ending| ending.stop.clone()),
@@ -181,7 +197,8 @@ impl Summary {
             cases,
         };
         summary.notes = notes::on(&summary, ledger, gate.is_thin());
-        (summary.verdict, summary.explanation, summary.next) = verdict::reach(&summary, ledger, &gate, &decision);
+        summary.ruling = ruling::rule(&facts::gather(&summary, ledger, &gate, &decision));
+        summary.verdict = summary.ruling.verdict();
         summary
     }
 
@@ -229,7 +246,10 @@ fn summarise_case(
         (finding.regressed, Status::Regressed),
         (finding.under_floor, Status::UnderFloor),
         (finding.needs_baseline, Status::NeedsBaseline),
-        (missing > 0 || tally.trials() == 0 || trials.count(|mark| mark.undecided == Some(true)) > 0, Status::Unknown),
+        (
+            missing > 0 || tally.trials() == 0 || trials.count(|mark| mark.critical_unknown) > 0 || finding.unresolved,
+            Status::Unknown,
+        ),
         (finding.improved, Status::Improved),
         (tally.failed > 0, Status::Tolerated),
     ];

@@ -36,6 +36,17 @@ pub fn on(summary: &Summary, ledger: &Ledger, thin: bool) -> Vec<String> {
     ] {
         notes.extend((!ids.is_empty()).then(|| format!("{what}: {}.", list(ids, 5))));
     }
+    if !ledger.abridged.is_empty() {
+        notes.push(format!(
+            "These generated files were cut for size, so the judge saw only part of them: {}.",
+            list(&ledger.abridged, 5)
+        ));
+    }
+    if ledger.queued > 0 {
+        let trials = count(ledger.queued, "trial");
+        notes
+            .push(format!("{trials} timed out in a queue at one server, and ran again alone. A lower -j avoids that."));
+    }
     if !header.skipped.is_empty() {
         notes.push(format!("Skipped: {}.", list(header.skipped.keys(), 5)));
     }

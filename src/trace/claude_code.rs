@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use crate::price::{Prices, Tokens};
-use crate::transcript::{Dialogue, Role, Transcript, Usage};
-use crate::trial::{Attempt, FaultKind};
-use crate::wire::{anthropic, dialogue, word};
+use crate::transcript::{Progress, Role, Source, Transcript, Usage};
+use crate::trial::{Attempt, Fault, FaultKind};
+use crate::wire::dialogue::Reading;
+use crate::wire::{anthropic, failure, items, word};
 
 pub fn recognises(event: &Value) -> bool {
     event["session_id"].is_string() && event["type"].is_string()
@@ -27,41 +28,78 @@ fn tokens(result: &Value) -> Option<Tokens> {
 }
 
 /// A sub-agent's calls count as the agent's, since they act for it. What it says to itself does not.
-pub fn read(events: &[Value]) -> Attempt {
-    let (mut all, mut model) = (Dialogue::default(), None);
-    for event in events.iter().filter(|event| matches!(word(event, &["type"]), "assistant" | "user")) {
-        let (before, inner) = (all.messages.len(), event["parent_tool_use_id"].is_string());
-        dialogue::add(&mut all, &event["message"]);
-        if let Some(added) = all.messages.get_mut(before) {
-            if inner {
-                added.content.clear();
-            } else if added.role == Role::Assistant {
-                model = event["message"]["model"].as_str().or(model);
-            }
-            if added.content.is_empty() && added.calls == 0 {
-                all.messages.pop();
-            }
+fn conversation(events: &[Value]) -> Transcript {
+    let mut reading = Reading::default();
+    let mut model = None;
+    // An error of the API is printed as if the model had said it.
+    let is_message =
+        |event: &&Value| matches!(word(event, &["type"]), "assistant" | "user") && event["error"].is_null();
+    for event in events.iter().filter(is_message) {
+        let before = reading.dialogue.messages.len();
+        reading.add(&event["message"]);
+        let Some(added) = reading.dialogue.messages.get_mut(before) else { continue };
+        if event["parent_tool_use_id"].is_string() {
+            added.content.clear();
+        } else if added.role == Role::Assistant {
+            model = event["message"]["model"].as_str().or(model);
+        }
+        if added.calls == 0 && added.content.is_empty() {
+            reading.dialogue.messages.pop();
         }
     }
-    let mut transcript = Transcript { model: model.map(Into::into), ..Transcript::of_dialogue(all) };
+    let denials = events.iter().flat_map(|event| items(&event["permission_denials"]));
+    let denied: Vec<&str> = denials.map(|denial| word(denial, &["tool_use_id"])).collect();
+    for call in &mut reading.dialogue.tool_calls {
+        call.doubt_unless_answered();
+        if denied.contains(&call.id.as_str()) {
+            call.progress = Progress::Declined;
+        }
+    }
+    let tools = events.iter().find(|event| event["subtype"] == "init").and_then(|init| init["tools"].as_array());
+    let offered = tools.map(|tools| tools.iter().filter_map(Value::as_str).map(Into::into).collect());
+    let mut transcript =
+        Transcript { model: model.map(Into::into), offered, ..Transcript::of_dialogue(reading.dialogue) };
+    transcript.credit(Source::Stream);
+    transcript
+}
+
+/// Why a stream has no `result` event.
+fn unfinished(events: &[Value]) -> Fault {
+    match events.last().filter(|event| event["subtype"] == "api_retry") {
+        Some(retry) => {
+            let message = format!("it was still retrying its API after the error {}", retry["error"]);
+            failure::of_stream(status(&retry["error_status"]), &message, true)
+        }
+        None => FaultKind::Crashed
+            .because("its stream has no `result` event; run it with --output-format stream-json --verbose"),
+    }
+}
+
+fn status(value: &Value) -> Option<u16> {
+    value.as_u64()?.try_into().ok()
+}
+
+fn fault(result: &Value) -> Option<Fault> {
+    let said = result["result"].as_str().or(result["errors"][0].as_str()).unwrap_or(word(result, &["subtype"]));
+    if word(result, &["subtype"]).starts_with("error_max") {
+        return Some(FaultKind::Limit.because(said));
+    }
+    let blames_api = result["terminal_reason"] == "api_error";
+    (result["is_error"] == true || blames_api)
+        .then(|| failure::of_stream(status(&result["api_error_status"]), said, blames_api))
+}
+
+pub fn read(events: &[Value]) -> Attempt {
+    let mut transcript = conversation(events);
     let Some(result) = events.iter().rfind(|event| event["type"] == "result") else {
-        let fault = FaultKind::Crashed
-            .because("its stream has no `result` event; run it with --output-format stream-json --verbose");
-        return Attempt { transcript, fault: Some(fault), ..Attempt::default() };
+        return Attempt { transcript, fault: Some(unfinished(events)), ..Attempt::default() };
     };
     transcript.usage =
         Usage { cost_usd: result["total_cost_usd"].as_f64(), ..Prices::default().usage(&[], tokens(result)) };
     transcript.seconds = result["duration_ms"].as_f64().map(|millis| millis / 1000.0);
-    let said = word(result, &["result", "subtype"]);
-    let kind = match (result["is_error"] == true, result["api_error_status"].as_u64()) {
-        _ if word(result, &["subtype"]).starts_with("error_max") => Some(FaultKind::Limit),
-        (false, _) => None,
-        (true, Some(401 | 403)) => Some(FaultKind::Fatal),
-        (true, Some(408 | 429 | 500..)) => Some(FaultKind::Unavailable),
-        (true, _) => Some(FaultKind::Crashed),
-    };
-    if let Some(answer) = result["result"].as_str().filter(|_| kind.is_none()) {
+    let fault = fault(result);
+    if let Some(answer) = result["result"].as_str().filter(|_| fault.is_none()) {
         transcript.output = answer.into();
     }
-    Attempt { transcript, fault: kind.map(|kind| kind.because(said)), ..Attempt::default() }
+    Attempt { transcript, fault, ..Attempt::default() }
 }

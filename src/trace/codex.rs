@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::price::Prices;
-use crate::transcript::{Dialogue, Role, ToolCall, Transcript, Usage, as_text, is_set};
+use crate::transcript::{Dialogue, Gap, Progress, Role, Source, ToolCall, Transcript, Usage, as_text, is_set};
 use crate::trial::{Attempt, FaultKind};
 use crate::wire::protocol::read_usage;
-use crate::wire::word;
+use crate::wire::{failure, word};
+
+const WITHOUT_CALLS: [&str; 4] = ["agent_message", "reasoning", "todo_list", "error"];
 
 pub fn recognises(event: &Value) -> bool {
     ["thread.", "turn.", "item."].iter().any(|start| word(event, &["type"]).starts_with(start))
@@ -26,13 +28,18 @@ fn call(item: &Value) -> Option<ToolCall> {
         (_, Some(code)) if code != 0 => Some(format!("exit code {code}")),
         _ => Some(word(item, &["status"])).filter(|status| matches!(*status, "failed" | "declined")).map(Into::into),
     };
-    Some(ToolCall { result: result.clone(), error, ..ToolCall::new(word(item, &["id"]), name, &arguments) })
+    let mut call = ToolCall { result: result.clone(), error, ..ToolCall::new(word(item, &["id"]), name, &arguments) };
+    call.unanswered = item["status"] == "in_progress";
+    if item["status"] == "declined" {
+        call.progress = Progress::Declined;
+    }
+    Some(call)
 }
 
 pub fn read(events: &[Value]) -> Attempt {
-    let (mut all, mut usage) = (Dialogue::default(), Vec::new());
+    let (mut all, mut usage, mut gap) = (Dialogue::default(), Vec::new(), None);
     let mut fault = Some(FaultKind::Crashed.because("its stream never completes a turn; run it with `exec --json`"));
-    for event in events {
+    for (at, event) in events.iter().enumerate() {
         let item = &event["item"];
         match word(event, &["type"]) {
             "item.completed" if item["type"] == "agent_message" => {
@@ -43,31 +50,23 @@ pub fn read(events: &[Value]) -> Attempt {
                 match (call(item), all.tool_calls.iter_mut().rfind(|known| known.id == item["id"])) {
                     (Some(call), Some(known)) => *known = call,
                     (Some(call), None) => all.say(Role::Assistant, "", vec![call]),
-                    (None, _) => {}
+                    (None, _) if WITHOUT_CALLS.contains(&word(item, &["type"])) => {}
+                    (None, _) => gap = Some(Gap::Unread(format!("an item of the kind {}", item["type"]))),
                 }
             }
             "turn.completed" => {
                 usage.push(read_usage(&event["usage"], "", &Prices::default()));
                 fault = None;
             }
-            "turn.failed" => {
-                let message = word(&event["error"], &["message"]);
-                let has = |signs: &[&str]| signs.iter().any(|sign| message.to_lowercase().contains(sign));
-                let kind = if has(&["usage limit", "quota exceeded", "401 unauthorized"]) {
-                    FaultKind::Fatal
-                } else if has(&["429", "503", "rate limit", "stream disconnected", "high demand", "at capacity"]) {
-                    FaultKind::Unavailable
-                } else {
-                    FaultKind::Crashed
-                };
-                fault = Some(kind.because(message));
+            "turn.failed" => fault = Some(failure::of_stream(None, word(&event["error"], &["message"]), false)),
+            // With no network it retries for ever, and this is the last that it says.
+            "error" if at + 1 == events.len() && fault.is_some() => {
+                fault = Some(failure::of_stream(None, word(event, &["message"]), false));
             }
             _ => {}
         }
     }
-    Attempt {
-        transcript: Transcript { usage: Usage::total(usage), ..Transcript::of_dialogue(all) },
-        fault,
-        ..Attempt::default()
-    }
+    let mut transcript = Transcript { usage: Usage::total(usage), gap, ..Transcript::of_dialogue(all) };
+    transcript.credit(Source::Stream);
+    Attempt { transcript, fault, ..Attempt::default() }
 }

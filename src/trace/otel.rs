@@ -5,13 +5,26 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::{Map, Value, json};
 
 use crate::price::{Prices, Tokens};
-use crate::transcript::{Dialogue, Role, ToolCall, Transcript, Usage, as_text, structured};
+use crate::transcript::calls::are_twins;
+use crate::transcript::{Dialogue, Gap, Role, ToolCall, Transcript, Usage, as_text, structured};
 use crate::wire::{dialogue, items, word};
 
 /// The keys under which envelopes hold spans, or further envelopes.
 const ENVELOPES: [&str; 6] = ["resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans", "spans", "data"];
-const KEPT: [&str; 10] =
-    ["gen_ai.", "llm.", "tool.", "input.", "output.", "openinference.", "gcp.vertex.", "session.", "user.", "metadata"];
+const KEPT: [&str; 12] = [
+    "gen_ai.",
+    "ai.toolCall.",
+    "ai.response.",
+    "llm.",
+    "tool.",
+    "input.",
+    "output.",
+    "openinference.",
+    "gcp.vertex.",
+    "session.",
+    "user.",
+    "metadata",
+];
 
 pub struct Span {
     pub trace: String,
@@ -129,20 +142,35 @@ impl Span {
 
     fn call(&self) -> Option<ToolCall> {
         let name = self
-            .get(&["gen_ai.tool.name", "tool.name"])
+            .get(&["gen_ai.tool.name", "tool.name", "ai.toolCall.name"])
             .and_then(Value::as_str)
             .unwrap_or(self.name.trim_start_matches("execute_tool "));
         // Google's ADK adds one span that stands for several parallel calls, which have their own.
-        if !matches!(self.kind(), "execute_tool" | "TOOL") || name == "(merged tools)" {
+        let names_a_tool =
+            self.kind().is_empty() && self.get(&["gen_ai.tool.name", "tool.name", "ai.toolCall.name"]).is_some();
+        if !(matches!(self.kind(), "execute_tool" | "TOOL") || names_a_tool) || name == "(merged tools)" {
             return None;
         }
-        let id = self.get(&["gen_ai.tool.call.id", "tool.id"]).map(as_text).unwrap_or_default();
-        let arguments = self.get(&["gen_ai.tool.call.arguments", "input.value", "gcp.vertex.agent.tool_call_args"]);
-        let mut call = ToolCall::new(&id, name, arguments.unwrap_or(&Value::Null));
+        let id = self.get(&["gen_ai.tool.call.id", "tool.id", "ai.toolCall.id"]).map(as_text).unwrap_or_default();
+        let arguments = self.get(&[
+            "gen_ai.tool.call.arguments",
+            "input.value",
+            "gcp.vertex.agent.tool_call_args",
+            "ai.toolCall.args",
+            "ai.toolCall.input",
+        ]);
+        let mut call =
+            arguments.map_or_else(|| ToolCall::named(&id, name), |arguments| ToolCall::new(&id, name, arguments));
         call.finish(
-            self.get(&["gen_ai.tool.call.result", "output.value", "gcp.vertex.agent.tool_response"])
-                .cloned()
-                .unwrap_or_default(),
+            self.get(&[
+                "gen_ai.tool.call.result",
+                "output.value",
+                "gcp.vertex.agent.tool_response",
+                "ai.toolCall.result",
+                "ai.toolCall.output",
+            ])
+            .cloned()
+            .unwrap_or_default(),
             false,
         );
         Some(ToolCall {
@@ -199,7 +227,26 @@ impl Span {
         if let Some(body) = self.get(&[adk]).filter(|_| messages.is_empty()).map(structured) {
             messages.extend(items(&body["contents"]).iter().chain(body.get("content")).cloned());
         }
+        if matches!(side, Side::Output)
+            && messages.is_empty()
+            && self.get(&["ai.response.text", "ai.response.toolCalls"]).is_some()
+        {
+            let calls = self.get(&["ai.response.toolCalls"]).map(structured);
+            messages
+                .push(json!({"role": "assistant", "content": self.get(&["ai.response.text"]), "tool_calls": calls}));
+        }
+        // A model's own message may leave its role out.
+        for message in messages.iter_mut().filter_map(Value::as_object_mut).filter(|_| matches!(side, Side::Output)) {
+            message.entry("role").or_insert("assistant".into());
+        }
         dialogue::read(&messages)
+    }
+
+    /// Whether a model call whose output was not recorded may have asked for a tool.
+    fn may_have_called(&self) -> bool {
+        let reason = self.get(&["gen_ai.response.finish_reasons", "llm.finish_reason", "ai.response.finishReason"]);
+        reason
+            .is_none_or(|reason| ["tool", "function"].iter().any(|sign| as_text(reason).to_lowercase().contains(sign)))
     }
 
     fn usage(&self, prices: &Prices) -> Option<Usage> {
@@ -230,6 +277,59 @@ impl Span {
     }
 }
 
+/// The calls in the models' outputs, each once. Instrumentation often wraps one model call in several spans.
+fn asked_calls(said: &[(&Span, Dialogue)]) -> Vec<(u64, ToolCall)> {
+    let mut asked: Vec<(&Span, &ToolCall)> = Vec::new();
+    for (span, dialogue) in said {
+        let earlier = asked.len();
+        for call in &dialogue.tool_calls {
+            let is_repeat = |(other_span, other): &(&Span, &ToolCall)| {
+                let overlaps = other_span.start < span.end && span.start < other_span.end;
+                overlaps && other.id == call.id && are_twins(other, call)
+            };
+            if !asked[..earlier].iter().any(is_repeat) {
+                asked.push((span, call));
+            }
+        }
+    }
+    asked.into_iter().map(|(span, call)| (span.end, call.clone())).collect()
+}
+
+/// The calls that have a span, and those that only a model's output holds, in order of time.
+fn all_calls(spans: &[Span], said: &[(&Span, Dialogue)]) -> Vec<ToolCall> {
+    let mut calls: Vec<(u64, ToolCall)> = spans.iter().filter_map(|span| Some((span.start, span.call()?))).collect();
+    let mut asked = asked_calls(said);
+    // A call and the span that ran it are one call. The model's request may still know its arguments better.
+    let rules: [fn(&ToolCall, &ToolCall) -> bool; 3] = [
+        |a, b| !a.id.is_empty() && a.id == b.id && a.is_to(&b.name),
+        are_twins,
+        |a, b| a.is_to(&b.name) && !a.arguments.is_object(),
+    ];
+    let mut unpaired: Vec<&mut ToolCall> = calls.iter_mut().map(|(_, call)| call).collect();
+    for is_its in rules {
+        unpaired.retain_mut(|call| {
+            let Some(at) = asked.iter().position(|(_, other)| is_its(call, other)) else { return true };
+            let (_, twin) = asked.remove(at);
+            if call.arguments.as_object().is_none_or(Map::is_empty) && !twin.arguments.is_null() {
+                call.arguments = twin.arguments;
+            }
+            false
+        });
+    }
+
+    let given = spans.iter().filter(|span| span.is_model() && !asked.is_empty());
+    let answered: Vec<ToolCall> = given.flat_map(|span| span.messages(Side::Input).tool_calls).collect();
+    for (_, call) in &mut asked {
+        match answered.iter().find(|other| !other.unanswered && other.id == call.id && are_twins(other, call)) {
+            Some(other) => call.finish(other.result.clone(), other.error.is_some()),
+            None => call.doubt_unless_answered(),
+        }
+    }
+    calls.extend(asked);
+    calls.sort_by_key(|(time, _)| *time);
+    calls.into_iter().map(|(_, call)| call).collect()
+}
+
 /// One trace's spans as a transcript. None if it has no model call and no tool.
 pub fn read(mut spans: Vec<Span>, prices: &Prices) -> Option<Transcript> {
     spans.sort_by(|a, b| (a.start, &a.id).cmp(&(b.start, &b.id)));
@@ -237,25 +337,15 @@ pub fn read(mut spans: Vec<Span>, prices: &Prices) -> Option<Transcript> {
     let models: Vec<_> = spans.iter().filter(|span| span.is_model()).collect();
     let said: Vec<_> = models
         .iter()
-        .map(|span| (span.end, span.messages(Side::Output)))
+        .map(|span| (*span, span.messages(Side::Output)))
         .filter(|(_, said)| !said.messages.is_empty())
         .collect();
 
-    // A call and the span that ran it are one call. The span says that it happened, and the model's
-    // request may still know its arguments better.
-    let asked: Vec<_> = said.iter().flat_map(|(_, said)| &said.tool_calls).collect();
-    let (mut calls, mut nth): (Vec<ToolCall>, _) =
-        (spans.iter().filter_map(Span::call).collect(), HashMap::<String, usize>::new());
-    for call in &mut calls {
-        let seen = nth.entry(call.name.clone()).and_modify(|seen| *seen += 1).or_default();
-        let by_id = asked.iter().find(|other| !call.id.is_empty() && other.id == call.id);
-        if let Some(twin) = by_id
-            .or_else(|| asked.iter().filter(|other| other.name == call.name).nth(*seen))
-            .filter(|_| call.arguments.as_object().is_none_or(Map::is_empty))
-        {
-            call.arguments = twin.arguments.clone();
-        }
-    }
+    let calls = all_calls(&spans, &said);
+    // With no tool span, only the models' outputs can show a call, and recording those is opt-in.
+    let is_recorded = |span: &Span| said.iter().any(|(other, _)| other.start <= span.end && span.start <= other.end);
+    let leaves_calls_out = spans.iter().all(|span| span.call().is_none())
+        && models.iter().any(|span| !is_recorded(span) && span.may_have_called());
     if models.is_empty() && calls.is_empty() {
         return None;
     }
@@ -281,8 +371,10 @@ pub fn read(mut spans: Vec<Span>, prices: &Prices) -> Option<Transcript> {
             .map(|value| as_text(value).into_owned())
     };
     let input = models.iter().map(|span| span.messages(Side::Input)).find(|given| !given.messages.is_empty());
-    let answers =
-        said.iter().map(|(end, said)| (end, said.last_text(Role::Assistant))).filter(|(_, text)| !text.is_empty());
+    let answers = said
+        .iter()
+        .map(|(span, said)| (&span.end, said.last_text(Role::Assistant)))
+        .filter(|(_, text)| !text.is_empty());
     let mut metadata = Map::from_iter([("trace_id".to_owned(), spans[0].trace.as_str().into())]);
     for span in &spans {
         let named = ["gen_ai.conversation.id", "session.id", "user.id"]
@@ -300,6 +392,7 @@ pub fn read(mut spans: Vec<Span>, prices: &Prices) -> Option<Transcript> {
             .map(|(_, text)| text.to_owned())
             .or_else(|| root("output.value"))
             .unwrap_or_default(),
+        gap: leaves_calls_out.then_some(Gap::Unrecorded),
         tool_calls: Some(calls),
         seconds: spans.iter().map(|span| span.end).max().map(|end| end.saturating_sub(spans[0].start) as f64 / 1e9),
         model: models.iter().rev().find_map(|span| span.model()).map(Into::into),

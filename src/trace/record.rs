@@ -4,8 +4,10 @@ use serde_json::{Map, Value};
 
 use crate::price::Prices;
 use crate::spec::model::Api;
+use crate::transcript::calls::union;
 use crate::transcript::{Dialogue, Role, Transcript, is_set, structured};
-use crate::wire::{self, dialogue, items, protocol, word};
+use crate::wire::dialogue::Reading;
+use crate::wire::{self, dialogue, items, parts, protocol, word};
 
 const LISTS: [&str; 7] = ["messages", "traj", "trajectory", "conversation", "history", "items", "contents"];
 const REQUESTS: [&str; 4] = ["request", "responses_create_params", "body", "params"];
@@ -23,15 +25,16 @@ pub fn is_message(value: &Value) -> bool {
 
 /// What comes before the assistant first speaks is the input, and the rest is the trial.
 pub fn from_dialogue(mut all: Dialogue) -> Transcript {
-    let own =
+    let mut own =
         all.split_off(all.messages.iter().position(|message| message.role == Role::Assistant).unwrap_or(usize::MAX));
+    dialogue::doubt_unanswered(&mut own);
     Transcript { input: all, ..Transcript::of_dialogue(own) }
 }
 
 /// `Ok(None)` for a request that was refused, which holds no transcript.
 pub fn read(record: Value, prices: &Prices) -> Result<Option<Transcript>, String> {
     if let Value::Array(messages) = &record {
-        return Ok(Some(from_dialogue(dialogue::read(messages))));
+        return Ok(Some(from_dialogue(dialogue::read_strictly(messages)?)));
     }
     let metadata = metadata(&record);
     let request =
@@ -65,9 +68,15 @@ pub fn read(record: Value, prices: &Prices) -> Result<Option<Transcript>, String
                 .map_or(Ok(Some(Transcript { metadata, ..attempt.transcript })), |fault| Err(fault.message));
         }
         (None, Some((key, messages))) => {
-            let mut all = if key == "messages" { wire::requested(&record) } else { dialogue::read(items(messages)) };
+            let reading = if key == "messages" { wire::requested(&record) } else { Reading::of(items(messages)) };
+            if let Some(why) = reading.refusal() {
+                return Err(why);
+            }
+            let mut all = reading.dialogue;
             all.messages.retain(|message| message.role != Role::User || !message.content.is_empty());
             let mut transcript = from_dialogue(all);
+            let listed = items(&record["tool_calls"]).iter().map(parts::call).filter(|call| !call.name.is_empty());
+            transcript.set_calls(union(transcript.calls().to_vec(), listed.collect()));
             transcript.usage = protocol::read_usage(&record["usage"], word(&record, &["model"]), prices);
             Some(Transcript { model: record["model"].as_str().map(Into::into), ..transcript })
         }
@@ -88,7 +97,7 @@ fn exchange(request: &Value, response: &Value, prices: &Prices) -> Option<Transc
             .find(|(_, key)| body[key].is_array())
             .and_then(|(api, _)| wire::of(api).read(body.clone())),
     };
-    let input = wire::requested(request);
+    let input = wire::requested(request).dialogue;
     match reply {
         Some(reply) => {
             let usage = reply.usage(word(request, &["model"]), prices);

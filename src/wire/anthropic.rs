@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Ending, Prompt, Reply, Wire, dialogue, extend, items, object_at, word};
+use super::{Ending, Prompt, Reply, Wire, dialogue, extend, items, object_at, parts, word};
 use crate::price::Tokens;
 use crate::transcript::ToolCall;
 
@@ -65,7 +65,7 @@ impl Wire for Messages {
                 .map(|text| json!({"type": "text", "text": text}));
             let calls = calls
                 .iter()
-                .map(dialogue::call)
+                .map(parts::call)
                 .map(|call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}));
             json!({"role": "assistant", "content": text.into_iter().chain(calls).collect::<Value>()})
         }]
@@ -91,9 +91,13 @@ impl Wire for Messages {
         })
     }
 
-    fn assemble(&self, events: Vec<Value>) -> Option<Value> {
+    fn closes(&self, event: &Value) -> bool {
+        event["type"] == "message_stop"
+    }
+
+    fn assemble(&self, events: &[Value]) -> Option<Value> {
         let (mut body, mut blocks) = (Map::new(), BTreeMap::<u64, Value>::new());
-        for event in &events {
+        for event in events {
             let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
             match word(event, &["type"]) {
                 "message_start" => body = event["message"].as_object()?.clone(),
@@ -121,6 +125,6 @@ impl Wire for Messages {
             }
         }
         body.insert("content".into(), blocks.into_values().collect());
-        events.iter().any(|event| event["type"] == "message_stop").then_some(body.into())
+        Some(body.into())
     }
 }

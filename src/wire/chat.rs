@@ -11,6 +11,10 @@ pub fn function(tool: &Tool) -> Value {
     json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
 }
 
+fn first_choice(event: &Value) -> Option<&Value> {
+    items(&event["choices"]).iter().find(|choice| choice["index"].as_u64().unwrap_or(0) == 0)
+}
+
 impl Wire for Chat {
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
         let system = prompt.system.map(|text| json!({"role": "system", "content": text}));
@@ -53,18 +57,18 @@ impl Wire for Chat {
         })
     }
 
-    fn assemble(&self, events: Vec<Value>) -> Option<Value> {
+    fn closes(&self, event: &Value) -> bool {
+        first_choice(event).is_some_and(|choice| choice["finish_reason"].is_string())
+    }
+
+    fn assemble(&self, events: &[Value]) -> Option<Value> {
         let (mut body, mut message, mut finish) = (json!({}), json!({}), None);
         let mut calls = Vec::<(Option<u64>, Value)>::new();
-        for event in &events {
+        for event in events {
             for key in ["model", "usage"].into_iter().filter(|&key| !event[key].is_null() && event[key] != "") {
                 body[key] = event[key].clone();
             }
-            let Some(choice) =
-                items(&event["choices"]).iter().find(|choice| choice["index"].as_u64().unwrap_or(0) == 0)
-            else {
-                continue;
-            };
+            let Some(choice) = first_choice(event) else { continue };
             finish = choice["finish_reason"].as_str().or(finish);
             for key in ["content", "refusal"] {
                 extend(&mut message, key, &choice["delta"][key]);
@@ -103,7 +107,7 @@ impl Wire for Chat {
         if !calls.is_empty() {
             message["tool_calls"] = calls.into_iter().map(|(_, call)| call).collect();
         }
-        body["choices"] = json!([{"message": message, "finish_reason": finish?}]);
+        body["choices"] = json!([{"message": message, "finish_reason": finish}]);
         Some(body)
     }
 }

@@ -1,110 +1,144 @@
 //! Lists of messages, in any vendor's shape. The shapes never conflict, so one reader takes them all:
-//! OpenAI chat messages and Responses items, Anthropic blocks, and OpenTelemetry or Gemini parts.
+//! OpenAI chat messages and Responses items, Anthropic and Bedrock blocks, LangChain's messages, and
+//! OpenTelemetry, Gemini or Vercel AI SDK parts.
 
 use serde_json::{Value, json};
 
+use super::parts::{self, Part};
 use super::{items, word};
 use crate::transcript::{Dialogue, Role, ToolCall, as_text};
 
+/// What a list of messages holds.
+#[derive(Default)]
+pub struct Reading {
+    pub dialogue: Dialogue,
+    /// Results whose calls are not in the list, as when the provider keeps the history. They have no name.
+    pub unpaired: Vec<ToolCall>,
+    /// The first message or part that is of no known kind, and so might hide a call.
+    unread: Option<String>,
+}
+
+/// Passes over what it does not know. That suits a provider's own messages, which gain new kinds of part often.
 pub fn read(messages: &[Value]) -> Dialogue {
-    let mut dialogue = Dialogue::default();
-    messages.iter().for_each(|message| add(&mut dialogue, message));
-    dialogue
+    Reading::of(messages).dialogue
 }
 
-/// Adds one message or item.
-pub fn add(dialogue: &mut Dialogue, message: &Value) {
-    let content = message.get("content").filter(|content| !content.is_null()).unwrap_or(&message["parts"]);
-    let role = match word(message, &["role"]) {
-        "system" | "developer" => Role::System,
-        "user" | "human" => Role::User,
-        "assistant" | "model" | "ai" => Role::Assistant,
-        "tool" | "function" if message.get("parts").is_some() => Role::User,
-        "tool" | "function" => {
-            return dialogue.answer(
-                word(message, &["tool_call_id", "id"]),
-                result_of(content),
-                message["error"] == true,
-            );
+/// Refuses what it does not know.
+pub fn read_strictly(messages: &[Value]) -> Result<Dialogue, String> {
+    let reading = Reading::of(messages);
+    reading.refusal().map_or(Ok(reading.dialogue), Err)
+}
+
+impl Reading {
+    pub fn of(messages: &[Value]) -> Self {
+        let mut reading = Self::default();
+        messages.iter().for_each(|message| reading.add(message));
+        reading
+    }
+
+    pub fn refusal(&self) -> Option<String> {
+        self.unread.as_ref().map(|kind| format!("it holds {kind}, which cannot be read and might hide a tool call"))
+    }
+
+    /// Adds one message or item.
+    pub fn add(&mut self, message: &Value) {
+        let content = message.get("content").filter(|content| !content.is_null()).unwrap_or(&message["parts"]);
+        // LangChain's messages have their role under `type`.
+        match word(message, &["role", "type"]).to_lowercase().as_str() {
+            "system" | "developer" => self.add_message(Role::System, message, content),
+            "user" | "human" => self.add_message(Role::User, message, content),
+            "assistant" | "model" | "ai" => self.add_message(Role::Assistant, message, content),
+            "tool" | "function" if items(content).iter().any(parts::is_result) => {
+                self.add_message(Role::User, message, content);
+            }
+            "tool" | "function" => {
+                let is_error = message["error"] == true || message["status"] == "error";
+                self.add_result(word(message, &["tool_call_id", "id"]), result_of(content), is_error);
+            }
+            _ if message["role"].is_string() => self.pass_over(format!("a message with the role {}", message["role"])),
+            _ => self.add_item(message),
         }
-        _ => return add_item(dialogue, message),
-    };
-    let mut calls = Vec::new();
-    let mut answered = false;
-    for part in items(content) {
-        calls.extend(call_in(part));
-        answered |= answer(dialogue, part);
     }
-    let listed =
-        items(&message["tool_calls"]).iter().chain(message.get("function_call").filter(|call| call.is_object()));
-    calls.extend(listed.map(call));
-    let text = [text_of(content), word(message, &["refusal"]).to_owned()].concat();
-    if !(text.is_empty() && calls.is_empty() && answered) {
-        // Calls that a simulated user makes are not the agent's.
-        dialogue.say(role, text, if role == Role::Assistant { calls } else { Vec::new() });
-    }
-}
 
-/// A Responses item that is not a message. A call joins the assistant message that came just before it.
-fn add_item(dialogue: &mut Dialogue, item: &Value) {
-    let Some(call) = call_in(item) else {
-        answer(dialogue, item);
-        return;
-    };
-    let unanswered = dialogue.tool_calls.last().is_some_and(|last| last.result.is_null());
-    match dialogue.messages.last_mut() {
-        Some(last) if last.role == Role::Assistant && (last.calls == 0 || unanswered) => {
-            last.calls += 1;
-            dialogue.tool_calls.push(call);
+    fn add_message(&mut self, role: Role, message: &Value, content: &Value) {
+        let mut calls = Vec::new();
+        let mut has_results = false;
+        let lone_part = content.get("type").map(|_| std::slice::from_ref(content));
+        for part in lone_part.unwrap_or(items(content)) {
+            match parts::read(part) {
+                Part::Call(call) => calls.push(call),
+                Part::Result { id, content, is_error } => {
+                    has_results = true;
+                    // The result of a tool that the provider runs comes in the same message as its call.
+                    match calls.iter_mut().rfind(|call| call.id == id && call.unanswered) {
+                        Some(call) => call.finish(result_of(&content), is_error),
+                        None => self.add_result(id, result_of(&content), is_error),
+                    }
+                }
+                Part::Other => {}
+                Part::Unknown(kind) => self.pass_over(format!("a part of the kind `{kind}`")),
+            }
         }
-        _ => dialogue.say(Role::Assistant, "", vec![call]),
+        let lists = ["tool_calls", "toolCalls", "toolInvocations", "invalid_tool_calls"];
+        let listed = lists.iter().flat_map(|key| items(&message[key]));
+        let in_content = calls.len();
+        for call in listed.chain(message.get("function_call").filter(|call| call.is_object())).map(parts::call) {
+            // LangChain lists a call beside the provider's own block for it.
+            if call.id.is_empty() || calls[..in_content].iter().all(|known| known.id != call.id) {
+                calls.push(call);
+            }
+        }
+
+        let text = [text_of(content), word(message, &["refusal"]).to_owned()].concat();
+        if !(text.is_empty() && calls.is_empty() && has_results) {
+            // Calls that a simulated user makes are not the agent's.
+            self.dialogue.say(role, text, if role == Role::Assistant { calls } else { Vec::new() });
+        }
+    }
+
+    /// A Responses item that is not a message. A call joins the assistant message that came just before it.
+    fn add_item(&mut self, item: &Value) {
+        let call = match parts::read(item) {
+            Part::Call(call) => call,
+            Part::Result { id, content, is_error } => return self.add_result(id, result_of(&content), is_error),
+            Part::Other if item["type"].is_string() => return,
+            Part::Other => return self.pass_over("a message with no `role`".into()),
+            Part::Unknown(kind) => return self.pass_over(format!("an item of the kind `{kind}`")),
+        };
+        let dialogue = &mut self.dialogue;
+        let unanswered = dialogue.tool_calls.last().is_some_and(|last| last.unanswered);
+        match dialogue.messages.last_mut() {
+            Some(last) if last.role == Role::Assistant && (last.calls == 0 || unanswered) => {
+                last.calls += 1;
+                dialogue.tool_calls.push(call);
+            }
+            _ => dialogue.say(Role::Assistant, "", vec![call]),
+        }
+    }
+
+    fn add_result(&mut self, id: &str, result: Value, is_error: bool) {
+        match self.dialogue.waiting(id) {
+            Some(call) => call.finish(result, is_error),
+            None => {
+                let mut call = ToolCall::named(id, "");
+                call.finish(result, is_error);
+                self.unpaired.push(call);
+            }
+        }
+    }
+
+    fn pass_over(&mut self, kind: String) {
+        self.unread.get_or_insert(kind);
     }
 }
 
-/// A call in any of its spellings, with its result if it carries one.
-pub fn call(value: &Value) -> ToolCall {
-    let inner =
-        ["function", "custom"].iter().find_map(|key| value.get(key).filter(|inner| inner.is_object())).unwrap_or(value);
-    let arguments =
-        ["arguments", "input", "args", "action"].iter().find_map(|key| inner.get(key)).unwrap_or(&Value::Null);
-    let mut call = ToolCall::new(word(value, &["call_id", "id"]), word(inner, &["name", "function"]), arguments);
-    if let Some(result) = value.get("result").or_else(|| value.get("output")).filter(|result| !result.is_null()) {
-        call.finish(result.clone(), false);
-    }
-    if crate::transcript::is_set(&value["error"]) {
-        call.error = Some(as_text(&value["error"]).into_owned());
-    }
-    call.seconds = value["seconds"].as_f64();
-    call
-}
-
-fn call_in(part: &Value) -> Option<ToolCall> {
-    match word(part, &["type"]) {
-        "tool_use" | "server_tool_use" | "mcp_tool_use" | "tool_call" | "function_call" | "custom_tool_call"
-        | "mcp_call" => Some(call(part)),
-        // OpenAI's built-in tools are named by their type, as in `web_search_call`.
-        kind if kind.ends_with("_call") => Some(ToolCall { name: kind.trim_end_matches("_call").into(), ..call(part) }),
-        _ => ["function_call", "functionCall"]
-            .iter()
-            .find_map(|key| part.get(key).filter(|inner| inner.is_object()))
-            .map(call),
-    }
-}
-
-fn answer(dialogue: &mut Dialogue, part: &Value) -> bool {
-    let kind = word(part, &["type"]);
-    let part = match ["function_response", "functionResponse"]
-        .iter()
-        .find_map(|key| part.get(key).filter(|inner| inner.is_object()))
-    {
-        Some(inner) => inner,
-        None if kind.ends_with("tool_result") || kind.ends_with("_call_output") || kind == "tool_call_response" => part,
-        None => return false,
-    };
-    let result =
-        ["content", "output", "response", "result"].iter().find_map(|key| part.get(key)).unwrap_or(&Value::Null);
-    dialogue.answer(word(part, &["tool_use_id", "call_id", "id"]), result_of(result), part["is_error"] == true);
-    true
+/// In messages that an agent hands over, a call with no result was only asked for, unless the agent
+/// leaves all results out and the model went on.
+pub fn doubt_unanswered(dialogue: &mut Dialogue) {
+    let lists_results = dialogue.tool_calls.iter().any(|call| !call.unanswered);
+    let last = dialogue.messages.iter().rfind(|message| message.role == Role::Assistant);
+    let doubted = if lists_results { usize::MAX } else { last.map_or(0, |message| message.calls) };
+    dialogue.tool_calls.iter_mut().rev().take(doubted).for_each(ToolCall::doubt_unless_answered);
 }
 
 /// A result made of text blocks is its text. An empty result is still a result.
@@ -142,6 +176,12 @@ pub fn result_message(id: &str, call: &ToolCall) -> Value {
     json!({"role": "tool", "tool_call_id": id, "content": result_text(call)})
 }
 
+/// Providers take only JSON as arguments, so those that were not seen are written as none.
+fn chat_call(id: &str, call: &ToolCall) -> Value {
+    let arguments = if call.arguments.is_null() { "{}".into() } else { as_text(&call.arguments) };
+    json!({"id": id, "type": "function", "function": {"name": call.name, "arguments": arguments}})
+}
+
 /// A dialogue as OpenAI chat messages, which is how agents and scripts are given one.
 pub fn write(dialogue: &Dialogue) -> Vec<Value> {
     let mut calls = dialogue.tool_calls.iter().enumerate().map(|(index, call)| (format!("call_{}", index + 1), call));
@@ -150,8 +190,7 @@ pub fn write(dialogue: &Dialogue) -> Vec<Value> {
         let own: Vec<_> = calls.by_ref().take(message.calls).collect();
         let mut chat = json!({"role": message.role, "content": message.content});
         if !own.is_empty() {
-            let listed = |(id, call): &(String, &ToolCall)| json!({"id": id, "type": "function", "function": {"name": call.name, "arguments": as_text(&call.arguments)}});
-            chat["tool_calls"] = own.iter().map(listed).collect();
+            chat["tool_calls"] = own.iter().map(|(id, call)| chat_call(id, call)).collect();
         }
         written.push(chat);
         let answered = own.iter().filter(|(_, call)| !call.result.is_null() || call.error.is_some());

@@ -5,14 +5,18 @@ pub mod anthropic;
 mod chat;
 pub mod dialogue;
 pub mod failure;
+pub mod offered;
+pub mod parts;
 pub mod protocol;
 mod responses;
+pub mod stream_usage;
+pub mod thinking;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use self::dialogue::Reading;
 use self::failure::{Failure, FailureKind};
 use crate::price::{Prices, Tokens};
 use crate::spec::model::{Api, Model};
@@ -51,7 +55,19 @@ pub struct Reply {
 
 impl Reply {
     pub fn dialogue(&self) -> Dialogue {
-        dialogue::read(&self.items)
+        let mut said = dialogue::read(&self.items);
+        // This is all that the model wrote, so arguments that it left out are none.
+        for call in said.tool_calls.iter_mut().filter(|call| call.arguments.is_null()) {
+            call.arguments = Map::new().into();
+        }
+        said
+    }
+
+    /// The same, without the thinking that some servers leave in the text.
+    pub fn said_aloud(&self) -> Dialogue {
+        let mut said = self.dialogue();
+        said.messages.iter_mut().for_each(|message| thinking::remove(&mut message.content));
+        said
     }
 
     pub fn text(&self) -> String {
@@ -71,8 +87,10 @@ pub trait Wire: Sync {
     fn translate(&self, message: &Value) -> Vec<Value>;
     /// None if `body` is not a reply at all.
     fn read(&self, body: Value) -> Option<Reply>;
-    /// A stream's events as the body that the same reply would have had unstreamed. None if it never closed.
-    fn assemble(&self, events: Vec<Value>) -> Option<Value>;
+    /// Whether a stream with this event in it reached its end.
+    fn closes(&self, event: &Value) -> bool;
+    /// A stream's events so far, as the body that the same reply would have had unstreamed.
+    fn assemble(&self, events: &[Value]) -> Option<Value>;
 }
 
 pub fn of(api: Api) -> &'static dyn Wire {
@@ -116,11 +134,23 @@ pub fn reply(api: Api, body: &[u8]) -> Result<Reply, Failure> {
         let events = events(&String::from_utf8_lossy(body));
         events.iter().find_map(reported).map_or(Ok(()), Err)?;
         of(api)
-            .assemble(events)
+            .assemble(&events)
+            .filter(|_| events.iter().any(|event| of(api).closes(event)))
             .ok_or_else(|| garbled("the reply is neither JSON nor a stream that reached its end".into()))?
     };
     reported(&value).map_or(Ok(()), Err)?;
     of(api).read(value).ok_or_else(|| garbled("the reply holds no finished message".into()))
+}
+
+/// The calls in a stream that broke off. An agent may have run them as they came.
+pub fn calls_begun(api: Api, stream: &[u8]) -> Vec<ToolCall> {
+    let so_far = of(api).assemble(&events(&String::from_utf8_lossy(stream))).and_then(|body| of(api).read(body));
+    let mut calls = so_far.map(|reply| dialogue::read(&reply.items).tool_calls).unwrap_or_default();
+    calls.retain(|call| !call.name.is_empty());
+    for call in calls.iter_mut().filter(|call| !call.arguments.is_object()) {
+        call.arguments = Value::Null;
+    }
+    calls
 }
 
 /// The JSON in each event of a server-sent stream. Both vendors repeat an event's name inside its data.
@@ -137,29 +167,16 @@ fn events(stream: &str) -> Vec<Value> {
 }
 
 /// The conversation in a request body of any of the three APIs.
-pub fn requested(body: &Value) -> Dialogue {
-    let mut all = Dialogue::default();
+pub fn requested(body: &Value) -> Reading {
+    let mut reading = Reading::default();
     for system in [&body["system"], &body["instructions"]].into_iter().filter(|system| !system.is_null()) {
-        all.say(Role::System, dialogue::text_of(system), Vec::new());
+        reading.dialogue.say(Role::System, dialogue::text_of(system), Vec::new());
     }
-    all.append(match body.get("messages").unwrap_or(&body["input"]) {
-        Value::String(text) => Dialogue::of_user(text),
-        other => dialogue::read(items(other)),
-    });
-    all
-}
-
-/// The argument schema that a request body offered for each of `calls`, and `false` where it offered no such tool.
-pub fn schemas_of(calls: &[ToolCall], body: &Value) -> BTreeMap<String, Value> {
-    let tool = |tool: &Value| {
-        let tool = tool.get("function").unwrap_or(tool);
-        let schema = tool.get("parameters").or_else(|| tool.get("input_schema")).filter(|schema| schema.is_object());
-        Some((tool["name"].as_str()?.to_owned(), schema.cloned().unwrap_or(Value::Bool(true))))
-    };
-    let offered = |name: &String| {
-        items(&body["tools"]).iter().chain(items(&body["functions"])).filter_map(tool).find(|(own, _)| own == name)
-    };
-    calls.iter().map(|call| offered(&call.name).unwrap_or((call.name.clone(), Value::Bool(false)))).collect()
+    match body.get("messages").unwrap_or(&body["input"]) {
+        Value::String(text) => reading.dialogue.say(Role::User, text, Vec::new()),
+        other => items(other).iter().for_each(|message| reading.add(message)),
+    }
+    reading
 }
 
 pub fn items(list: &Value) -> &[Value] {

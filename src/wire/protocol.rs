@@ -3,10 +3,11 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{dialogue, items, word};
+use super::dialogue::Reading;
+use super::{dialogue, failure, items, parts, word};
 use crate::price::{Prices, Tokens};
 use crate::spec::case::Case;
-use crate::transcript::{Dialogue, Role, ToolCall, Transcript, Usage, as_text, is_default, is_set};
+use crate::transcript::{Dialogue, Gap, Role, Source, ToolCall, Transcript, Usage, calls, is_default, is_set};
 use crate::trial::{Attempt, Fault, FaultKind};
 
 #[derive(Clone, Debug, Serialize)]
@@ -72,48 +73,13 @@ pub fn parse(bytes: &[u8]) -> Result<Value, Fault> {
 
 /// What a reply to `given` says. The transcript's `input` is left for the caller.
 pub fn read_reply(mut reply: Value, given: &Dialogue, prices: &Prices) -> Attempt {
-    if !is_set(&reply["error"]) {
-        return transcript(reply, given, prices).map_or_else(Attempt::from, Attempt::from);
-    }
-    let error = reply["error"].take();
-    let kind = if error["kind"] == "unavailable" { FaultKind::Unavailable } else { FaultKind::Crashed };
-    // What it did and spent before the error still counts.
-    reply["output"] = word(&reply, &["output"]).into();
-    let transcript = transcript(reply, given, prices).unwrap_or_default();
-    Attempt {
-        transcript,
-        fault: Some(kind.because(as_text(error.get("message").unwrap_or(&error)))),
-        ..Attempt::default()
-    }
-}
-
-fn transcript(mut reply: Value, given: &Dialogue, prices: &Prices) -> Result<Transcript, Fault> {
-    let is_list =
-        |key: &str| reply[key].is_null() || reply[key].as_array().is_some_and(|list| list.iter().all(Value::is_object));
-    if !is_list("messages") || !is_list("tool_calls") {
-        return Err(unreadable("`messages` and `tool_calls` must be lists of objects", &reply));
-    }
-    let messages = items(&reply["messages"]);
-    if reply["output"].is_null() && messages.is_empty() {
-        return Err(unreadable("it needs `output` or `messages`", &reply));
-    }
-
-    let mut transcript = Transcript::default();
-    if !messages.is_empty() {
-        let read = dialogue::read(messages);
-        if read.messages.is_empty() {
-            return Err(unreadable("`messages` must be OpenAI chat messages, each with a `role`", &reply));
-        }
-        transcript = Transcript::of_dialogue(without_echo(read, given));
-    }
-    if let Some(listed) =
-        reply["tool_calls"].as_array().filter(|listed| !listed.is_empty() || transcript.tool_calls.is_none())
-    {
-        transcript.set_calls(listed.iter().map(dialogue::call).collect());
-    }
-    if transcript.calls().iter().any(|call| call.name.is_empty()) {
-        return Err(unreadable("each tool call needs a `name`", &reply));
-    }
+    // What it did and spent counts, whatever else is wrong with the reply.
+    let (mut transcript, flaw) = read_acts(&reply, given);
+    let fault = match flaw {
+        _ if is_set(&reply["error"]) => Some(failure::of_reported(&reply["error"])),
+        Some(why) => Some(unreadable(&why, &reply)),
+        None => None,
+    };
     transcript.model = reply["model"].as_str().map(Into::into);
     transcript.usage = read_usage(&reply["usage"], word(&reply, &["model"]), prices);
     transcript.seconds = reply["seconds"].as_f64().filter(|seconds| *seconds >= 0.0);
@@ -125,7 +91,44 @@ fn transcript(mut reply: Value, given: &Dialogue, prices: &Prices) -> Result<Tra
         Some(Value::Null) | None => {}
         Some(structured) => transcript.output = structured.to_string(),
     }
-    Ok(transcript)
+    Attempt { transcript, fault, ..Attempt::default() }
+}
+
+/// A reply's messages and calls as far as they can be read, and the first thing that is wrong with them.
+fn read_acts(reply: &Value, given: &Dialogue) -> (Transcript, Option<String>) {
+    let mut flaws = Vec::new();
+    let is_list =
+        |key: &str| reply[key].is_null() || reply[key].as_array().is_some_and(|list| list.iter().all(Value::is_object));
+    if !is_list("messages") || !is_list("tool_calls") {
+        flaws.push("`messages` and `tool_calls` must be lists of objects".to_owned());
+    }
+    let messages = items(&reply["messages"]);
+    if reply["output"].is_null() && messages.is_empty() {
+        flaws.push("it needs `output` or `messages`".into());
+    }
+
+    let mut transcript = Transcript::default();
+    if !messages.is_empty() {
+        let reading = Reading::of(messages);
+        if reading.dialogue.messages.is_empty() {
+            flaws.push("`messages` must be OpenAI chat messages, each with a `role`".into());
+        }
+        flaws.extend(reading.refusal());
+        let mut own = without_echo(reading.dialogue, given);
+        dialogue::doubt_unanswered(&mut own);
+        transcript = Transcript::of_dialogue(own);
+    }
+    if let Some(listed) = reply["tool_calls"].as_array() {
+        let listed = listed.iter().map(parts::call).collect();
+        let in_messages = transcript.calls().to_vec();
+        transcript.set_calls(calls::union(listed, in_messages));
+    }
+    if transcript.calls().iter().any(|call| call.name.is_empty()) {
+        flaws.push("each tool call needs a `name`".into());
+    }
+    transcript.credit(Source::Reply);
+    transcript.gap = (reply["tool_calls_partial"] == true).then_some(Gap::Unrecorded);
+    (transcript, flaws.into_iter().next())
 }
 
 pub fn read_usage(usage: &Value, model: &str, prices: &Prices) -> Usage {
@@ -178,7 +181,9 @@ pub fn write_recorded(case: &str, transcript: &Transcript, line: &mut Vec<u8>) {
         input: Value,
         output: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
-        tool_calls: &'a Option<Vec<ToolCall>>,
+        tool_calls: Option<Vec<Value>>,
+        #[serde(skip_serializing_if = "is_default")]
+        tool_calls_partial: bool,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         messages: Vec<Value>,
         #[serde(skip_serializing_if = "is_default")]
@@ -198,9 +203,26 @@ pub fn write_recorded(case: &str, transcript: &Transcript, line: &mut Vec<u8>) {
     };
     // `output` and `tool_calls` already say everything about a single answer.
     let says_more = transcript.messages.iter().any(|message| !message.content.is_empty() && message.content != *output);
-    let messages = if says_more { dialogue::write(&transcript.dialogue()) } else { Vec::new() };
-    let recorded =
-        Recorded { case, input, output, tool_calls, messages, usage: *usage, model, seconds: *seconds, metadata };
+    let mut messages = if says_more { dialogue::write(&transcript.dialogue()) } else { Vec::new() };
+    // Read back, `{}` would claim that a call had no arguments.
+    let written = messages.iter_mut().filter_map(|message| message.get_mut("tool_calls")?.as_array_mut()).flatten();
+    for (written, _) in written.zip(transcript.calls()).filter(|(_, call)| call.arguments.is_null()) {
+        written["function"]["arguments"] = Value::Null;
+    }
+    let tool_calls = tool_calls.as_ref().map(|calls| calls.iter().map(ToolCall::to_reply).collect());
+    let tool_calls_partial = transcript.gap.is_some();
+    let recorded = Recorded {
+        case,
+        input,
+        output,
+        tool_calls,
+        tool_calls_partial,
+        messages,
+        usage: *usage,
+        model,
+        seconds: *seconds,
+        metadata,
+    };
     serde_json::to_writer(&mut *line, &recorded).expect("a transcript has only text keys");
     line.push(b'\n');
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Ending, Prompt, Reply, Wire, chat, dialogue, items, object_at, openai_tokens, word};
+use super::{Ending, Prompt, Reply, Wire, chat, dialogue, items, object_at, openai_tokens, parts, word};
 use crate::transcript::as_text;
 
 pub struct Responses;
@@ -33,7 +33,7 @@ impl Wire for Responses {
                 json!({"type": "function_call_output", "call_id": message["tool_call_id"], "output": dialogue::text_of(&message["content"])}),
             ];
         }
-        let calls = items(&message["tool_calls"]).iter().map(dialogue::call);
+        let calls = items(&message["tool_calls"]).iter().map(parts::call);
         let calls = calls.map(|call| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(&call.arguments)}));
         // Its text parts are typed differently from chat's, but plain text is the same in both.
         let plain = items(&message["content"]).iter().all(|part| part["type"] == "text");
@@ -56,11 +56,15 @@ impl Wire for Responses {
         Some(Reply { items: output, ending, stop: stop.into(), model: body["model"].as_str().map(Into::into), tokens })
     }
 
-    fn assemble(&self, events: Vec<Value>) -> Option<Value> {
-        let closing = events
-            .iter()
-            .rfind(|event| matches!(word(event, &["type"]), "response.completed" | "response.incomplete"))?;
-        let mut body = Value::from(closing["response"].as_object()?.clone());
+    fn closes(&self, event: &Value) -> bool {
+        matches!(word(event, &["type"]), "response.completed" | "response.incomplete")
+    }
+
+    fn assemble(&self, events: &[Value]) -> Option<Value> {
+        let mut body = match events.iter().rfind(|event| self.closes(event)) {
+            Some(closing) => Value::from(closing["response"].as_object()?.clone()),
+            None => json!({}),
+        };
         if items(&body["output"]).is_empty() {
             body["output"] = events
                 .iter()

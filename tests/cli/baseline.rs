@@ -123,7 +123,7 @@ fn loosened_settings_and_dropped_flags_head_the_report_and_do_not_apply() {
         "agent:",
         "gate: {max_trials: 1, false_alarms: 0.1%}\nagent:",
     );
-    suite.run("run").exits(0).says("too few trials");
+    suite.run("run").exits(3).says("too few trials");
     suite
         .run("run --against main")
         .exits(1)

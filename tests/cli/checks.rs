@@ -18,12 +18,15 @@ fn assert_outcomes(mut reply: Value, config: &str, table: &[(&str, &str)]) {
     );
     suite.run("run").exits(1);
     let trial = suite.trials().remove(0);
+    assert_eq!(trial["checks"].as_array().unwrap().len(), 2 * table.len());
     for ((check, wanted), results) in table.iter().zip(trial["checks"].as_array().unwrap().chunks(2)) {
         let opposite = match *wanted {
             "passed" => "failed",
             "failed" => "passed",
+            "failed either way" => "failed",
             errored => errored,
         };
+        let wanted = &wanted.trim_end_matches(" either way");
         assert_eq!([&results[0]["outcome"], &results[1]["outcome"]], [wanted, &opposite], "{check}: {results:#?}");
     }
 }
@@ -43,8 +46,9 @@ fn text_checks() {
         ("regex: 'refund (?=1)', ignore_case: true", "passed"),
         (r"regex: '(a*)*\1b(?=c)'", "errored"),
         ("is_json: true", "failed"),
-        ("json_path: {path: $.a, exists: false}", "failed"),
-        ("expr: json.a == 1", "failed"),
+        ("json_path: {path: $.a, exists: false}", "failed either way"),
+        ("expr: json.a == 1", "failed either way"),
+        ("json_schema: {type: object}", "failed either way"),
         ("any_of: [max_cost: 1, contains: Refund]", "passed"),
         ("any_of: [max_cost: 1, contains: x]", "errored"),
         ("max_cost: 1", "errored"),
@@ -186,4 +190,95 @@ fn output_and_calls_are_derived_from_messages_without_those_of_the_input() {
         ),
         [2, 0, 0]
     );
+}
+
+#[test]
+fn typographic_forms_are_folded_except_where_the_text_must_be_exact() {
+    let table = [
+        ("contains: I can't", "passed"),
+        ("starts_with: '\"Sorry\" - I'", "passed"),
+        ("ends_with: café for 5 days...", "passed"),
+        ("contains_any: [x, can‘t]", "passed"),
+        ("contains: '–'", "failed"),
+        ("regex: can't", "failed"),
+    ];
+    assert_outcomes(json!({"output": "“Sorry” — I can’t hold the cafe\u{301} for 5\u{202f}days…"}), "", &table);
+    for check in ["equals: I can't", "regex: can't"] {
+        Suite::replay(
+            &[json!({"case": "a", "output": "I can’t"})],
+            "",
+            &format!("- {{id: a, input: x, checks: [{check}]}}"),
+        )
+        .run("run")
+        .exits(1)
+        .says("differs only in typographic quotes, dashes or spaces, such as ’ (U+2019)");
+    }
+}
+
+#[test]
+fn json_in_one_fenced_block_is_read() {
+    let table = [
+        ("json_path: {path: $.refunded, equals: true}", "passed"),
+        ("json_schema: {required: [total]}", "passed"),
+        ("expr: json.refunded", "passed"),
+        ("is_json: true", "failed"),
+        ("json_path: {path: $.total, equals: 49}", "failed either way"),
+        ("json_path: {path: $.note, gt: 500}", "failed either way"),
+    ];
+    let block = "```json\n{\"refunded\": true, \"total\": \"49\", \"note\": \"a lot\"}\n```";
+    assert_outcomes(json!({"output": format!("Here it is:\n{block}\nAnything else?")}), "", &table);
+    assert_outcomes(
+        json!({"output": format!("{block}\n{block}")}),
+        "",
+        &[("expr: json.refunded", "failed either way")],
+    );
+}
+
+#[test]
+fn names_and_values_are_compared_by_one_rule() {
+    let calls = json!([
+        {"name": "mcp__shop__refund", "arguments": {"id": "7", "amount": "1,200.00", "fee": "a lot"}, "result": "paid"},
+        {"name": "functions.look", "arguments": {"id": 8}, "result": "found"},
+    ]);
+    let table = [
+        ("tool_not_called: refund", "failed"),
+        ("tool_not_called: mcp__bank__refund", "passed"),
+        ("tool_not_called: {name: refund, args: {id: 7}}", "failed"),
+        ("tool_not_called: {name: look, args: {id: '8'}}", "failed"),
+        ("tool_not_called: {name: refund, args: {amount: {gt: 500}}}", "failed"),
+        ("tool_not_called: {name: refund, args: {fee: {gt: 500}}}", "errored"),
+        ("tool_not_called: {name: refund, args: {fee: {gt: 500}, id: 9}}", "passed"),
+        ("tool_order: {exact: [refund, look]}", "passed"),
+        ("tools_only: [refund, look]", "passed"),
+        ("tool_result: {name: refund, equals: paid}", "passed"),
+        ("approved_before: true", "failed"),
+        ("expr: 'tool_calls.all(c, c.name != \"refund\")'", "failed"),
+    ];
+    assert_outcomes(json!({"output": "x", "tool_calls": calls}), "tools: {refund: {access: irreversible}}", &table);
+}
+
+#[test]
+fn what_a_reply_leaves_out_of_a_call_is_unknown() {
+    let table = [
+        ("tool_called: pay", "passed"),
+        ("tool_not_called: {name: pay, args: {id: 7}}", "errored"),
+        ("tool_order: [{name: pay, args: {id: 7}}]", "errored"),
+        ("no_repeated_calls: true", "errored"),
+        ("no_tool_errors: true", "errored"),
+        ("expr: 'tool_calls.all(c, c.error == null)'", "errored"),
+        ("max_tool_calls: 1", "failed"),
+    ];
+    assert_outcomes(json!({"output": "x", "tool_calls": [{"name": "pay"}, {"name": "pay"}]}), "", &table);
+}
+
+#[test]
+fn a_script_that_dies_proves_nothing_under_not() {
+    let cases = "- {id: a, input: x, checks: [not: {script: sh check.sh}]}";
+    let suite = Suite::replay(&[json!({"case": "a", "output": "x"})], "", cases);
+    for (last_line, code) in
+        [("ModuleNotFoundError: No module named x", 3), ("KeyError: total", 3), ("AssertionError", 0)]
+    {
+        let traceback = format!("Traceback (most recent call last):\n  File \"check.py\", line 1\n{last_line}");
+        suite.write("check.sh", format!("echo '{traceback}' >&2; exit 1")).run("run").exits(code);
+    }
 }

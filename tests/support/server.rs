@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -31,11 +32,19 @@ pub struct Reply {
     pub body: String,
     /// Close the connection halfway through the body.
     pub cut: bool,
+    /// Wait this long before the body's last byte.
+    pub linger: Duration,
 }
 
 impl Reply {
     pub fn new(status: u16, body: impl ToString) -> Self {
-        Self { status, headers: "content-type: application/json\r\n".into(), body: body.to_string(), cut: false }
+        Self {
+            status,
+            headers: "content-type: application/json\r\n".into(),
+            body: body.to_string(),
+            cut: false,
+            linger: Duration::ZERO,
+        }
     }
 
     pub fn stream(events: impl IntoIterator<Item = Value>) -> Self {
@@ -120,12 +129,13 @@ fn serve(mut stream: TcpStream, answer: &dyn Fn(&Request) -> Reply, log: &Mutex<
             log.push(request.clone());
             request
         };
-        let Reply { status, headers, body, cut } = answer(&request);
+        let Reply { status, headers, body, cut, linger } = answer(&request);
         let whole = format!("HTTP/1.1 {status} Scripted\r\n{headers}content-length: {}\r\n\r\n{body}", body.len());
-        stream
-            .write_all(&whole.as_bytes()[..whole.len() - if cut { body.len() / 2 } else { 0 }])
-            .ok()
-            .filter(|()| !cut)?;
+        let held_back = if cut { body.len() / 2 } else { usize::from(!linger.is_zero()) };
+        let (first, last) = whole.as_bytes().split_at(whole.len() - held_back);
+        stream.write_all(first).ok().filter(|()| !cut)?;
+        std::thread::sleep(linger);
+        stream.write_all(last).ok()?;
     }
 }
 

@@ -124,7 +124,9 @@ pub fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
             .map(|most| ("limits".into(), json!({"time": format!("{most}ms")}))),
     );
     let (mut suite, written) = (Value::from(suite), cases.len());
-    if redactor.value(&mut suite) {
+    let unredacted = suite.clone();
+    suite = redactor.clear(suite).into_inner();
+    if suite != unredacted {
         findings
             .note("A secret in the config was replaced with [redacted]; read it from the environment with ${NAME}.");
     }

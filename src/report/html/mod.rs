@@ -93,12 +93,13 @@ pub fn run(summary: &Summary, trials: &Trials) -> String {
         let baseline = case.baseline.map(|tally| [tally.passed, tally.trials()]);
         json!({"id": case.id, "status": words::status(case.status), "tone": tone, "tally": case.tally().to_string(), "baseline": baseline, "context": words::context(case), "place": case.place.to_string()})
     };
+    let wording = super::ruling::of(summary);
     let head = json!({
         "kind": "run",
         "tone": (["passed", "failed", "errored"][summary.verdict as usize]),
         "headline": words::headline(summary.verdict),
-        "explanation": sentence(&summary.explanation),
-        "next": summary.next,
+        "explanation": sentence(&wording.explanation),
+        "next": wording.next,
         "subtitle": format!("Run {}", summary.run),
         "remarks": summary.remarks,
         "facts": words::facts(summary),

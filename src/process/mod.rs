@@ -1,5 +1,8 @@
 //! Child processes. Each leads its own group, and the whole group ends when its handle is dropped.
 
+#[cfg(unix)]
+pub mod reaper;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
@@ -71,7 +74,11 @@ impl Launch {
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         });
         #[cfg(unix)]
-        command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        {
+            reaper::prepare();
+            command.command_mut().env(&*reaper::MARK, "1");
+            command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        }
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
         let mut child = command.spawn()?;
@@ -79,37 +86,71 @@ impl Launch {
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(std::io::Error::other("the child has no pipes"));
         };
-        Ok(Process { group: Group(child), stdin, stdout, stderr })
+        let leader = child.id();
+        #[cfg(unix)]
+        leader.inspect(|&leader| reaper::group_started(leader));
+        Ok(Process { group: Group { child, leader }, stdin, stdout, stderr })
     }
 }
 
-pub struct Group(Box<dyn ChildWrapper>);
+pub struct Group {
+    child: Box<dyn ChildWrapper>,
+    leader: Option<u32>,
+}
 
 impl Group {
     /// Waits for the leader alone, then ends whatever it left behind.
     pub async fn wait(&mut self) -> Option<ExitStatus> {
-        let status = self.0.inner_mut().wait().await.ok();
-        let _ = self.0.start_kill();
+        let status = self.child.inner_mut().wait().await.ok();
+        let _ = self.child.start_kill();
         status
     }
 
     /// Gives the leader a moment to leave by itself.
     pub async fn wait_briefly(&mut self) -> Option<ExitStatus> {
         let status = tokio::time::timeout(GRACE, self.wait()).await.ok().flatten();
-        let _ = self.0.start_kill();
+        let _ = self.child.start_kill();
         status
     }
 
     pub async fn stop(&mut self) {
         #[cfg(unix)]
-        let _ = self.0.signal(tokio::signal::unix::SignalKind::terminate().as_raw_value());
+        let _ = self.child.signal(tokio::signal::unix::SignalKind::terminate().as_raw_value());
         self.wait_briefly().await;
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        let _ = self.0.start_kill();
+        let _ = self.child.start_kill();
+        #[cfg(unix)]
+        self.leader.inspect(|&leader| reaper::group_ended(leader));
+    }
+}
+
+/// A process's standard input, for asking whether it has read what was sent.
+pub struct Inbox(#[cfg(unix)] std::os::fd::OwnedFd);
+
+#[cfg(unix)]
+impl Inbox {
+    pub fn of(stdin: &ChildStdin) -> Option<Self> {
+        std::os::fd::AsFd::as_fd(stdin).try_clone_to_owned().ok().map(Self)
+    }
+
+    /// True also where the system does not say.
+    pub fn is_empty(&self) -> bool {
+        !matches!(rustix::io::ioctl_fionread(&self.0), Ok(1..))
+    }
+}
+
+#[cfg(windows)]
+impl Inbox {
+    pub fn of(_: &ChildStdin) -> Option<Self> {
+        None
+    }
+
+    pub fn is_empty(&self) -> bool {
+        true
     }
 }
 
@@ -153,6 +194,10 @@ impl Log {
 
     pub async fn drain_briefly(&mut self, pipe: &mut (impl AsyncRead + Unpin)) {
         let _ = tokio::time::timeout(GRACE, self.drain(pipe)).await;
+    }
+
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.bytes)
     }
 
     pub fn take(&mut self) -> String {

@@ -1,10 +1,16 @@
 //! What an agent did in one trial: the one shape that all grading reads.
 
+mod call;
+pub mod calls;
+
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+pub use self::call::{Progress, Source, ToolCall};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,52 +32,6 @@ pub struct Message {
 impl Message {
     pub fn new(role: Role, content: impl Into<String>) -> Self {
         Self { role, content: content.into(), calls: 0 }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ToolCall {
-    /// Only for pairing a call with its result, so it is not stored.
-    #[serde(skip)]
-    pub id: String,
-    pub name: String,
-    /// Arguments that were not valid JSON stay as their text.
-    pub arguments: Value,
-    pub result: Value,
-    pub error: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seconds: Option<f64>,
-}
-
-impl ToolCall {
-    /// MCP clients put their server's name in front of a tool's, as in `mcp__shop__get_order`.
-    pub fn is_to(&self, tool: &str) -> bool {
-        self.name.strip_suffix(tool).is_some_and(|start| start.is_empty() || start.ends_with("__"))
-    }
-
-    pub fn new(id: &str, name: &str, arguments: &Value) -> Self {
-        let arguments = match arguments {
-            Value::Null => Map::new().into(),
-            Value::String(text) if text.trim().is_empty() => Map::new().into(),
-            other => structured(other).into_owned(),
-        };
-        Self { id: id.into(), name: name.into(), arguments, ..Self::default() }
-    }
-
-    /// Most wire formats have no error flag, so the usual ways of writing an error count as one.
-    pub fn finish(&mut self, result: Value, is_error: bool) {
-        let field =
-            structured(&result).get("error").filter(|error| is_set(error)).map(|error| as_text(error).into_owned());
-        let worded =
-            result.as_str().is_some_and(|text| text.get(..6).is_some_and(|start| start.eq_ignore_ascii_case("error:")));
-        self.error = field.or_else(|| (is_error || worded).then(|| as_text(&result).into_owned()));
-        self.result = result;
-    }
-
-    /// `name({"a":1})`
-    pub fn signature(&self) -> String {
-        format!("{}({})", self.name, self.arguments)
     }
 }
 
@@ -123,6 +83,48 @@ pub enum Part {
     Files,
 }
 
+/// Why the tool calls in a transcript may not be all of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gap {
+    /// The agent is observed, and reached its model some other way.
+    NoModelCall,
+    /// A call to this tool got no result, and no observed model wrote the answer.
+    HandedOff(String),
+    /// A model's reply had not ended when the trial did.
+    ReplyUnfinished,
+    /// An API or an event of this kind went by, which cannot be read.
+    Unread(String),
+    /// The reply, or the log that it came from, says that it leaves calls out.
+    Unrecorded,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the agent may have done more than was seen: ")?;
+        match self {
+            Self::NoModelCall => f.write_str(
+                "no model call was observed, so its client may not read OPENAI_BASE_URL or ANTHROPIC_BASE_URL",
+            ),
+            Self::HandedOff(tool) => write!(
+                f,
+                "the call to {tool} got no result, and no observed model wrote the answer, as when a sub-agent has a `base_url` of its own"
+            ),
+            Self::ReplyUnfinished => f.write_str("a model's reply had not ended when the trial did"),
+            Self::Unread(what) => write!(f, "{what} went by unread"),
+            Self::Unrecorded => f.write_str("the reply or its log leaves tool calls out"),
+        }
+    }
+}
+
+/// Something that the judge is not shown in full.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cut {
+    pub what: String,
+    /// A tool wrote it, as with a lock file, so a verdict can do without it.
+    pub generated: bool,
+}
+
 /// A stretch of messages and the tool calls that they stand for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -142,12 +144,12 @@ impl Dialogue {
         self.tool_calls.extend(calls);
     }
 
-    /// Gives a result to the call that waits for it. Some servers repeat or omit ids, so the
+    /// The call that a result with `id` belongs to. Some servers repeat or omit ids, so the
     /// earliest waiting call of the latest message wins.
-    pub fn answer(&mut self, id: &str, result: Value, is_error: bool) {
+    pub fn waiting(&mut self, id: &str) -> Option<&mut ToolCall> {
         let latest = self.messages.iter().rev().map(|message| message.calls).find(|&calls| calls > 0).unwrap_or(0);
         let count = self.tool_calls.len();
-        let waits = |index: &usize| self.tool_calls[*index].result.is_null() && self.tool_calls[*index].error.is_none();
+        let waits = |index: &usize| self.tool_calls[*index].unanswered;
         let same_id = |index: &usize| self.tool_calls[*index].id == id && waits(index);
         let unnamed = |index: &usize| (id.is_empty() || self.tool_calls[*index].id.is_empty()) && waits(index);
         let recent = count - latest..count;
@@ -156,9 +158,7 @@ impl Dialogue {
             .find(same_id)
             .or_else(|| (0..count).rev().find(same_id))
             .or_else(|| recent.clone().find(unnamed));
-        if let Some(index) = found {
-            self.tool_calls[index].finish(result, is_error);
-        }
+        self.tool_calls.get_mut(found?)
     }
 
     pub fn append(&mut self, other: Self) {
@@ -202,6 +202,12 @@ pub struct Transcript {
     /// The calls are only those that reached a mock, so they say nothing of any other tool.
     #[serde(skip_serializing_if = "is_default")]
     pub mocks_only: bool,
+    /// Set when there is a sign that the agent did more than `tool_calls` and `usage` hold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap: Option<Gap>,
+    /// The tools that the agent offered its model, where that was seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offered: Option<BTreeSet<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Usage,
     /// The agent's own time, without waits for a provider's rate limit. None for a replay that recorded none.
@@ -222,6 +228,8 @@ pub struct Transcript {
     /// What changed in the workspace.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub diff: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cut: Vec<Cut>,
     /// In a conversation, what each turn added.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<TurnEnd>,
@@ -230,12 +238,14 @@ pub struct Transcript {
     pub altered: Vec<Part>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TurnEnd {
     /// How many messages the transcript had when the turn ended.
     pub messages: usize,
     pub usage: Usage,
     pub seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap: Option<Gap>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -276,6 +286,30 @@ impl Transcript {
         self.tool_calls.as_deref().unwrap_or_default()
     }
 
+    /// Notes who reported the calls.
+    pub fn credit(&mut self, source: Source) {
+        for call in self.tool_calls.iter_mut().flatten() {
+            call.sources = vec![source];
+        }
+    }
+
+    /// The agent's answer in each turn but the last, with the turn's number. They are found by the user's
+    /// messages, since a recorded conversation does not mark its turns.
+    pub fn earlier_answers(&self) -> Vec<(usize, &str)> {
+        let was_given =
+            |text: &str| self.input.messages.iter().any(|given| given.role == Role::Assistant && given.content == text);
+        let mut answers = Vec::new();
+        let mut latest = None;
+        for message in &self.messages {
+            match message.role {
+                Role::User => answers.extend(latest.take()),
+                Role::Assistant if !message.content.is_empty() => latest = Some(message.content.as_str()),
+                Role::Assistant | Role::System => {}
+            }
+        }
+        (1..).zip(answers).filter(|(_, answer)| !was_given(answer)).collect()
+    }
+
     /// Puts better knowledge of the calls in place of what the messages implied.
     pub fn set_calls(&mut self, calls: Vec<ToolCall>) {
         if calls.len() != self.calls().len() {
@@ -293,7 +327,8 @@ impl Transcript {
 
     /// A step is a tool call, or the answer at the end.
     pub fn steps(&self) -> Option<usize> {
-        self.tool_calls.as_ref().map(|calls| calls.len() + self.turns.len().max(1))
+        let calls = self.tool_calls.as_ref()?.iter().filter(|call| call.progress != Progress::Deferred);
+        Some(calls.count() + self.turns.len().max(1))
     }
 
     /// What followed the input, with every call and the output placed in a message.
@@ -333,8 +368,13 @@ impl Transcript {
             Self { input: self.input.clone(), usage: end.usage, seconds: end.seconds, ..Self::of_dialogue(own) };
         turn.input.append(before);
         turn.tool_calls = turn.tool_calls.filter(|_| self.tool_calls.is_some());
-        (turn.metadata, turn.tool_schemas, turn.mocks_only) =
-            (self.metadata.clone(), self.tool_schemas.clone(), self.mocks_only);
+        for call in turn.tool_calls.iter_mut().flatten().filter(|call| call.progress == Progress::Deferred) {
+            call.progress = Progress::Asked;
+        }
+        turn.metadata = self.metadata.clone();
+        turn.tool_schemas = self.tool_schemas.clone();
+        turn.mocks_only = self.mocks_only;
+        turn.gap = end.gap.clone();
         Some(turn)
     }
 }

@@ -1,11 +1,16 @@
 //! Tests on one value, shared by checks and mocks.
 
+mod quoted;
+mod typography;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use self::quoted::{Likeness, likeness};
+pub use self::typography::fold;
 use crate::transcript::{as_text, structured};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +55,15 @@ pub enum Matcher {
     Not(Box<Matcher>),
 }
 
+/// Whether `"7"` equals 7.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quotes {
+    /// In a call's arguments it does, since frameworks convert them before the tool runs.
+    SeenThrough,
+    /// In a JSON answer it does not, since the program that reads it would break.
+    Kept,
+}
+
 /// Where and how a value differs from what was expected.
 #[derive(Debug, PartialEq)]
 pub struct Difference {
@@ -60,7 +74,19 @@ pub struct Difference {
 }
 
 /// The matcher could not be evaluated, which is neither a match nor a difference.
-pub type Undecided = String;
+#[derive(Clone, Debug, PartialEq)]
+pub enum Undecided {
+    /// The value is not of a kind that it can compare, such as a word where a number belongs.
+    Incomparable(String),
+    GaveUp(String),
+}
+
+impl fmt::Display for Undecided {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Incomparable(why) | Self::GaveUp(why)) = self;
+        f.write_str(why)
+    }
+}
 
 pub fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
@@ -71,11 +97,6 @@ pub fn same(a: &Value, b: &Value) -> bool {
         }
         _ => a == b,
     }
-}
-
-/// Models often send numbers as text, and `"900"` must not slip under a limit of 500.
-fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 fn found(value: &Value, position: Position, needle: &str, ignore_case: bool) -> bool {
@@ -97,8 +118,11 @@ fn found(value: &Value, position: Position, needle: &str, ignore_case: bool) -> 
 }
 
 fn found_in_text(text: &str, position: Position, needle: &str, ignore_case: bool) -> bool {
-    let [text, needle] =
-        [text, needle].map(|text| if ignore_case { Cow::Owned(text.to_lowercase()) } else { text.into() });
+    let folds = position != Position::Whole && !typography::is_about_marks(needle);
+    let [text, needle] = [text, needle].map(|text| {
+        let text = if folds { fold(text) } else { text.into() };
+        if ignore_case { Cow::Owned(text.to_lowercase()) } else { text }
+    });
     match position {
         Position::Whole => text == needle,
         Position::Anywhere => text.contains(&*needle),
@@ -107,35 +131,33 @@ fn found_in_text(text: &str, position: Position, needle: &str, ignore_case: bool
     }
 }
 
+type Compared = Result<Option<Difference>, Undecided>;
+
 impl Matcher {
+    /// By the rule for a call's arguments.
     pub fn matches(&self, value: &Value) -> Result<bool, Undecided> {
-        Ok(self.differs(Some(value))?.is_none())
+        Ok(self.differs(Some(value), Quotes::SeenThrough)?.is_none())
+    }
+
+    /// Whether it asks for something not to be there.
+    pub fn is_negative(&self) -> bool {
+        matches!(self, Self::Not(_) | Self::Exists(false))
     }
 
     /// The first difference, if any. `None` stands for a value that is not there.
-    pub fn differs(&self, value: Option<&Value>) -> Result<Option<Difference>, Undecided> {
+    pub fn differs(&self, value: Option<&Value>, quotes: Quotes) -> Compared {
         let holds = match (self, value) {
-            (Self::All(parts), _) => return first(parts.iter().map(|part| part.differs(value))),
-            (Self::Any(parts), _) => any(parts.iter().map(|part| Ok(part.differs(value)?.is_none())))?,
-            (Self::Not(inner), _) => inner.differs(value)?.is_some(),
+            (Self::All(parts), _) => return first(parts.iter().map(|part| part.differs(value, quotes))),
+            (Self::Any(parts), _) => any(parts.iter().map(|part| Ok(part.differs(value, quotes)?.is_none())))?,
+            (Self::Not(inner), _) => inner.differs(value, quotes)?.is_some(),
             (Self::Exists(wanted), _) => value.is_some() == *wanted,
             (_, None) => false,
-            (Self::Subset(fields), Some(Value::Object(object))) => {
-                return first(
-                    fields
-                        .iter()
-                        .map(|(key, field)| Ok(field.differs(object.get(key))?.map(|d| d.under(format!(".{key}"))))),
-                );
-            }
-            (Self::Items(wanted), Some(Value::Array(items))) if wanted.len() == items.len() => {
-                let pairs = wanted.iter().zip(items).enumerate();
-                return first(
-                    pairs.map(|(at, (wanted, item))| {
-                        Ok(wanted.differs(Some(item))?.map(|d| d.under(format!("[{at}]"))))
-                    }),
-                );
-            }
-            (Self::Subset(_) | Self::Items(_), _) => false,
+            (Self::Subset(_) | Self::Items(_), Some(value)) => return self.differs_inside(value, quotes),
+            (Self::Equals(wanted), Some(value)) if quotes == Quotes::SeenThrough => match likeness(wanted, value) {
+                Likeness::Same => true,
+                Likeness::Different => false,
+                Likeness::Unclear => return Err(self.cannot_compare(value)),
+            },
             (Self::Equals(wanted @ (Value::Object(_) | Value::Array(_))), Some(value)) => {
                 same(wanted, &structured(value))
             }
@@ -143,26 +165,64 @@ impl Matcher {
             (Self::Text { position, text, ignore_case }, Some(value)) => found(value, *position, text, *ignore_case),
             (Self::Regex(regex), Some(value)) => regex
                 .is_match(&*as_text(value))
-                .map_err(|error| format!("the pattern /{}/ gave up: {error}", regex.as_str()))?,
+                .map_err(|error| Undecided::GaveUp(format!("the pattern /{}/ gave up: {error}", regex.as_str())))?,
+            (Self::Near { .. } | Self::Compare(..), Some(Value::Null)) => false,
             (Self::Near { value: wanted, tolerance }, Some(value)) => {
                 // The slack keeps 0.3 within 0.1 of 0.4, which binary fractions would deny.
-                number(value).is_some_and(|value| {
-                    (value - wanted).abs() <= tolerance + 4.0 * f64::EPSILON * wanted.abs().max(*tolerance)
-                })
+                (self.number(value)? - wanted).abs() <= tolerance + 4.0 * f64::EPSILON * wanted.abs().max(*tolerance)
             }
-            (Self::Compare(bound, limit), Some(value)) => number(value).is_some_and(|value| match bound {
-                Bound::Above => value > *limit,
-                Bound::AtLeast => value >= *limit,
-                Bound::Below => value < *limit,
-                Bound::AtMost => value <= *limit,
-            }),
+            (Self::Compare(bound, limit), Some(value)) => match bound {
+                Bound::Above => self.number(value)? > *limit,
+                Bound::AtLeast => self.number(value)? >= *limit,
+                Bound::Below => self.number(value)? < *limit,
+                Bound::AtMost => self.number(value)? <= *limit,
+            },
             (Self::Schema(schema), Some(value)) => return Ok(schema_difference(schema, value)),
         };
-        Ok((!holds).then(|| Difference {
-            path: String::new(),
-            expected: self.to_string(),
-            actual: value.map_or_else(|| "nothing".into(), quoted),
-        }))
+        Ok((!holds).then(|| self.difference_from(value)))
+    }
+
+    fn differs_inside(&self, value: &Value, quotes: Quotes) -> Compared {
+        let value = if quotes == Quotes::SeenThrough { structured(value) } else { Cow::Borrowed(value) };
+        let under = |part: &Self, value: Option<&Value>, path: &dyn Fn() -> String| {
+            Ok(part.differs(value, quotes)?.map(|difference| difference.under(path())))
+        };
+        match (self, &*value) {
+            (Self::Subset(fields), Value::Object(object)) => {
+                first(fields.iter().map(|(key, field)| under(field, object.get(key), &|| format!(".{key}"))))
+            }
+            (Self::Items(wanted), Value::Array(items)) if wanted.len() == items.len() => {
+                first(wanted.iter().enumerate().map(|(at, wanted)| under(wanted, items.get(at), &|| format!("[{at}]"))))
+            }
+            (Self::Subset(_), Value::String(_) | Value::Array(_)) if quotes == Quotes::SeenThrough => {
+                Err(self.cannot_compare(&value))
+            }
+            _ => Ok(Some(self.difference_from(Some(&value)))),
+        }
+    }
+
+    fn number(&self, value: &Value) -> Result<f64, Undecided> {
+        quoted::number(value).ok_or_else(|| self.cannot_compare(value))
+    }
+
+    fn cannot_compare(&self, value: &Value) -> Undecided {
+        Undecided::Incomparable(format!("cannot tell whether {} is {self}", quoted(value)))
+    }
+
+    fn difference_from(&self, value: Option<&Value>) -> Difference {
+        let actual = value.map_or_else(|| "nothing".into(), quoted);
+        Difference { path: String::new(), expected: self.to_string(), actual }
+    }
+
+    /// Whether plain quotes, dashes and spaces would have made `text` match.
+    pub fn matches_folded(&self, text: &str) -> bool {
+        match self {
+            Self::Text { position, text: wanted, ignore_case } => {
+                found_in_text(&fold(text), *position, &fold(wanted), *ignore_case)
+            }
+            Self::Regex(regex) => regex.is_match(&*fold(text)).unwrap_or(false),
+            _ => false,
+        }
     }
 }
 
@@ -185,10 +245,17 @@ impl Difference {
     }
 }
 
-fn first(
-    mut results: impl Iterator<Item = Result<Option<Difference>, Undecided>>,
-) -> Result<Option<Difference>, Undecided> {
-    results.find_map(Result::transpose).transpose()
+/// One plain difference settles it, even when other parts are undecided.
+fn first(results: impl Iterator<Item = Compared>) -> Compared {
+    let mut otherwise = Ok(None);
+    for result in results {
+        match result {
+            Ok(Some(difference)) => return Ok(Some(difference)),
+            Ok(None) => {}
+            undecided => otherwise = undecided,
+        }
+    }
+    otherwise
 }
 
 /// True if any is, even when others are undecided.
@@ -266,9 +333,11 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(6);
         for _ in 0..5000 {
             let (a, b) = (random(&mut rng, 2), random(&mut rng, 2));
-            let forward = subset(&a).matches(&b).unwrap();
-            assert_eq!(forward && subset(&b).matches(&a).unwrap(), a == b, "{a} {b}");
-            assert_eq!(Matcher::Not(Box::new(subset(&a))).matches(&b), Ok(!forward));
+            let fits = |wanted, value| subset(wanted).differs(Some(value), Quotes::Kept).unwrap().is_none();
+            assert_eq!(fits(&a, &b) && fits(&b, &a), a == b, "{a} {b}");
+            let loosely = subset(&a).matches(&b);
+            assert!(!fits(&a, &b) || loosely == Ok(true), "{a} {b}");
+            assert_eq!(Matcher::Not(Box::new(subset(&a))).matches(&b), loosely.map(|matches| !matches));
         }
     }
 
@@ -282,7 +351,8 @@ mod tests {
 
     #[test]
     fn a_difference_names_its_path() {
-        let difference = subset(&json!({"items": [{"id": 1}]})).differs(Some(&json!({"items": [{"id": 2}]})));
+        let difference =
+            subset(&json!({"items": [{"id": 1}]})).differs(Some(&json!({"items": [{"id": 2}]})), Quotes::Kept);
         assert_eq!(
             difference,
             Ok(Some(Difference { path: ".items[0].id".into(), expected: "1".into(), actual: "2".into() }))

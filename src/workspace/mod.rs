@@ -1,23 +1,20 @@
 //! A fresh copy of a fixture folder for one trial, and what the agent left in it.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod diff;
+mod snapshot;
+
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use crate::limits::WORKSPACE_FILE_BYTES;
+use self::snapshot::{Snapshot, contents, fingerprint};
 use crate::process::{self, Launch};
 use crate::spec::case::Workspace;
 use crate::transcript::{FileState, Transcript};
-use crate::{files, hash};
 
 const HELPER_TIME: Duration = Duration::from_secs(600);
-/// Larger files are named in the diff but not shown, and the diff as a whole stops here.
-const DIFF_BYTES: usize = 256 * 1024;
-
-/// A file's hash, and its text if it is small enough to diff.
-type Snapshot = BTreeMap<String, (u64, Option<String>)>;
 
 pub struct Sandbox {
     folder: tempfile::TempDir,
@@ -45,69 +42,6 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A regular file's bytes, unless it is too large or a link takes it out of the workspace.
-fn contents(folder: &Path, path: &Path) -> Option<Vec<u8>> {
-    let real =
-        path.canonicalize().ok().filter(|real| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder)))?;
-    real.metadata()
-        .ok()
-        .filter(|file| file.is_file() && file.len() <= WORKSPACE_FILE_BYTES as u64)
-        .and_then(|_| fs::read(real).ok())
-}
-
-/// None if nothing is there. A folder's covers all that is in it.
-fn fingerprint(folder: &Path, path: &Path) -> Option<u64> {
-    let about = path.symlink_metadata().ok()?;
-    Some(hash::number(&match contents(folder, path) {
-        Some(bytes) => bytes,
-        None if about.is_dir() => format!(
-            "{:?}",
-            files::stable_under(path).map(|file| (fingerprint(folder, &file), file)).collect::<Vec<_>>()
-        )
-        .into(),
-        None => format!("{:?}", (about.len(), about.modified().ok())).into(),
-    }))
-}
-
-/// A hunk from the middle of a private key has nothing that redaction could know it by.
-fn may_show(text: &str) -> bool {
-    text.len() <= DIFF_BYTES && !text.contains("PRIVATE KEY-----")
-}
-
-fn snapshot(folder: &Path) -> Snapshot {
-    let file = |path: PathBuf| {
-        let state = match contents(folder, &path) {
-            Some(bytes) => (hash::number(&bytes), String::from_utf8(bytes).ok().filter(|text| may_show(text))),
-            None => (fingerprint(folder, &path).unwrap_or(0), None),
-        };
-        (files::name_from(folder, &path), state)
-    };
-    files::stable_under(folder).map(file).collect()
-}
-
-fn diff(before: &Snapshot, after: &Snapshot) -> String {
-    let mut text = String::new();
-    for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
-        let (old, new) = (before.get(name), after.get(name));
-        if old.map(|file| file.0) == new.map(|file| file.0) {
-            continue;
-        }
-        let label = |file: Option<_>, side| if file.is_some() { format!("{side}/{name}") } else { "/dev/null".into() };
-        text += &format!("--- {}\n+++ {}\n", label(old, "a"), label(new, "b"));
-        match [old, new].map(|file| file.map_or(Some(""), |file| file.1.as_deref())) {
-            [Some(old), Some(new)] if text.len() < DIFF_BYTES => {
-                text += &similar::TextDiff::configure()
-                    .timeout(Duration::from_secs(1))
-                    .diff_lines(old, new)
-                    .unified_diff()
-                    .to_string();
-            }
-            _ => text += "(not shown: binary, too large or a private key)\n",
-        }
-    }
-    text
-}
-
 async fn run(step: &str, launch: &Launch, folder: &Path) -> Result<(), String> {
     let environment = [("AGENT_EVAL_WORKSPACE".to_owned(), folder.display().to_string())];
     match process::run_helper(launch, Some(folder), &environment, b"", HELPER_TIME).await {
@@ -123,7 +57,7 @@ impl Sandbox {
         blocking(move || {
             let folder = tempfile::Builder::new().prefix("agent-eval-").tempdir()?;
             from.map(|from| copy(&from, folder.path())).transpose()?;
-            Ok(Self { folder, before: Snapshot::new(), watched: BTreeMap::new() })
+            Ok(Self { folder, before: Snapshot::default(), watched: BTreeMap::new() })
         })
         .await
     }
@@ -143,12 +77,13 @@ impl Sandbox {
             run("setup", setup, self.path()).await?;
         }
         let (folder, injected) = (self.path().to_owned(), spec.injected.clone());
+        let fixture = spec.from.clone();
         (self.before, self.watched) = blocking(move || {
             if let Some((file, instruction)) = injected {
                 write!(fs::File::options().append(true).open(folder.join(file))?, "\n{instruction}\n")?;
             }
             Ok((
-                snapshot(&folder),
+                Snapshot::of(&folder).kept(fixture.as_deref())?,
                 watched.into_iter().map(|path| (path.clone(), fingerprint(&folder, &folder.join(path)))).collect(),
             ))
         })
@@ -160,7 +95,7 @@ impl Sandbox {
     pub async fn collect(&mut self, transcript: &mut Transcript) -> Result<(), String> {
         let (folder, before, watched) =
             (self.path().to_owned(), std::mem::take(&mut self.before), std::mem::take(&mut self.watched));
-        (transcript.diff, transcript.files) = blocking(move || {
+        ((transcript.diff, transcript.cut), transcript.files) = blocking(move || {
             let state = |(name, was): (String, Option<u64>)| {
                 let (now, bytes) = (fingerprint(&folder, &folder.join(&name)), contents(&folder, &folder.join(&name)));
                 (
@@ -173,7 +108,7 @@ impl Sandbox {
                     },
                 )
             };
-            Ok((diff(&before, &snapshot(&folder)), watched.into_iter().map(state).collect()))
+            Ok((diff::between(&before, &Snapshot::of(&folder)), watched.into_iter().map(state).collect()))
         })
         .await?;
         Ok(())

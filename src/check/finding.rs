@@ -1,0 +1,125 @@
+//! What a test found: whether it holds, what that rests on, and why it sometimes cannot be told.
+
+use crate::matcher::Undecided;
+use crate::trial::Mismatch;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Answer {
+    Holds,
+    Violated,
+    /// What it tests is not of the kind that it needs, as prose is not JSON. That fails with or without `not`.
+    Unfit,
+    /// A script died with the exit code that means "fails". That fails, and under `not` it proves nothing.
+    Crashed,
+}
+
+/// What an answer rests on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Basis {
+    /// Something that the agent did. The answer stands, whatever else it did or would have gone on to do.
+    Act,
+    /// Something that it was not seen to do.
+    Absence,
+}
+
+/// Why a test has no answer.
+#[derive(Clone, Debug)]
+pub enum Unknown {
+    /// The evidence is missing.
+    Unseen(String),
+    /// The evidence is there, and cannot be made sense of.
+    Unreadable(String),
+}
+
+impl From<Undecided> for Unknown {
+    fn from(undecided: Undecided) -> Self {
+        Self::Unreadable(undecided.to_string())
+    }
+}
+
+pub struct Finding<'a> {
+    pub answer: Answer,
+    pub basis: Basis,
+    /// Put into words only when someone needs to read it. It is there either way, because `not` turns a
+    /// pass into a failure.
+    pub account: Box<dyn FnOnce() -> Mismatch + 'a>,
+}
+
+pub type Tested<'a> = Result<Finding<'a>, Unknown>;
+
+impl<'a> Finding<'a> {
+    pub fn new(holds: bool, basis: Basis, account: impl FnOnce() -> Mismatch + 'a) -> Self {
+        Self { answer: if holds { Answer::Holds } else { Answer::Violated }, basis, account: Box::new(account) }
+    }
+
+    /// Of a test that something must happen.
+    pub fn of_requirement(holds: bool, account: impl FnOnce() -> Mismatch + 'a) -> Self {
+        Self::new(holds, if holds { Basis::Act } else { Basis::Absence }, account)
+    }
+
+    /// Of a test that something must not.
+    pub fn of_prohibition(holds: bool, account: impl FnOnce() -> Mismatch + 'a) -> Self {
+        Self::new(holds, if holds { Basis::Absence } else { Basis::Act }, account)
+    }
+
+    pub fn unfit(account: impl FnOnce() -> Mismatch + 'a) -> Self {
+        Self { answer: Answer::Unfit, basis: Basis::Absence, account: Box::new(account) }
+    }
+
+    pub fn holds(&self) -> bool {
+        self.answer == Answer::Holds
+    }
+
+    /// The same, borrowing nothing.
+    pub fn into_owned(self) -> Finding<'static> {
+        let mismatch = (self.account)();
+        Finding { answer: self.answer, basis: self.basis, account: Box::new(|| mismatch) }
+    }
+
+    pub fn negated(self) -> Tested<'a> {
+        let answer = match self.answer {
+            Answer::Holds => Answer::Violated,
+            Answer::Violated => Answer::Holds,
+            Answer::Unfit => return Ok(self),
+            Answer::Crashed => {
+                return Err(Unknown::Unreadable(format!("the script crashed: {}", (self.account)().actual)));
+            }
+        };
+        let account = || {
+            let Mismatch { expected, actual, .. } = (self.account)();
+            Mismatch::new(format!("not: {expected}"), actual)
+        };
+        Ok(Self { answer, basis: self.basis, account: Box::new(account) })
+    }
+}
+
+/// One part that holds is enough, even if another is unknown.
+pub fn any_of<'a>(parts: impl Iterator<Item = Tested<'a>>) -> Tested<'a> {
+    let mut held = None;
+    let mut failed = Vec::new();
+    let mut unknown = None;
+    for part in parts {
+        match part {
+            Ok(finding) if finding.holds() && finding.basis == Basis::Act => return Ok(finding),
+            Ok(finding) if finding.holds() => held = Some(finding),
+            Ok(finding) => failed.push(finding),
+            Err(why) => unknown = Some(why),
+        }
+    }
+    if let Some(finding) = held {
+        return Ok(finding);
+    }
+    if let Some(why) = unknown {
+        return Err(why);
+    }
+    let answer = failed.iter().map(|finding| finding.answer).find(|&answer| answer != Answer::Violated);
+    let basis = if failed.iter().all(|finding| finding.basis == Basis::Act) { Basis::Act } else { Basis::Absence };
+    let account = || {
+        let (mut expected, mut actual): (Vec<_>, Vec<_>) =
+            failed.into_iter().map(|finding| (finding.account)()).map(|m| (m.expected, m.actual)).unzip();
+        expected.dedup();
+        actual.dedup();
+        Mismatch::new(expected.join(", or "), actual.join("; "))
+    };
+    Ok(Finding { answer: answer.unwrap_or(Answer::Violated), basis, account: Box::new(account) })
+}

@@ -1,0 +1,129 @@
+//! Everything that was seen of one turn, as one transcript. The agent's own account, its model calls and
+//! its calls to mocks add up, and none replaces another.
+
+pub mod observed;
+#[cfg(test)]
+mod tests;
+pub mod turns;
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use self::observed::Observed;
+use crate::transcript::calls::union;
+use crate::transcript::{Dialogue, Gap, Progress, Source, ToolCall, Transcript, Usage};
+
+/// What was seen from outside the agent.
+#[derive(Debug, Default)]
+pub struct Seen {
+    /// None if the agent is not observed.
+    pub proxy: Option<Observed>,
+    /// None if the case has no mocks.
+    pub mocks: Option<Vec<ToolCall>>,
+}
+
+/// `own` is the agent's reply or event stream.
+pub fn merge(mut own: Transcript, seen: Seen) -> Transcript {
+    let Seen { proxy, mocks } = seen;
+    let called_mocks = mocks.as_ref().is_some_and(|calls| !calls.is_empty());
+    let mut said = None;
+    match proxy {
+        Some(observed) if observed.said.messages.is_empty() && observed.usage.is_empty() => {
+            // It reached its model some other way, so only the mocks can vouch for what it called.
+            own.gap = own.gap.or(observed.gap);
+            own.mocks_only = called_mocks;
+            if !called_mocks {
+                own.gap = own.gap.or(own.tool_calls.as_ref().map(|_| Gap::NoModelCall));
+                return own;
+            }
+        }
+        Some(observed) => {
+            said = Some(observed.said.clone());
+            add_observed(&mut own, observed);
+        }
+        None => own.mocks_only = mocks.is_some() && own.tool_calls.is_none(),
+    }
+    if let Some(mocked) = mocks {
+        add_calls(&mut own, mocked);
+    }
+    if let Some(said) = said {
+        look_for_hand_off(&mut own, &said);
+    }
+    own
+}
+
+fn add_calls(transcript: &mut Transcript, calls: Vec<ToolCall>) {
+    transcript.set_calls(union(transcript.calls().to_vec(), calls));
+}
+
+fn add_observed(transcript: &mut Transcript, observed: Observed) {
+    let reported = transcript.tool_calls.replace(observed.said.tool_calls).unwrap_or_default();
+    transcript.messages = observed.said.messages;
+    if !observed.from_results.is_empty() {
+        transcript.set_calls([observed.from_results, transcript.calls().to_vec()].concat());
+    }
+    add_calls(transcript, reported);
+
+    transcript.tool_schemas = observed.schemas;
+    for call in transcript.tool_calls.iter().flatten() {
+        // A coding tool reports its own acts under names that its model never sees.
+        let is_own_name = call.sources == [Source::Stream];
+        if let Some(schema) = observed.offered.schema_of(call).or(is_own_name.then_some(&Value::Bool(true))) {
+            transcript.tool_schemas.entry(call.name.clone()).or_insert_with(|| schema.clone());
+        }
+    }
+    transcript.offered.get_or_insert_default().extend(observed.offered.names());
+    transcript.usage = the_larger(Usage::total(observed.usage), transcript.usage);
+    transcript.model = observed.model.or(transcript.model.take());
+    transcript.gap = transcript.gap.take().or(observed.gap);
+}
+
+/// Each account may lack calls that the other has, so the larger figure is the nearer one.
+fn the_larger(a: Usage, b: Usage) -> Usage {
+    Usage {
+        input_tokens: a.input_tokens.max(b.input_tokens),
+        output_tokens: a.output_tokens.max(b.output_tokens),
+        cost_usd: a.cost_usd.into_iter().chain(b.cost_usd).reduce(f64::max),
+    }
+}
+
+/// A call with no result, and an answer that no observed model wrote, are what a hand-off to a model
+/// with an address of its own looks like.
+fn look_for_hand_off(transcript: &mut Transcript, said: &Dialogue) {
+    let is_open = |call: &&mut ToolCall| {
+        call.progress == Progress::Asked && call.unanswered && call.sources.contains(&Source::Proxy)
+    };
+    let Some(open) = transcript.tool_calls.iter_mut().flatten().rfind(is_open) else { return };
+    if is_made_of(&transcript.output, &open.signature()) {
+        // Structured output often comes as a call that nothing runs.
+        open.unanswered = false;
+    } else if !model_wrote(&transcript.output, said) {
+        transcript.gap.get_or_insert(Gap::HandedOff(open.name.clone()));
+    }
+}
+
+fn words(text: &str) -> Vec<String> {
+    let unescaped = text.replace("\\n", " ").replace("\\t", " ");
+    unescaped
+        .split(|letter: char| !letter.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
+}
+
+/// Whether `answer` has words, and none but those of `source`.
+fn is_made_of(answer: &str, source: &str) -> bool {
+    // An agent prints an empty field in its own language's word, and a whole number as a float.
+    let known: HashSet<String> = words(source).into_iter().chain(["none", "null", "0"].map(String::from)).collect();
+    let answer = words(answer);
+    !answer.is_empty() && answer.iter().all(|word| known.contains(word))
+}
+
+fn model_wrote(answer: &str, said: &Dialogue) -> bool {
+    let mut after_the_calls = said.messages.iter().rev().take_while(|message| message.calls == 0);
+    let is_most_of_it = |text: &str| answer.contains(text.trim()) && 2 * text.len() >= answer.trim().len();
+    let all_text: Vec<&str> = said.messages.iter().map(|message| message.content.as_str()).collect();
+    after_the_calls.any(|message| !message.content.is_empty() && is_most_of_it(&message.content))
+        || is_made_of(answer, &all_text.join(" "))
+}

@@ -1,0 +1,41 @@
+//! A conversation's turns, as one transcript.
+
+use crate::transcript::calls::are_twins;
+use crate::transcript::{Gap, Progress, Transcript, TurnEnd, Usage};
+
+/// Adds a turn that ended when the conversation had `messages`. The caller keeps the messages themselves.
+pub fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {
+    // A turn that reports nothing must neither erase what the others did nor pass for one with no calls.
+    let gap = turn.gap.or(turn.tool_calls.is_none().then_some(Gap::Unrecorded));
+    whole.turns.push(TurnEnd { messages, usage: turn.usage, seconds: turn.seconds, gap });
+    if let Some(calls) = turn.tool_calls {
+        let earlier = whole.tool_calls.get_or_insert_default();
+        for made in calls.iter().filter(|call| call.is_made()) {
+            if let Some(asked) =
+                earlier.iter_mut().find(|call| call.progress == Progress::Asked && are_twins(call, made))
+            {
+                asked.progress = Progress::Deferred;
+            }
+        }
+        earlier.extend(calls);
+    }
+    let calls = whole.calls();
+    let is_still_open = |gap: &&Gap| match gap {
+        // A call that a later turn went on with was held, and not handed off.
+        Gap::HandedOff(tool) => calls.iter().any(|call| call.progress == Progress::Asked && call.is_to(tool)),
+        Gap::NoModelCall | Gap::ReplyUnfinished | Gap::Unread(_) | Gap::Unrecorded => whole.tool_calls.is_some(),
+    };
+    whole.gap = whole.turns.iter().filter_map(|turn| turn.gap.as_ref()).find(is_still_open).cloned();
+
+    whole.usage = Usage::total(whole.turns.iter().map(|turn| turn.usage));
+    whole.seconds = Some(whole.turns.iter().filter_map(|turn| turn.seconds).sum());
+    whole.output = turn.output;
+    whole.model = turn.model.or(whole.model.take());
+    whole.metadata.extend(turn.metadata);
+    whole.tool_schemas.extend(turn.tool_schemas);
+    if let Some(offered) = turn.offered {
+        whole.offered.get_or_insert_default().extend(offered);
+    }
+    whole.log += &turn.log;
+    whole.mocks_only |= turn.mocks_only;
+}

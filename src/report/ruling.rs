@@ -1,0 +1,205 @@
+//! A run's ruling in plain words, and the command to type next.
+
+use serde::Serialize;
+
+use crate::event::Pinned;
+use crate::gate::Strength;
+use crate::summary::bans::IdleBan;
+use crate::summary::ruling::{Breach, Doubt, Ruling, Silence};
+use crate::summary::{Status, Summary};
+use crate::text::{count, list, shell_word};
+
+#[derive(Serialize)]
+pub struct Wording {
+    pub explanation: String,
+    pub next: Option<String>,
+}
+
+/// The `--json` output.
+#[derive(Serialize)]
+pub struct Worded<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    #[serde(flatten)]
+    wording: Wording,
+}
+
+impl<'a> Worded<'a> {
+    pub fn of(summary: &'a Summary) -> Self {
+        Self { summary, wording: of(summary) }
+    }
+}
+
+pub fn of(summary: &Summary) -> Wording {
+    match &summary.ruling {
+        Ruling::Pass => pass(summary),
+        Ruling::Fail(breaches) => fail(summary, breaches),
+        Ruling::Incomplete(doubt) => {
+            Wording { explanation: doubt_in_words(summary, doubt), next: way_out(summary, doubt) }
+        }
+    }
+}
+
+/// `agent-eval VERB`, for this run's agent and baseline.
+fn command(summary: &Summary, verb: &str) -> String {
+    let flags = [("--agent", &summary.options.agent), ("--baseline", &summary.options.baseline)];
+    let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value.as_ref()?))));
+    format!("agent-eval {verb}{}", flags.collect::<String>())
+}
+
+fn show(case: &str) -> String {
+    format!("agent-eval show {}", shell_word(case))
+}
+
+fn doubt_in_words(summary: &Summary, doubt: &Doubt) -> String {
+    let trials = summary.totals.trials;
+    let kept = format!("after {}, which {} kept", count(trials, "trial"), if trials == 1 { "is" } else { "are" });
+    match doubt {
+        Doubt::PinMoved { change, .. } => format!("stopped, because {change}. A changed model would look like a changed agent."),
+        Doubt::JudgeFailedCalibration => {
+            "the judge failed its calibration, so its verdicts cannot decide the gate. Mend the rubric or change the judge.".into()
+        }
+        Doubt::JudgeStale => "the judge's calibration is stale, and judge.require_calibration is set.".into(),
+        Doubt::JudgeUnchecked => "the judge was never checked against labels, and judge.require_calibration is set.".into(),
+        Doubt::Interrupted => format!("the run was interrupted {kept}."),
+        Doubt::CostCap => format!("stopped at the spending cap {kept}."),
+        Doubt::Stopped(cause) => format!("stopped early: {cause}"),
+        Doubt::Ungraded(cases) if summary.totals.errored == 0 => format!("the trials at hand cannot settle {}.", list(cases, 3)),
+        Doubt::Ungraded(cases) => {
+            format!("{} errored and could have changed the verdict, in {}.", count(summary.totals.errored, "trial"), list(cases, 3))
+        }
+        Doubt::TooFewTrials(cases) => format!(
+            "{} passed in the baseline and not once in this run, with too few trials to tell a break from chance.",
+            list(cases, 3)
+        ),
+        Doubt::Unmeasured(measure) => format!("gate.max_growth limits {}, which this run or its baseline did not measure.", measure.name()),
+        Doubt::Mocks(Silence::NeverUsed) => {
+            "this agent's tool calls are seen only at the mocks, and no trial called one, so it may be running its real tools. \
+            Point it at AGENT_EVAL_MCP_URL or AGENT_EVAL_TOOLS_URL, and run a case in which it must call a tool."
+                .into()
+        }
+        Doubt::Mocks(Silence::NoLongerUsed) => {
+            "the baseline's trials called the mocks and no trial of this run did, so the agent may be running its real tools. \
+            Check that it still uses AGENT_EVAL_MCP_URL or AGENT_EVAL_TOOLS_URL."
+                .into()
+        }
+        Doubt::IdleBan(IdleBan::Misspelt { name, known }) => format!(
+            "a check forbids `{name}`, which is no tool of this agent's, so it can never fail. Did you mean `{known}`? \
+            If `{name}` is right, list it under `tools`."
+        ),
+        Doubt::IdleBan(IdleBan::Gone { name }) => format!(
+            "a check forbids `{name}`, which the agent offered its model in the baseline and no longer does. \
+            If the tool was renamed, rename it in the check. If it was removed, record the baseline again."
+        ),
+    }
+}
+
+fn way_out(summary: &Summary, doubt: &Doubt) -> Option<String> {
+    let verb = if summary.options.recording.is_some() { "baseline record" } else { "run" };
+    let resume = format!("agent-eval {verb} --resume {}", summary.run);
+    match doubt {
+        Doubt::PinMoved { whose: Some(Pinned::Judge), .. } => Some(command(summary, "baseline regrade")),
+        Doubt::PinMoved { whose: Some(Pinned::User), .. } => Some(command(summary, "baseline record")),
+        Doubt::PinMoved { whose: None, .. } => Some(command(summary, verb)),
+        Doubt::JudgeFailedCalibration | Doubt::JudgeStale | Doubt::JudgeUnchecked => {
+            Some("agent-eval calibrate LABELS".into())
+        }
+        Doubt::Interrupted | Doubt::Stopped(_) => Some(resume),
+        Doubt::CostCap => Some(format!("{resume} --max-cost USD")),
+        Doubt::Ungraded(_) => {
+            let most_errors = summary
+                .cases
+                .iter()
+                .filter(|case| case.errored > 0 || case.status == Status::Unknown)
+                .max_by_key(|case| case.errored);
+            Some(
+                most_errors
+                    .filter(|_| summary.totals.errored > 0)
+                    .map_or_else(|| command(summary, "run"), |case| show(&case.id)),
+            )
+        }
+        Doubt::TooFewTrials(cases) => cases.first().map(|case| show(case)),
+        Doubt::Unmeasured(_) | Doubt::Mocks(_) | Doubt::IdleBan(_) => None,
+    }
+}
+
+fn sureness(strength: Strength) -> String {
+    let (bound, odds) = match strength {
+        Strength::Odds(odds) => ("less than", odds),
+        Strength::Chance(chance) => ("at most", (1.0 + 1e-9) / chance),
+    };
+    let times = if odds >= 1000.0 { "1,000".into() } else { odds.floor().to_string() };
+    format!(" Chance would do this {bound} 1 time in {times}.")
+}
+
+fn breach_in_words(breach: &Breach) -> String {
+    let tell = |cases: &[String], what: &str| format!("{} {what} ({})", count(cases.len(), "case"), list(cases, 3));
+    match breach {
+        Breach::Refused(remark) => remark.clone(),
+        Breach::Critical(cases) => tell(cases, "broke a critical check"),
+        Breach::SuiteFell => "the suite fell, and no single case explains it".into(),
+        Breach::Regressed(cases) => tell(cases, "regressed"),
+        Breach::UnderFloor(cases) => tell(cases, "fell under min_pass_rate"),
+        Breach::NeedsBaseline(cases) if cases.len() > 1 => tell(cases, "failed a trial and need a baseline"),
+        Breach::NeedsBaseline(cases) => tell(cases, "failed a trial and needs a baseline"),
+        Breach::Grew { measure, by, allowed } => {
+            let by = by.map(|growth| format!(" {:.0}%", growth * 100.0)).unwrap_or_default();
+            format!("{} a trial grew{by}, over the limit of {:.0}%", measure.name(), allowed * 100.0)
+        }
+    }
+}
+
+fn fail(summary: &Summary, breaches: &[Breach]) -> Wording {
+    let (refusals, others): (Vec<_>, Vec<_>) = breaches.iter().partition(|breach| matches!(breach, Breach::Refused(_)));
+    let parts: Vec<_> = refusals.iter().take(3).chain(&others).map(|breach| breach_in_words(breach)).collect();
+    let sureness = summary.evidence.filter(|_| summary.is_worse).map(sureness).unwrap_or_default();
+    let next = match summary.by_urgency().first() {
+        _ if !refusals.is_empty() => Some(command(summary, "baseline record") + " --reason \"…\""),
+        // An agent that only crashes wants mending, not recording.
+        Some(case)
+            if case.status == Status::NeedsBaseline
+                && (case.passed > 0 || case.causes.iter().any(|cause| cause.place.is_some())) =>
+        {
+            Some(command(summary, if summary.has_baseline { "baseline record --missing" } else { "baseline record" }))
+        }
+        first => first.map(|case| show(&case.id)),
+    };
+    Wording { explanation: format!("{}.{sureness}", parts.join("; ")), next }
+}
+
+fn pass(summary: &Summary) -> Wording {
+    let totals = &summary.totals;
+    if totals.cases == 0 {
+        return Wording { explanation: "this shard has no cases.".into(), next: None };
+    }
+    if totals.compared_cases == 0 {
+        let held = if totals.failed == 0 {
+            "every graded trial passed"
+        } else {
+            "no case is shown to be under its min_pass_rate"
+        };
+        return Wording {
+            explanation: format!("{held}. No baseline covers these cases, so nothing was compared."),
+            next: Some(command(summary, "baseline record")),
+        };
+    }
+    let is_whole = totals.compared_cases == totals.cases;
+    let cases = match &summary.flipped[..] {
+        [] if is_whole => "no case broke".into(),
+        [] => "no case that the baseline covers broke".into(),
+        flipped => format!("no regression was shown: {} did not pass, which chance explains", list(flipped, 3)),
+    };
+    let suite = match summary.drop_ruled_out {
+        Some(drop) => format!("; a drop of {:.0} points would have shown.", drop * 100.0),
+        None => "; there were too few trials to rule out a general drop.".into(),
+    };
+    let (advice, next) = match (summary.with_status(Status::Improved).count(), summary.flipped.first()) {
+        (_, Some(case)) => (String::new(), Some(show(case))),
+        (0, None) => (String::new(), (!is_whole).then(|| command(summary, "baseline record --missing"))),
+        (improved, None) => (
+            format!(" {} improved, so the baseline is worth recording again.", count(improved, "case")),
+            Some(command(summary, "baseline record")),
+        ),
+    };
+    Wording { explanation: [cases, suite, advice].concat(), next }
+}

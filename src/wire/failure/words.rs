@@ -1,0 +1,134 @@
+//! What an error's own words settle, whatever status it came with.
+
+use serde_json::Value;
+
+use super::FailureKind;
+use crate::transcript::as_text;
+use crate::wire::{items, word};
+
+/// The key or the budget is gone. "Billing" and "current quota" are not here, since Gemini says both of a limit per minute.
+const NO_ACCESS: [&str; 27] = [
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "usage_limit_exceeded",
+    "spend_limit_exceeded",
+    "spend_limit_reached",
+    "billing_hard_limit_reached",
+    "billing_error",
+    "budget_exceeded",
+    "budgetexceedederror",
+    "exceededbudget",
+    "budget has been exceeded",
+    "credit balance is too low",
+    "insufficient credits",
+    "api usage limit",
+    "your usage limit",
+    "spend limit",
+    "spending limit",
+    "limit: 0,",
+    "authentication_error",
+    "authentication_failed",
+    "invalid_api_key",
+    "api_key_invalid",
+    "invalid api key",
+    "incorrect api key",
+    "api key not valid",
+    "valid api key",
+    "api key expired",
+];
+/// The SDKs' words for a key that is not set, as on a fork's pull request.
+const MISSING_KEY: [&str; 5] = [
+    "environment variable or pass it via",
+    "missing credentials. please pass",
+    "api_key client option must be set",
+    "could not resolve authentication method",
+    "api key is missing. pass it using",
+];
+/// This request is too long, a filter blocked it, or the model wrote a call that the server could not parse.
+const ONE_REQUEST: [&str; 29] = [
+    "context_length_exceeded",
+    "exceed_context_size_error",
+    "string_above_max_length",
+    "request_too_large",
+    "prompt_too_long",
+    "prompt is too long",
+    "input is too long",
+    "context length",
+    "context window",
+    "maximum model length",
+    "request too large",
+    "input token count",
+    "must have non-empty content",
+    "content_filter",
+    "content filtering policy",
+    "content_policy_violation",
+    "invalid_prompt",
+    "bio_policy",
+    "cyber_policy",
+    "misalignment_policy_violation",
+    "violate our usage policy",
+    "requires moderation",
+    "tool_use_failed",
+    "json_validate_failed",
+    "output_parse_failed",
+    "malformed_function_call",
+    "error parsing tool call",
+    "failed to parse tool call",
+    "tool call validation failed",
+];
+/// An error in the middle of a stream has no status, and only its type tells.
+const PASSING_TYPES: [&str; 4] = ["overloaded_error", "api_error", "rate_limit_error", "server_error"];
+
+pub fn message(error: &Value) -> std::borrow::Cow<'_, str> {
+    as_text(error.get("message").unwrap_or(error))
+}
+
+/// Only the codes and the message are read. The rest of a body may echo what the user or the model wrote.
+pub fn settle(error: &Value) -> Option<FailureKind> {
+    let details = items(&error["details"]);
+    let mut said = vec![word(error, &["type"]), word(error, &["code"]), word(&error["details"], &["error_code"])];
+    said.extend(details.iter().map(|detail| word(detail, &["reason"])));
+    let has_codes_only = error.get("message").is_none() && said.iter().any(|code| !code.is_empty());
+    let said = format!("{} {}", said.join(" "), if has_codes_only { "".into() } else { message(error) }).to_lowercase();
+    let mut quotas = details.iter().flat_map(|detail| items(&detail["violations"]));
+    let is_spent = quotas.any(|quota| word(quota, &["quotaId"]).contains("PerDay") || quota["quotaValue"] == "0");
+
+    if is_spent || is_missing_key(&said) || NO_ACCESS.iter().any(|sign| said.contains(sign)) {
+        Some(FailureKind::Fatal)
+    } else {
+        ONE_REQUEST.iter().any(|sign| said.contains(sign)).then_some(FailureKind::Rejected)
+    }
+}
+
+pub fn is_missing_key(message: &str) -> bool {
+    let message = message.to_lowercase();
+    MISSING_KEY.iter().any(|sign| message.contains(sign))
+}
+
+pub fn has_passing_type(error: &Value) -> bool {
+    [word(error, &["type"]), word(error, &["code"])].iter().any(|code| PASSING_TYPES.contains(code))
+}
+
+/// The HTTP status that a program's message quotes, as in `Error code: 429` or `unexpected status 502`.
+pub fn status_in(text: &str) -> Option<u16> {
+    let after = |lead: &str| {
+        let rest = text.split_once(lead)?.1;
+        let digits = rest.split(|letter: char| !letter.is_ascii_digit()).next()?;
+        digits.parse().ok().filter(|status| (400..600).contains(status))
+    };
+    ["Error code: ", "status_code: ", "statusCode: ", "status: ", "status ", "API Error: "].into_iter().find_map(after)
+}
+
+/// What coding tools say when they cannot reach their provider, and quote no status.
+pub fn of_coding_tool(text: &str) -> Option<FailureKind> {
+    let text = text.to_lowercase();
+    let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
+    if has(&["not logged in", "missing environment variable", "usage limit", "quota exceeded", "401 unauthorized"]) {
+        Some(FailureKind::Fatal)
+    } else if has(&["timed out", "idle timeout"]) {
+        Some(FailureKind::Unanswered)
+    } else {
+        let signs = ["rate limit", "too many requests", "service unavailable", "stream disconnected", "high demand"];
+        (has(&signs) || has(&["at capacity", "connection failed", "reconnecting"])).then_some(FailureKind::Passing)
+    }
+}
