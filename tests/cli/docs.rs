@@ -131,6 +131,8 @@ fn the_table_of_limits_is_the_codes() {
         ("a check reads", limits::describe(limits::WORKSPACE_FILE_BYTES)),
         ("stored transcript", limits::describe(limits::STORED_TEXT_BYTES)),
         ("trial's log", format!("{} KiB", limits::LOG_BYTES / 1024)),
+        ("workspace's diff", format!("{} KiB", limits::DIFF_BYTES / 1024)),
+        ("cached verdicts", limits::describe(limits::CACHE_BYTES)),
         ("in YAML", limits::NESTING.to_string()),
         ("aliases expanded", limits::YAML_NODES.to_string()),
         ("An expression", limits::EXPRESSION_BYTES.to_string()),
