@@ -181,7 +181,9 @@ def main() -> None:
             if reset and request["turn"] == 1:
                 call(reset)
             result = call(function, *(request["input"], request)[: max(takes, 1)])
-            reply = json.dumps({**as_reply(result, request["input"], call), "id": request["id"]}, default=plain, allow_nan=False)
+            reply = json.dumps(
+                {**as_reply(result, request["input"], call), "id": request["id"]}, default=plain, allow_nan=False
+            )
         except Exception as error:  # noqa: BLE001 - whatever the agent raises is that trial's result
             reply = json.dumps({"id": request["id"], "error": failure(error)}, default=str)
         os.chdir(home)

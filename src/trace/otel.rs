@@ -285,7 +285,8 @@ fn asked_calls(said: &[(&Span, Dialogue)]) -> Vec<(u64, ToolCall)> {
         for call in &dialogue.tool_calls {
             let is_repeat = |(other_span, other): &(&Span, &ToolCall)| {
                 let overlaps = other_span.start < span.end && span.start < other_span.end;
-                overlaps && other.id == call.id && are_twins(other, call)
+                let ids_agree = other.id == call.id || other.id.is_empty() || call.id.is_empty();
+                overlaps && ids_agree && are_twins(other, call)
             };
             if !asked[..earlier].iter().any(is_repeat) {
                 asked.push((span, call));
