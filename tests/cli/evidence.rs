@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::puppet::{observed, opening, with_result};
 use crate::support::server::{Reply, Server, chat, chat_call, post, responses, responses_text, verdict};
-use crate::support::{Suite, call, counts};
+use crate::support::{Suite, call};
 
 const NO_REFUND: &str = "{tool_not_called: issue_refund, critical: true}";
 

@@ -81,15 +81,16 @@ fn a_spent_budget_is_incomplete_whatever_status_it_comes_with() {
 
 #[test]
 fn a_coding_tools_outage_is_incomplete_in_its_own_words() {
+    type Event = fn(&str) -> Value;
     let claude = |said: &str| json!({"type": "result", "subtype": "success", "is_error": true, "terminal_reason": "api_error", "result": said});
     let codex = |said: &str| json!({"type": "turn.failed", "error": {"message": said}});
     let retrying = |said: &str| json!({"type": "error", "message": said});
-    let table: [(_, &dyn Fn(&str) -> Value, _, _); 5] = [
-        ("claude-code", &claude, "Not logged in", "exit 1"),
-        ("claude-code", &claude, "API Error: Connection refused", "exit 1"),
-        ("codex", &codex, "unexpected status 402 Payment Required", "exit 1"),
-        ("codex", &codex, "unexpected status 504 Gateway Timeout", "exit 1"),
-        ("codex", &retrying, "Reconnecting... waiting for network", "sleep 9"),
+    let table: [(_, Event, _, _); 5] = [
+        ("claude-code", claude, "Not logged in", "exit 1"),
+        ("claude-code", claude, "API Error: Connection refused", "exit 1"),
+        ("codex", codex, "unexpected status 402 Payment Required", "exit 1"),
+        ("codex", codex, "unexpected status 504 Gateway Timeout", "exit 1"),
+        ("codex", retrying, "Reconnecting... waiting for network", "sleep 9"),
     ];
     for (format, event, said, ending) in table {
         let suite = Suite::script(

@@ -115,3 +115,41 @@ fn the_functions_in_the_docs_run() {
         suite.run("run").exits(0);
     }
 }
+
+#[test]
+#[ignore = "needs Python and Node"]
+fn pieces_of_text_are_joined_and_an_object_that_holds_the_prompt_is_refused() {
+    let python = "from dataclasses import dataclass
+@dataclass
+class State:
+    prompt: str
+async def pieces():
+    yield 'o'
+    yield 'k'
+def run(text):
+    return {'q0': iter('ok'), 'q1': pieces(), 'q2': iter([{'ok': 1}]), 'q3': State(text + ' ok')}[text]
+";
+    let node = "class State { constructor(prompt) { this.prompt = prompt; } }
+async function* pieces() { yield 'o'; yield 'k'; }
+function* each(items) { yield* items; }
+export const run = (text) => ({ q0: each('ok'), q1: pieces(), q2: each([{ ok: 1 }]), q3: new State(text + ' ok') })[text];
+";
+    for (kind, file, source) in [("python", "agent.py", python), ("node", "agent.mjs", node)] {
+        let suite = Suite::new(&format!("agent: {{{kind}: '{file}:run'}}"), &cases(4));
+        let report = suite.write(file, source).json("run --trials 1", 1);
+        let outcomes = ["c0", "c1", "c2", "c3"].map(|id| counts(case(&report, id)));
+        assert_eq!(outcomes, [[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 1, 0]], "{kind}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python and Node"]
+fn a_script_that_dies_on_an_import_proves_nothing() {
+    for script in ["python3 check.py", "node check.mjs"] {
+        for check in [format!("script: {script}"), format!("not: {{script: {script}}}")] {
+            let suite = Suite::script("echo ok", "", &format!("- {{id: a, input: x, checks: [{check}]}}"));
+            suite.write("check.py", "import absent\n").write("check.mjs", "import 'absent';\n");
+            suite.run("run --trials 1").exits(3).says("could not be loaded");
+        }
+    }
+}

@@ -5,10 +5,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod coding_tools;
+mod frameworks;
 mod functions;
 mod local_model;
 mod promptfoo;
 mod sdks;
+mod upstream;
 
 use std::process::Command;
 

@@ -1,80 +1,15 @@
 //! Agents written with the vendors' own packages, observed with no change to them.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::own;
-use crate::support::server::{DEAD_URL, Reply, Request, Server, anthropic, chat, chat_call, responses, responses_text};
+use crate::support::server::{DEAD_URL, Reply, Request, Server};
 use crate::support::{Suite, counts};
-
-const PIECES: [&str; 3] = ["{\"ci", "ty\": \"Os", "lo\"}"];
-
-fn chat_stream(answered: bool) -> Reply {
-    let chunk = |delta: Value, finish: Value| json!({"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "served-1", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]});
-    let call = json!({"role": "assistant", "tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": {"name": "weather", "arguments": ""}}]});
-    let pieces = PIECES.map(|piece| json!({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]}));
-    let deltas = if answered {
-        vec![json!({"role": "assistant", "content": "Sun"}), json!({"content": "ny."})]
-    } else {
-        [call].into_iter().chain(pieces).collect()
-    };
-    let mut usage = chunk(json!({}), Value::Null);
-    (usage["choices"], usage["usage"]) = (json!([]), chat("")["usage"].take());
-    let end = chunk(json!({}), json!(if answered { "stop" } else { "tool_calls" }));
-    let mut reply = Reply::stream(deltas.into_iter().map(|delta| chunk(delta, Value::Null)).chain([end, usage]));
-    reply.body += "data: [DONE]\n\n";
-    reply
-}
-
-fn anthropic_stream(whole: &Value) -> Reply {
-    let mut block = whole["content"][0].clone();
-    let deltas = match block["type"].as_str() {
-        Some("text") => vec![json!({"type": "text_delta", "text": std::mem::replace(&mut block["text"], json!(""))})],
-        _ => PIECES.map(|piece| json!({"type": "input_json_delta", "partial_json": piece})).into(),
-    };
-    let mut start = anthropic(json!([]), "");
-    (start["stop_reason"], start["usage"]["output_tokens"]) = (Value::Null, json!(1));
-    let opening = [
-        json!({"type": "message_start", "message": start}),
-        json!({"type": "content_block_start", "index": 0, "content_block": block}),
-    ];
-    let stop =
-        json!({"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": {"output_tokens": 5}});
-    let closing = [json!({"type": "content_block_stop", "index": 0}), stop, json!({"type": "message_stop"})];
-    Reply::stream(
-        opening
-            .into_iter()
-            .chain(deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "index": 0, "delta": delta})))
-            .chain(closing),
-    )
-}
+use crate::upstream::{Move, has_result, play};
 
 fn upstream(request: &Request) -> Reply {
-    let (answered, stream, city) =
-        (request.body.to_string().contains("sunny in Oslo"), request.body["stream"] == true, json!({"city": "Oslo"}));
-    match (request.path.split('?').next().unwrap(), answered) {
-        ("/v1/chat/completions", _) if stream => chat_stream(answered),
-        ("/v1/chat/completions", true) => chat("Sunny.").into(),
-        ("/v1/chat/completions", false) => chat_call("weather", &city).into(),
-        ("/v1/responses", _) => {
-            let call = json!([{"type": "function_call", "call_id": "call_1", "name": "weather", "arguments": city.to_string()}]);
-            let whole = if answered { responses_text("Sunny.") } else { responses(call) };
-            if stream {
-                Reply::stream([json!({"type": "response.completed", "sequence_number": 0, "response": whole})])
-            } else {
-                whole.into()
-            }
-        }
-        ("/v1/messages", _) => {
-            let call = json!([{"type": "tool_use", "id": "1", "name": "weather", "input": city}]);
-            let whole = if answered {
-                anthropic(json!([{"type": "text", "text": "Sunny."}]), "end_turn")
-            } else {
-                anthropic(call, "tool_use")
-            };
-            if stream { anthropic_stream(&whole) } else { whole.into() }
-        }
-        _ => Reply::new(404, &request.path),
-    }
+    let next = if has_result(request) { Move::Say("Sunny.") } else { Move::Call("weather", json!({"city": "Oslo"})) };
+    play(request, &next)
 }
 
 const CALLED: &str = "tool_order: {exact: [{name: weather, args: {city: Oslo}}]}, tool_result: {equals: sunny in Oslo}, tool_args_valid: true";
