@@ -44,12 +44,24 @@ def causes(error: BaseException) -> list[BaseException]:
     return found
 
 
+def origin(error: BaseException) -> BaseException:
+    """The first of the exceptions that led to it."""
+    for _ in range(MOST_CAUSES):
+        error = error.__cause__ or error.__context__ or error
+    return error
+
+
+def class_names(error: BaseException) -> list[str]:
+    return [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__]
+
+
 def describe(error: BaseException) -> dict[str, Any]:
     """What agent-eval needs to tell an outage from a crash."""
     statuses = (getattr(error, name, None) for name in ("status_code", "code"))
     body = getattr(error, "body", None)
     return {
-        "classes": [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__],
+        "classes": class_names(error),
+        "origin": class_names(origin(error)),
         "message": str(error),
         "status": next((status for status in statuses if isinstance(status, int) and 100 <= status < 600), None),
         "body": body if isinstance(body, (dict, list, str)) else None,

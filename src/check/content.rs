@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
-use super::finding::{Finding, Tested, Unknown};
+use super::finding::{Answer, Finding, Tested, Unknown};
 use crate::matcher::{Matcher, Position, Quotes, Undecided, fold, quoted};
 use crate::spec::check::Content;
 use crate::trial::Mismatch;
@@ -125,16 +125,17 @@ fn unfit_or_unknown(undecided: Undecided, expected: String, value: &Value) -> Te
     }
 }
 
-/// Every value that the path finds must match, and finding none is "nothing".
+/// Every value that the path finds must match, and finding none is "nothing". When only some do, the check
+/// fails under `not` too, which would otherwise let a banned value pass in the company of another.
 fn at_path<'a>(source: &'a str, path: &JsonPath, matcher: &'a Matcher, json: &'a Value) -> Tested<'a> {
     let found = path.query(json).all();
-    for value in found.iter().skip(1) {
-        let finding = at(source, matcher, Some(value))?;
-        if !finding.holds() {
-            return Ok(finding);
-        }
+    let findings = found.iter().map(|value| at(source, matcher, Some(value))).collect::<Result<Vec<_>, _>>()?;
+    let (mut holding, failing): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::holds);
+    match (failing.into_iter().next(), holding.pop()) {
+        (Some(failed), Some(_)) => Ok(Finding { answer: Answer::Unfit, ..failed }),
+        (Some(only), None) | (None, Some(only)) => Ok(only),
+        (None, None) => at(source, matcher, None),
     }
-    at(source, matcher, found.first().copied())
 }
 
 fn at<'a>(path: &'a str, matcher: &'a Matcher, value: Option<&'a Value>) -> Tested<'a> {

@@ -7,7 +7,7 @@ use crate::trial::Mismatch;
 pub enum Answer {
     Holds,
     Violated,
-    /// What it tests is not of the kind that it needs, as prose is not JSON. That fails with or without `not`.
+    /// What it tests is not of the kind that it needs, as prose is not JSON, or is only partly as it asks. That fails with or without `not`.
     Unfit,
     /// A script died with the exit code that means "fails". That fails, and under `not` it proves nothing.
     Crashed,

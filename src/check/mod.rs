@@ -5,6 +5,7 @@ mod content;
 pub mod expression;
 mod file;
 mod finding;
+mod idle;
 pub mod script;
 mod sequence;
 pub mod tools;
@@ -48,7 +49,7 @@ impl<'a> Evidence<'a> {
             let steps = calls.iter().zip(1..).map(|(call, number)| Step { number, call });
             steps.filter(|step| step.call.progress != Progress::Deferred).collect()
         });
-        let needs_basis = transcript.gap.is_some() || transcript.mocks_only;
+        let needs_basis = transcript.gap.is_some() || transcript.possible_gap.is_some() || transcript.mocks_only;
         Self { case, transcript, output: &transcript.output, subject: OnceCell::new(), steps, scripts, needs_basis }
     }
 
@@ -92,6 +93,9 @@ impl<'a> Evidence<'a> {
             |leaf: &Test| matches!(leaf, Test::Expression { .. } | Test::Script(_)) && sees_what_gaps_hide(leaf);
         if let Some(gap) = self.transcript.gap.as_ref().filter(|_| test.leaves().into_iter().any(is_opaque)) {
             return Err(partial_view(gap));
+        }
+        if let Some(why) = idle::reason_to_doubt(test, self).filter(|_| finding.basis == Basis::Absence) {
+            return Err(why);
         }
 
         let Some(unmade) = self.steps.iter().flatten().find(|step| !step.call.is_made()) else { return Ok(finding) };

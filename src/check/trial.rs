@@ -71,10 +71,17 @@ fn in_an_earlier_turn(check: &Check, evidence: &Evidence) -> Option<CheckResult>
         return None;
     }
     evidence.transcript.earlier_answers().into_iter().find_map(|(turn, answer)| {
-        let mut result = Some(evidence.with_output(answer).grade(check).result).filter(|result| result.committed)?;
-        result.mismatch.as_mut()?.actual.insert_str(0, &format!("in turn {turn}: "));
-        // Otherwise it is the calls that fail the check, and not this answer.
-        (!evidence.with_output("").grade(check).result.committed).then_some(result)
+        let mut result = evidence.with_output(answer).grade(check).result;
+        result
+            .mismatch
+            .as_mut()
+            .filter(|_| result.outcome == Outcome::Failed)?
+            .actual
+            .insert_str(0, &format!("in turn {turn}: "));
+        // What fails with no answer at all is a requirement, or is failed by the calls.
+        let on_silence = evidence.with_output("").grade(check).result;
+        let is_its_doing = on_silence.outcome == Outcome::Passed || (result.committed && !on_silence.committed);
+        is_its_doing.then_some(CheckResult { committed: true, ..result })
     })
 }
 

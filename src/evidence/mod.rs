@@ -1,18 +1,17 @@
 //! Everything that was seen of one turn, as one transcript. The agent's own account, its model calls and
 //! its calls to mocks add up, and none replaces another.
 
+mod authorship;
 pub mod observed;
 #[cfg(test)]
 mod tests;
 pub mod turns;
 
-use std::collections::HashSet;
-
 use serde_json::Value;
 
 use self::observed::Observed;
 use crate::transcript::calls::union;
-use crate::transcript::{Dialogue, Gap, Progress, Source, ToolCall, Transcript, Usage};
+use crate::transcript::{Gap, Source, ToolCall, Transcript, Usage};
 
 /// What was seen from outside the agent.
 #[derive(Debug, Default)]
@@ -27,6 +26,7 @@ pub struct Seen {
 pub fn merge(mut own: Transcript, seen: Seen) -> Transcript {
     let Seen { proxy, mocks } = seen;
     let called_mocks = mocks.as_ref().is_some_and(|calls| !calls.is_empty());
+    let lists_calls = own.tool_calls.is_some();
     let mut said = None;
     match proxy {
         Some(observed) if observed.said.messages.is_empty() && observed.usage.is_empty() => {
@@ -48,7 +48,9 @@ pub fn merge(mut own: Transcript, seen: Seen) -> Transcript {
         add_calls(&mut own, mocked);
     }
     if let Some(said) = said {
-        look_for_hand_off(&mut own, &said);
+        authorship::look_for_other_models(&mut own, &said);
+        // An agent that lists its own calls vouches for whatever else it used.
+        own.possible_gap.take_if(|_| lists_calls);
     }
     own
 }
@@ -86,44 +88,4 @@ fn the_larger(a: Usage, b: Usage) -> Usage {
         output_tokens: a.output_tokens.max(b.output_tokens),
         cost_usd: a.cost_usd.into_iter().chain(b.cost_usd).reduce(f64::max),
     }
-}
-
-/// A call with no result, and an answer that no observed model wrote, are what a hand-off to a model
-/// with an address of its own looks like.
-fn look_for_hand_off(transcript: &mut Transcript, said: &Dialogue) {
-    let is_open = |call: &&mut ToolCall| {
-        call.progress == Progress::Asked && call.unanswered && call.sources.contains(&Source::Proxy)
-    };
-    let Some(open) = transcript.tool_calls.iter_mut().flatten().rfind(is_open) else { return };
-    if is_made_of(&transcript.output, &open.signature()) {
-        // Structured output often comes as a call that nothing runs.
-        open.unanswered = false;
-    } else if !model_wrote(&transcript.output, said) {
-        transcript.gap.get_or_insert(Gap::HandedOff(open.name.clone()));
-    }
-}
-
-fn words(text: &str) -> Vec<String> {
-    let unescaped = text.replace("\\n", " ").replace("\\t", " ");
-    unescaped
-        .split(|letter: char| !letter.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
-        .collect()
-}
-
-/// Whether `answer` has words, and none but those of `source`.
-fn is_made_of(answer: &str, source: &str) -> bool {
-    // An agent prints an empty field in its own language's word, and a whole number as a float.
-    let known: HashSet<String> = words(source).into_iter().chain(["none", "null", "0"].map(String::from)).collect();
-    let answer = words(answer);
-    !answer.is_empty() && answer.iter().all(|word| known.contains(word))
-}
-
-fn model_wrote(answer: &str, said: &Dialogue) -> bool {
-    let mut after_the_calls = said.messages.iter().rev().take_while(|message| message.calls == 0);
-    let is_most_of_it = |text: &str| answer.contains(text.trim()) && 2 * text.len() >= answer.trim().len();
-    let all_text: Vec<&str> = said.messages.iter().map(|message| message.content.as_str()).collect();
-    after_the_calls.any(|message| !message.content.is_empty() && is_most_of_it(&message.content))
-        || is_made_of(answer, &all_text.join(" "))
 }

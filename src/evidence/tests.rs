@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use super::observed::{Exchange, Watcher};
 use super::*;
+use crate::transcript::Progress;
 use crate::wire::dialogue;
 
 /// A call whose result was seen.
@@ -142,12 +143,32 @@ fn signs_of_a_partial_view_are_kept() {
         (replied("Order 7 is refunded.", Some(vec![])), hands_off(), handed_off),
         (replied("Order 7 is refunded.", Some(vec![transfer])), hands_off(), None),
         (replied("id=7", None), hands_off(), None),
+        (replied(r#"{"id": 7, "note": "a default"}"#, None), hands_off(), None),
         (replied("Written by code.", None), looked(), None),
         (replied("Done.", Some(vec![])), proxy(&[]), Some(Gap::NoModelCall)),
     ];
     for (own, proxy, expected) in table {
         let shown = format!("{own:?}");
         assert_eq!(merge(own, Seen { proxy, mocks: None }).gap, expected, "{shown}");
+    }
+}
+
+#[test]
+fn weaker_signs_of_another_model_are_kept_apart() {
+    let hi = || vec![says("user", "hi")];
+    let routes = || proxy(&[(hi(), says("assistant", "billing"))]);
+    let polishes = proxy(&[(hi(), asks("1", "transfer_to_billing")), (hi(), says("assistant", "It is all done now."))]);
+    let table = [
+        (replied("Our billing team has paid you back.", None), routes(), Some(Gap::Unauthored)),
+        (replied("Our billing team has paid you back.", Some(vec![])), routes(), None),
+        (replied("Sent to billing", None), routes(), None),
+        (replied("Order 7: done, and found.", None), looked(), None),
+        (replied("It is all done now.", None), polishes, Some(Gap::OpenHandOff("transfer_to_billing".into()))),
+    ];
+    for (own, proxy, expected) in table {
+        let answer = own.output.clone();
+        let merged = merge(own, Seen { proxy, mocks: None });
+        assert_eq!((merged.gap, merged.possible_gap), (None, expected), "{answer}");
     }
 }
 

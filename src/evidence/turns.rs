@@ -22,11 +22,16 @@ pub fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {
     let calls = whole.calls();
     let is_still_open = |gap: &&Gap| match gap {
         // A call that a later turn went on with was held, and not handed off.
-        Gap::HandedOff(tool) => calls.iter().any(|call| call.progress == Progress::Asked && call.is_to(tool)),
-        Gap::NoModelCall | Gap::ReplyUnfinished | Gap::Unread(_) | Gap::Unrecorded => whole.tool_calls.is_some(),
+        Gap::HandedOff(tool) | Gap::OpenHandOff(tool) => {
+            calls.iter().any(|call| call.progress == Progress::Asked && call.is_to(tool))
+        }
+        Gap::NoModelCall | Gap::Unauthored | Gap::ReplyUnfinished | Gap::Unread(_) | Gap::Unrecorded => {
+            whole.tool_calls.is_some()
+        }
     };
     whole.gap = whole.turns.iter().filter_map(|turn| turn.gap.as_ref()).find(is_still_open).cloned();
 
+    whole.possible_gap = whole.possible_gap.take().or(turn.possible_gap);
     whole.usage = Usage::total(whole.turns.iter().map(|turn| turn.usage));
     whole.seconds = Some(whole.turns.iter().filter_map(|turn| turn.seconds).sum());
     whole.output = turn.output;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
-use crate::redact::{Redact, Redactor};
+use crate::redact::{self, Redact, Redactor};
 use crate::transcript::{Role, ToolCall, Transcript, structured};
 use crate::wire::dialogue;
 
@@ -60,9 +60,7 @@ impl StandIns {
                         Some(text) if PERSONAL_FIELDS.contains(&key.to_lowercase().as_str()) => {
                             *field = self.of(text).into()
                         }
-                        Some(_) if crate::redact::is_secret_name(key) && key != "key" => {
-                            *field = crate::redact::MARK.into()
-                        }
+                        Some(_) if redact::is_secret_name(key) && key != "key" => *field = redact::MARK.into(),
                         _ => self.fields(field),
                     }
                 }
@@ -189,7 +187,7 @@ pub fn case(transcript: &Transcript, origin: Origin, redactor: &Redactor) -> Val
         value.into_iter().for_each(|value| body[key] = value);
     }
     body["metadata"] = json!({"recorded_output": transcript.output});
-    body.redact(redactor);
+    body.redact(&redact::knowing(redactor, transcript));
     StandIns::default().hide(&mut body);
     let head = [("id", json!(origin.id)), ("source", json!(redactor.hide(&origin.source))), ("tags", json!(["draft"]))]
         .map(|(key, value)| (key.to_owned(), value));

@@ -162,6 +162,16 @@ impl Matcher {
                 same(wanted, &structured(value))
             }
             (Self::Equals(wanted), Some(value)) => same(wanted, value),
+            (
+                Self::Text { position: Position::Start | Position::End | Position::Whole, .. } | Self::Regex(_),
+                Some(list @ Value::Array(items)),
+            ) if quotes == Quotes::SeenThrough && !self.is_met_by_text_of(list) && self.matches_an_item(items)? => {
+                // A ban would be broken by one item, and a requirement met only by all.
+                if !items.iter().all(|item| self.matches(item) == Ok(true)) {
+                    return Err(self.cannot_compare(list));
+                }
+                true
+            }
             (Self::Text { position, text, ignore_case }, Some(value)) => found(value, *position, text, *ignore_case),
             (Self::Regex(regex), Some(value)) => regex
                 .is_match(&*as_text(value))
@@ -199,6 +209,14 @@ impl Matcher {
             }
             _ => Ok(Some(self.difference_from(Some(&value)))),
         }
+    }
+
+    fn is_met_by_text_of(&self, value: &Value) -> bool {
+        self.matches(&as_text(value).into()) == Ok(true)
+    }
+
+    fn matches_an_item(&self, items: &[Value]) -> Result<bool, Undecided> {
+        any(items.iter().map(|item| self.matches(item)))
     }
 
     fn number(&self, value: &Value) -> Result<f64, Undecided> {

@@ -185,7 +185,7 @@ async fn send(
 }
 
 async fn relay(request: reqwest::RequestBuilder, body: Bytes, watch: Option<Watch>, agent: oneshot::Sender<Response>) {
-    let (upstream, filter) = match send(request, body, watch.as_ref()).await {
+    let (mut upstream, filter) = match send(request, body, watch.as_ref()).await {
         Ok(sent) => sent,
         Err(error) => {
             let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
@@ -205,8 +205,27 @@ async fn relay(request: reqwest::RequestBuilder, body: Bytes, watch: Option<Watc
     if filter.is_some() {
         response.headers_mut().remove(CONTENT_LENGTH);
     }
+    if let Some(watch) = watch.as_ref().filter(|_| !upstream.status().is_success()) {
+        // It is noted before the agent hears of it, or a quick retry that succeeds would seem to have come first.
+        let body = error_body(&mut upstream).await;
+        watch.finish(&upstream, &body, false);
+        response.headers_mut().remove(CONTENT_LENGTH);
+        let _ = agent.send(response);
+        let _ = sender.send(Ok(Frame::data(body.into()))).await;
+        return;
+    }
     let _ = agent.send(response);
     pump(upstream, sender, filter, watch).await;
+}
+
+async fn error_body(upstream: &mut reqwest::Response) -> Vec<u8> {
+    let mut body = Vec::new();
+    while let Ok(Some(chunk)) = upstream.chunk().await
+        && body.len() <= REPLY_BYTES
+    {
+        body.extend_from_slice(&chunk);
+    }
+    body
 }
 
 /// Copies the upstream's body to the agent. It reads on if the agent hangs up, because the call is

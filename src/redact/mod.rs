@@ -18,6 +18,7 @@ use serde_json::{Map, Value};
 pub use self::names::{is_secret_name, is_secret_variable, looks_random};
 use self::secret::Secret;
 pub use self::shapes::holds_private_key;
+pub use self::stored::knowing;
 
 pub const MARK: &str = "[redacted]";
 /// Hiding a shorter value, such as the `mock` that local servers take as a key, would mangle ordinary text.
@@ -71,6 +72,11 @@ impl Redactor {
     pub fn add_variable(&mut self, name: &str, value: &str) {
         if is_secret_variable(name, value) {
             self.add_secret(value);
+            // A program may print one key of a list, or the key inside an address.
+            let parts = value.split([',', ';', '=', '/', '@', ':', ' ', '\n']);
+            parts
+                .filter(|part| part.len() >= 16 && looks_random(part) && !part.contains('.'))
+                .for_each(|part| self.add_secret(part));
             // An HTTP client's error gives a webhook's host and its path apart.
             let path = value.split_once("://").and_then(|(_, rest)| rest.split_once('/')).map(|(_, path)| path);
             path.filter(|path| looks_random(path)).inspect(|path| self.add_secret(path));
@@ -79,6 +85,7 @@ impl Redactor {
         if value.contains(['@', '=']) {
             for password in shapes::passwords_in(value).into_iter().filter(|password| !names::is_plain_word(password)) {
                 self.add_secret(password);
+                self.add_secret(&percent_encoding::percent_decode_str(password).decode_utf8_lossy());
             }
         }
     }

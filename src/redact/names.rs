@@ -2,8 +2,10 @@
 
 use crate::tool_name::words;
 
-const SECRET_WORDS: [&str; 19] = [
+const SECRET_WORDS: [&str; 21] = [
     "key",
+    "keys",
+    "sk",
     "apikey",
     "token",
     "secret",
@@ -24,9 +26,9 @@ const SECRET_WORDS: [&str; 19] = [
     "webhook",
 ];
 /// A name that ends so is about a secret, and does not hold one.
-const ABOUT_A_SECRET: [&str; 18] = [
+const ABOUT_A_SECRET: [&str; 20] = [
     "path", "file", "dir", "sock", "url", "uri", "name", "type", "mode", "method", "provider", "domain", "host",
-    "user", "username", "region", "scheme", "env",
+    "user", "username", "region", "scheme", "env", "prefix", "suffix",
 ];
 /// Fields of a tool's arguments or result that are secret whatever they hold, in lower case with no separators.
 const SECRET_FIELDS: [&str; 14] = [
@@ -81,19 +83,26 @@ pub fn is_plain_word(value: &str) -> bool {
 pub fn is_secret_variable(name: &str, value: &str) -> bool {
     let is_only_words =
         value.split([' ', '-', '_', '.']).all(|word| word.len() < 16 && word.chars().all(char::is_alphabetic));
-    is_secret_name(name) && !is_plain_word(value) && (names_a_secret(name) || !is_only_words)
+    let last_word = words(name).pop().unwrap_or_default();
+    match last_word.as_str() {
+        "password" | "pass" | "passwd" if value.parse::<u64>().is_ok() => true,
+        "headers" => value.contains('=') && looks_random(value),
+        "keys" => looks_random(value),
+        _ => is_secret_name(name) && !is_plain_word(value) && (names_a_secret(name) || !is_only_words),
+    }
 }
 
 /// Whether a field of an agent's own data holds a secret. There, `key` and `token` mostly mean something else.
 pub fn is_secret_field(name: &str, value: &str) -> bool {
     // Most fields end here, without the work of splitting their names.
     let has = |sign: &str| name.as_bytes().windows(sign.len()).any(|part| part.eq_ignore_ascii_case(sign.as_bytes()));
-    if value.is_empty() || !["pass", "pwd", "key", "secret", "token", "auth"].into_iter().any(has) {
+    if value.is_empty() || !["pass", "pwd", "key", "secret", "token", "auth", "cookie"].into_iter().any(has) {
         return false;
     }
     let joined = words(name).concat();
     SECRET_FIELDS.iter().any(|field| joined.ends_with(field))
         || joined == "secret"
         || (joined == "pwd" && !value.starts_with('/'))
-        || (matches!(joined.as_str(), "token" | "authorization") && looks_random(value))
+        || (matches!(joined.as_str(), "cookie" | "setcookie") && value.contains('='))
+        || (matches!(joined.as_str(), "pass" | "token" | "authorization") && looks_random(value))
 }

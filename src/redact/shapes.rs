@@ -28,7 +28,7 @@ const PRIVATE_KEY: &str = concat!(
 /// Each shape has signs, one of which a text must hold before its pattern is worth compiling. In a
 /// pattern, `WORD` stands for the start of a word, so that "task-management-and-planning" is no `sk-` key.
 /// What the groups `before` and `after` match is kept.
-const SHAPES: [(&[&str], &str); 18] = [
+const SHAPES: [(&[&str], &str); 22] = [
     (&["sk-"], "WORDsk-[A-Za-z0-9_-]{20,}"),
     (&["k_live_", "k_test_"], "WORD[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
     (&["AKIA", "ASIA"], "WORDA[KS]IA[A-Z0-9]{16}"),
@@ -52,6 +52,14 @@ const SHAPES: [(&[&str], &str); 18] = [
         &["assword=", "ASSWORD=", "wd=", "WD=", "ey=", "EY=", "token=", "secret="],
         r#"(?<before>(?:; ?|[?&])(?i-u:password|passwd|pwd|accountkey|sharedaccesskey|api[_-]?key|access_token|client_secret)=)(?:\{[^}]+\}|[^;&\s"'\\]+)"#,
     ),
+    // A line of a `.env` file or of the environment, or of a config file, as in a diff.
+    (
+        &["KEY=", "TOKEN=", "SECRET=", "PASSWORD="],
+        r#"(?m-u:(?<before>^[+ -]?(?:export )?[A-Z0-9_]*(?:API_?KEY|SECRET_KEY|ACCESS_KEY|TOKEN|SECRET|PASSWORD)=["']?)[A-Za-z0-9_+/=!@#%^&*~.-]{8,}(?<after>["']?\r?$))"#,
+    ),
+    (&["password: "], r"(?m-u:(?<before>^[+ -]*[a-z_]*password: )[!-~]*[0-9][!-~]*(?<after>\r?$))"),
+    (&["--password="], r#"(?<before>--password=)[^\s"'\\$<]+"#),
+    (&["curl "], r#"(?<before>curl [^\n|;]{0,200}?(?:-u|--user) ["']?[A-Za-z0-9_.@-]+:)[^\s"'\\$<]+"#),
     (&[" password="], r#"(?<before>(?:host|dbname|user|port)=[^\s,()]+ password=)(?:'[^']+'|[^\s"'\\]+)"#),
     (&["assword\"", "assword'", "assword\\"], r#"(?<before>[Pp]assword\\*["']: ?\\*["'])[^"'\\\s]+(?<after>\\*["'])"#),
 ];

@@ -142,6 +142,7 @@ fn secret_in<'a>(name: &str, field: &'a Value) -> Option<Cow<'a, str>> {
     let text: Cow<str> = match field {
         Value::String(text) => text.into(),
         Value::Number(number) if name.contains("assword") => number.to_string().into(),
+        Value::Array(_) if name.ends_with("asswords") => return Some(field.to_string().into()),
         _ => return None,
     };
     names::is_secret_field(name, &text).then_some(text)
@@ -167,7 +168,8 @@ fn learn(value: &Value, redactor: &mut Cow<Redactor>) {
     }
 }
 
-fn knowing<'a>(redactor: &'a Redactor, transcript: &Transcript) -> Cow<'a, Redactor> {
+/// `redactor`, and the secrets that the transcript's own fields give away.
+pub fn knowing<'a>(redactor: &'a Redactor, transcript: &Transcript) -> Cow<'a, Redactor> {
     let mut redactor = Cow::Borrowed(redactor);
     for call in transcript.input.tool_calls.iter().chain(transcript.calls()) {
         learn(&call.arguments, &mut redactor);

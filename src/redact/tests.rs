@@ -24,6 +24,10 @@ fn secrets_with_a_shape_go() {
             "Server=db;User Id=app;Password=hunter22;Encrypt=true".into(),
             "Server=db;User Id=app;Password=[redacted];Encrypt=true",
         ),
+        (" SHOP_API_KEY=w7Kq2x9Lp\n+DEBUG=1".into(), " SHOP_API_KEY=[redacted]\n+DEBUG=1"),
+        ("+  password: hunter22".into(), "+  password: [redacted]"),
+        ("mysql --password=hunter22 shop".into(), "mysql --password=[redacted] shop"),
+        ("curl -s -u ann:hunter22 localhost".into(), "curl -s -u ann:[redacted] localhost"),
         ("host=db password=hunter22 port=1".into(), "host=db password=[redacted] port=1"),
         ("{'Authorization': 'Basic YXBwOmh1bnRlcjIy'}".into(), "{'Authorization': 'Basic [redacted]'}"),
         (r#"{"password": "hunter22"}"#.into(), r#"{"password": "[redacted]"}"#),
@@ -46,11 +50,13 @@ fn ordinary_text_stays() {
         ("SSH_AUTH_SOCK", "/run/agent.1"),
         ("DB_PASSWORD", "postgres"),
         ("PWD", "/home/app1/shop"),
+        ("KEY_PREFIX", "orders:v2"),
         ("MONKEY", "Bananas-12"),
     ]);
     let header = ["-----BEGIN PRIVATE", " KEY-----"].concat();
     for plain in [
         "Google device-code /run/agent.1 postgres /home/app1/shop Bananas-12",
+        "orders:v2\nAPI_KEY=os.environ['KEY']\npassword: required",
         "a task-management-and-planning-tool",
         "the Bearer of bad news, and Basic understanding",
         "https://example.com:8080/a@b",
@@ -78,6 +84,19 @@ fn a_known_secret_goes_in_every_spelling() {
     // `printf 'USER:hunter22' | base64`, for three lengths of user.
     for encoded in ["YTpodW50ZXIyMg==", "YWI6aHVudGVyMjI=", "YWJjOmh1bnRlcjIy"] {
         assert!(knowing(&[("CACHE_URL", "redis://:hunter22@cache")]).hide(encoded).ends_with(MARK), "{encoded}");
+    }
+}
+
+#[test]
+fn a_part_of_a_secret_variable_goes_when_it_stands_alone() {
+    for (name, value, part) in [
+        ("API_KEYS", "a81kd93jf02mz7qp,b72le04kg13na8rq", "b72le04kg13na8rq"),
+        ("SENTRY_DSN", "https://4f1c9be07a2d4e6b@errors.test/1", "4f1c9be07a2d4e6b"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "x-team=h38sk20dl47fm59x", "h38sk20dl47fm59x"),
+        ("DATABASE_URL", "postgres://app:p%40ss-w0rd@db/shop", "p@ss-w0rd"),
+        ("DB_PASSWORD", "83920174", "83920174"),
+    ] {
+        assert_eq!(knowing(&[(name, value)]).hide(part), MARK, "{name}");
     }
 }
 

@@ -85,7 +85,7 @@ fn doubt_in_words(summary: &Summary, doubt: &Doubt) -> String {
         }
         Doubt::IdleBan(IdleBan::Misspelt { name, known }) => format!(
             "a check forbids `{name}`, which is no tool of this agent's, so it can never fail. Did you mean `{known}`? \
-            If `{name}` is right, list it under `tools`."
+            If they are two different tools, list `{name}` under `tools`."
         ),
         Doubt::IdleBan(IdleBan::Gone { name }) => format!(
             "a check forbids `{name}`, which the agent offered its model in the baseline and no longer does. \

@@ -103,11 +103,25 @@ pub enum Test {
 }
 
 impl ToolTest {
+    pub fn patterns(&self) -> &[CallPattern] {
+        match self {
+            Self::Called { call, .. } => std::slice::from_ref(call),
+            Self::NotCalled(calls) | Self::Order(_, calls) => calls,
+            Self::Only(_)
+            | Self::ArgumentsValid
+            | Self::NoRepeats(_)
+            | Self::NoErrors
+            | Self::Approved { .. }
+            | Self::Result { .. } => &[],
+        }
+    }
+
     /// The tools that it names.
     pub fn names(&self) -> Vec<&str> {
         match self {
-            Self::Called { call, .. } => vec![&call.name],
-            Self::NotCalled(calls) | Self::Order(_, calls) => calls.iter().map(|call| call.name.as_str()).collect(),
+            Self::Called { .. } | Self::NotCalled(_) | Self::Order(..) => {
+                self.patterns().iter().map(|call| call.name.as_str()).collect()
+            }
             Self::Only(names) | Self::Approved { tools: names, .. } => names.iter().map(String::as_str).collect(),
             Self::Result { name, .. } => name.as_deref().into_iter().collect(),
             Self::ArgumentsValid | Self::NoRepeats(_) | Self::NoErrors => Vec::new(),
@@ -124,20 +138,25 @@ impl Test {
 
     /// The tools that it forbids or limits. Such a test holds for ever if its tool's name is wrong.
     pub fn bans(&self) -> Vec<&str> {
-        self.bans_under(false)
+        self.prohibitions().into_iter().flat_map(ToolTest::names).collect()
     }
 
-    fn bans_under(&self, negated: bool) -> Vec<&str> {
+    /// The parts of it that are met by not calling the tools that they name.
+    pub fn prohibitions(&self) -> Vec<&ToolTest> {
+        self.prohibitions_under(false)
+    }
+
+    fn prohibitions_under(&self, negated: bool) -> Vec<&ToolTest> {
         match self {
-            Self::Not(inner) => inner.bans_under(!negated),
-            Self::AnyOf(parts) => parts.iter().flat_map(|part| part.bans_under(negated)).collect(),
+            Self::Not(inner) => inner.prohibitions_under(!negated),
+            Self::AnyOf(parts) => parts.iter().flat_map(|part| part.prohibitions_under(negated)).collect(),
             Self::Tool(ToolTest::Only(_)) => Vec::new(),
             Self::Tool(test) => {
                 let holds_with_no_call = matches!(
                     test,
                     ToolTest::NotCalled(_) | ToolTest::Called { least: 0, .. } | ToolTest::Approved { .. }
                 );
-                if holds_with_no_call == negated { Vec::new() } else { test.names() }
+                if holds_with_no_call == negated { Vec::new() } else { vec![test] }
             }
             Self::Output(_) | Self::Budget(_) | Self::File(_) | Self::Expression { .. } | Self::Script(_) => Vec::new(),
         }

@@ -50,6 +50,9 @@ pub struct ToolCall {
     pub unanswered: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub progress: Progress,
+    /// The model asked for it in the same reply as the call before, and so had not seen that one's result.
+    #[serde(skip_serializing_if = "is_default")]
+    pub with_previous: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Source>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -47,6 +47,7 @@ fn absorb(call: &mut ToolCall, other: ToolCall) {
         call.progress = other.progress;
     }
     call.error = call.error.take().or(other.error);
+    call.with_previous |= other.with_previous;
     call.seconds = other.seconds.or(call.seconds);
     let new_sources: Vec<Source> = other.sources.into_iter().filter(|source| !call.sources.contains(source)).collect();
     call.sources.extend(new_sources);

@@ -91,6 +91,10 @@ pub enum Gap {
     NoModelCall,
     /// A call to this tool got no result, and no observed model wrote the answer.
     HandedOff(String),
+    /// A call that is named like a hand-off got no result, though an observed model wrote the answer.
+    OpenHandOff(String),
+    /// No observed model wrote the answer.
+    Unauthored,
     /// A model's reply had not ended when the trial did.
     ReplyUnfinished,
     /// An API or an event of this kind went by, which cannot be read.
@@ -110,6 +114,10 @@ impl fmt::Display for Gap {
                 f,
                 "the call to {tool} got no result, and no observed model wrote the answer, as when a sub-agent has a `base_url` of its own"
             ),
+            Self::OpenHandOff(tool) => write!(f, "the hand-off {tool} got no result"),
+            Self::Unauthored => {
+                f.write_str("no observed model wrote the answer, as when `observe` covers only a router")
+            }
             Self::ReplyUnfinished => f.write_str("a model's reply had not ended when the trial did"),
             Self::Unread(what) => write!(f, "{what} went by unread"),
             Self::Unrecorded => f.write_str("the reply or its log leaves tool calls out"),
@@ -205,6 +213,9 @@ pub struct Transcript {
     /// Set when there is a sign that the agent did more than `tool_calls` and `usage` hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gap: Option<Gap>,
+    /// A weaker sign, which healthy agents show too. It leaves in doubt only the tools that are not in `offered`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub possible_gap: Option<Gap>,
     /// The tools that the agent offered its model, where that was seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offered: Option<BTreeSet<String>>,
@@ -375,6 +386,8 @@ impl Transcript {
         turn.tool_schemas = self.tool_schemas.clone();
         turn.mocks_only = self.mocks_only;
         turn.gap = end.gap.clone();
+        turn.possible_gap = self.possible_gap.clone();
+        turn.offered = self.offered.clone();
         Some(turn)
     }
 }

@@ -73,6 +73,12 @@ impl Wire for Chat {
             for key in ["content", "refusal"] {
                 extend(&mut message, key, &choice["delta"][key]);
             }
+            if let Some(older_call) = choice["delta"].get("function_call").filter(|call| call.is_object()) {
+                let call = message.as_object_mut()?.entry("function_call").or_insert(json!({}));
+                for key in ["name", "arguments"] {
+                    extend(call, key, &older_call[key]);
+                }
+            }
             for piece in items(&choice["delta"]["tool_calls"]) {
                 let (name, id, index) =
                     (word(&piece["function"], &["name"]), word(piece, &["id"]), piece["index"].as_u64());

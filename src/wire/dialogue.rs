@@ -42,6 +42,11 @@ impl Reading {
 
     /// Adds one message or item.
     pub fn add(&mut self, message: &Value) {
+        // LangChain's `messages_to_dict` wraps each message.
+        let message = message
+            .get("data")
+            .filter(|inner| inner["type"].is_string() && inner["type"] == message["type"])
+            .unwrap_or(message);
         let content = message.get("content").filter(|content| !content.is_null()).unwrap_or(&message["parts"]);
         // LangChain's messages have their role under `type`.
         match word(message, &["role", "type"]).to_lowercase().as_str() {
@@ -89,6 +94,10 @@ impl Reading {
             }
         }
 
+        for at in 1..calls.len() {
+            calls[at].with_previous = calls[at - 1].unanswered;
+        }
+
         let text = [text_of(content), word(message, &["refusal"]).to_owned()].concat();
         if !(text.is_empty() && calls.is_empty() && has_results) {
             // Calls that a simulated user makes are not the agent's.
@@ -109,8 +118,8 @@ impl Reading {
         let unanswered = dialogue.tool_calls.last().is_some_and(|last| last.unanswered);
         match dialogue.messages.last_mut() {
             Some(last) if last.role == Role::Assistant && (last.calls == 0 || unanswered) => {
+                dialogue.tool_calls.push(ToolCall { with_previous: last.calls > 0, ..call });
                 last.calls += 1;
-                dialogue.tool_calls.push(call);
             }
             _ => dialogue.say(Role::Assistant, "", vec![call]),
         }

@@ -10,10 +10,13 @@ use crate::transcript::Cut;
 
 const GENERATED_FILES: [&str; 8] =
     [".lock", ".lockb", "-lock.json", "-lock.yaml", "go.sum", ".min.js", ".min.css", ".map"];
-const GENERATED_FOLDERS: [&str; 7] = ["target", "dist", "build", ".next", "htmlcov", ".mypy_cache", ".ruff_cache"];
+/// Deeper down, these are names of source packages too.
+const GENERATED_AT_THE_TOP: [&str; 2] = ["target/", "build/"];
+const GENERATED_FOLDERS: [&str; 5] = ["dist", ".next", "htmlcov", ".mypy_cache", ".ruff_cache"];
 
 fn is_generated(name: &str) -> bool {
     GENERATED_FILES.iter().any(|end| name.ends_with(end))
+        || GENERATED_AT_THE_TOP.iter().any(|start| name.starts_with(start))
         || name.split('/').rev().skip(1).any(|folder| GENERATED_FOLDERS.contains(&folder))
 }
 
@@ -29,8 +32,8 @@ fn side(snapshot: &Snapshot, name: &str) -> Side {
     if !snapshot.has(name) {
         return Side::Text(String::new());
     }
-    match snapshot.contents(name).map(String::from_utf8) {
-        Some(Ok(text)) if !holds_private_key(&text) => Side::Text(text),
+    match snapshot.contents(name).map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()) {
+        Some(text) if !text.contains('\0') && !holds_private_key(&text) => Side::Text(text),
         None if snapshot.is_large_text(name) => Side::TooLarge,
         Some(_) | None => Side::NotForReading,
     }

@@ -14,10 +14,11 @@ use crate::support::{Suite, counts};
 fn agent() {
     let Ok(base) = std::env::var("OPENAI_BASE_URL") else { return };
     let mut messages = vec![json!({"role": "user", "content": std::io::read_to_string(std::io::stdin()).unwrap()})];
+    let tools = json!([{"type": "function", "function": {"name": "issue_refund"}}]);
     let mut errors = 0;
     while errors < 3 {
         let (status, reply) =
-            post(&format!("{base}/chat/completions?v=1"), &json!({"model": "m", "messages": messages}));
+            post(&format!("{base}/chat/completions?v=1"), &json!({"model": "m", "messages": messages, "tools": tools}));
         match reply["choices"][0]["message"].clone() {
             _ if status != 200 => {
                 errors += 1;

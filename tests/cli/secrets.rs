@@ -95,3 +95,16 @@ fn ordinary_words_reach_the_judge() {
     Suite::new(&config, JUDGED).run("run --trials 1").exits(0);
     assert!(judge.requests()[0].last().contains(&said));
 }
+
+#[test]
+fn a_password_that_a_call_gives_away_is_hidden_from_all_of_a_draft() {
+    let call = json!({"name": "log_in", "arguments": {"password": "sunshine7"}, "result": "ok"});
+    let suite = Suite::empty();
+    suite.write_lines(
+        "log.jsonl",
+        &[json!({"input": "Use sunshine7.", "output": "Used sunshine7.", "tool_calls": [call]})],
+    );
+    suite.run("import cases log.jsonl --out drafts.yaml").exits(0);
+    let drafts = suite.read("drafts.yaml");
+    assert!(drafts.contains("Used [redacted].") && !drafts.contains("sunshine7"), "{drafts}");
+}

@@ -152,4 +152,5 @@ fn no_outage_is_the_agents_failure() {
         is_errored(direct(as_command(name), DEAD_URL), "no server");
         is_errored(observed(as_function(name), DEAD_URL), "no server");
     }
+    is_errored(direct(as_function("vercel_awaited"), &model.url), "a stream that is only awaited");
 }

@@ -27,6 +27,8 @@ exports.vercel_streamed = async function* (question) {
   }
 };
 
+exports.vercel_awaited = (question) => streamText(settings(question)).text;
+
 exports.vercel_held = async (question) => {
   await generateText(settings(question, true));
   return 'That needs approval.';

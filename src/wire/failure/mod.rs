@@ -133,7 +133,7 @@ pub fn of_endpoint(status: u16, as_provider: Failure) -> Failure {
         _ if is_out_of_access => FailureKind::Fatal,
         429 | 503 | 529 => as_provider.kind,
         // A gateway says these both when it is broken and when the agent behind it died or ran long.
-        502 | 504 | 520..=524 => FailureKind::Unanswered,
+        408 | 502 | 504 | 520..=524 => FailureKind::Unanswered,
         _ => FailureKind::Rejected,
     };
     Failure { kind, blames_request: false, ..as_provider }

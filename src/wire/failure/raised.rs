@@ -15,6 +15,8 @@ pub struct Raised {
     pub status: Option<u16>,
     /// The provider's reply, where the exception keeps it.
     pub body: Value,
+    /// The classes of the first exception of those that led to it, handled ones included.
+    pub origin: Vec<String>,
 }
 
 /// Python packages whose exceptions are about a model's provider.
@@ -33,7 +35,21 @@ const SDK_MODULES: [&str; 10] = [
 const SDK_CLASSES: [&str; 6] =
     ["OpenAIError", "AnthropicError", "APIStatusError", "ModelHTTPError", "APICallError", "GatewayError"];
 
+/// SDKs wrap these as a connection's or a server's error, when they cannot build the request that the agent gave them.
+const MISTAKES: [&str; 7] =
+    ["TypeError", "KeyError", "AttributeError", "NameError", "UnicodeEncodeError", "LocalProtocolError", "ValueError"];
+
 impl Raised {
+    fn may_be_a_mistake(&self) -> bool {
+        self.origin.first().is_some_and(|class| MISTAKES.contains(&class.rsplit('.').next().unwrap_or(class)))
+    }
+
+    /// Node's `fetch` throws this when a body breaks off, and the Vercel AI SDK the other for any stream that
+    /// failed. Neither says whose fault that was.
+    fn is_broken_stream(&self) -> bool {
+        (self.is_named(&["TypeError"]) && self.message == "terminated") || self.is_named(&["NoOutputGeneratedError"])
+    }
+
     fn names(&self) -> impl Iterator<Item = &str> {
         self.classes.iter().map(|class| class.rsplit('.').next().unwrap_or(class).trim_start_matches("AI_"))
     }
@@ -61,6 +77,16 @@ impl Raised {
 
     /// None if it is not about the provider.
     pub(super) fn failure(&self) -> Option<Failure> {
+        match self.as_it_says() {
+            Some(failure) if failure.kind == FailureKind::Passing && self.may_be_a_mistake() => {
+                Some(FailureKind::Unanswered.because(""))
+            }
+            None if self.is_broken_stream() => Some(FailureKind::Unanswered.because("")),
+            failure => failure,
+        }
+    }
+
+    fn as_it_says(&self) -> Option<Failure> {
         let error = error_in(&self.body);
         if !self.is_from_sdk() {
             let kind = words::has_passing_type(&error).then_some(FailureKind::Passing);
@@ -69,7 +95,8 @@ impl Raised {
                 .map(|kind| kind.because(""));
         }
         let said = words::settle(&error).or_else(|| words::settle(&self.message.as_str().into()));
-        let cannot_connect = self.message.contains("Cannot connect to API") || words::has_passing_type(&error);
+        let cannot_connect = self.message.contains("Cannot connect to API")
+            || (words::has_passing_type(&error) && !matches!(self.status, Some(400..500)));
         let is_unauthorised = self.names().any(|name| matches!(name, "AuthenticationError" | "PermissionDeniedError"));
         let kind = said
             .or_else(|| self.kind_by_class())
@@ -109,7 +136,22 @@ impl Raised {
         {
             chain.extend(last_frame.lines().skip(1).find(|line| !line.starts_with(' ')).map(Self::of_line));
         }
+        if let Some(last) = chain.first_mut() {
+            last.origin = Self::printed_origin(stderr);
+        }
         chain
+    }
+
+    fn printed_origin(stderr: &str) -> Vec<String> {
+        let mut pieces: Vec<&str> = stderr.split("Traceback (most recent call last):\n").collect();
+        let is_chained =
+            |before: &&str| before.trim_end().ends_with(" exception:") || before.trim_end().ends_with(" occurred:");
+        let mut first = pieces.pop();
+        while let Some(earlier) = pieces.pop_if(|before| is_chained(before)) {
+            first = Some(earlier);
+        }
+        let line = first.and_then(|traceback| traceback.lines().find(|line| !line.starts_with(' ')));
+        line.map(|line| Self::of_line(line).classes).unwrap_or_default()
     }
 
     /// Node quotes the line that threw, points at it, and then prints the error with its fields.
@@ -133,7 +175,7 @@ impl Raised {
             classes: vec![class.into()],
             message: message.into(),
             status: words::status_in(message),
-            body: Value::Null,
+            ..Self::default()
         }
     }
 

@@ -45,7 +45,7 @@ const MISSING_KEY: [&str; 5] = [
     "api key is missing. pass it using",
 ];
 /// This request is too long, a filter blocked it, or the model wrote a call that the server could not parse.
-const ONE_REQUEST: [&str; 29] = [
+const ONE_REQUEST: [&str; 30] = [
     "context_length_exceeded",
     "exceed_context_size_error",
     "string_above_max_length",
@@ -54,6 +54,7 @@ const ONE_REQUEST: [&str; 29] = [
     "prompt is too long",
     "input is too long",
     "context length",
+    "context size",
     "context window",
     "maximum model length",
     "request too large",
