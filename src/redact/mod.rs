@@ -73,10 +73,8 @@ impl Redactor {
         if is_secret_variable(name, value) {
             self.add_secret(value);
             // A program may print one key of a list, or the key inside an address.
-            let parts = value.split([',', ';', '=', '/', '@', ':', ' ', '\n']);
-            parts
-                .filter(|part| part.len() >= 16 && looks_random(part) && !part.contains('.'))
-                .for_each(|part| self.add_secret(part));
+            let parts = value.split([',', ';', '=', '/', '@', ':', '"', ' ', '\n']);
+            parts.filter(|part| looks_random(part) && !part.contains('.')).for_each(|part| self.add_secret(part));
             // An HTTP client's error gives a webhook's host and its path apart.
             let path = value.split_once("://").and_then(|(_, rest)| rest.split_once('/')).map(|(_, path)| path);
             path.filter(|path| looks_random(path)).inspect(|path| self.add_secret(path));
