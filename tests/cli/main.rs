@@ -23,3 +23,4 @@ mod puppet;
 mod reports;
 mod safety;
 mod secrets;
+mod snapshots;
