@@ -5,8 +5,8 @@ mod suites;
 
 use std::time::Instant;
 
+use agent_eval::domain::spec::policy::{Policy, Trials};
 use agent_eval::gate::simulate::{Scenario, Score, flip, gate_for, play, record};
-use agent_eval::spec::policy::{Policy, Trials};
 use agent_eval::stats::{Tally, exact, mean};
 use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, StudentsT};
@@ -44,7 +44,8 @@ fn name(kind: Kind) -> String {
 /// A paired t-test on the suite and Fisher's test on each case with Bonferroni's correction, at 2.5% each.
 fn textbook_is_red(baseline: &[Tally], now: &[Tally]) -> bool {
     let changes: Vec<_> = baseline.iter().zip(now).map(|(before, now)| now.rate() - before.rate()).collect();
-    let (count, centre) = (changes.len() as f64, mean(changes.iter().copied()).unwrap_or(0.0));
+    let count = changes.len() as f64;
+    let centre = mean(changes.iter().copied()).unwrap_or(0.0);
     let error = (changes.iter().map(|change| (change - centre).powi(2)).sum::<f64>() / (count - 1.0) / count).sqrt();
     let suite = StudentsT::new(0.0, 1.0, count - 1.0).map_or(1.0, |t| t.cdf(centre / (error + 1e-12)));
     baseline.iter().zip(now).map(|(&before, &now)| exact::fisher(before, now) * count).fold(suite, f64::min) < 0.025
@@ -92,9 +93,11 @@ fn main() {
         let baselines = Cell::usual(kind).each(Scenario::Unchanged, runs / 10, 200);
         let unlucky =
             baselines.iter().filter(|score| score.per_run(score.red) > 0.1).count() as f64 / baselines.len() as f64;
-        let (usual, named) = (scores[0], |at: usize| percent(scores[at].per_run(scores[at].named)));
+        let usual = scores[0];
+        let named = |at: usize| percent(scores[at].per_run(scores[at].named));
         let most = scores.iter().map(|score| score.most_rounds).max().unwrap_or(0);
-        let (calls, rounds) = (usual.per_run(usual.calls as f64) / 50.0, usual.per_run(usual.rounds));
+        let calls = usual.per_run(usual.calls as f64) / 50.0;
+        let rounds = usual.per_run(usual.rounds);
         print_row([
             name(kind),
             format!("{calls:.2}"),
@@ -129,8 +132,8 @@ fn main() {
         let suite = Cell { cases, ..Cell::usual(Kind::Retail) };
         let mut rng = seeded(0);
         let rates = suite.kind.rates(cases, &mut rng);
-        let (baseline, broken) =
-            (record(&rates, Trials::Recording, &mut rng), Scenario::OneBreaks.apply(&rates, 0.1, &mut rng).0);
+        let baseline = record(&rates, Trials::Recording, &mut rng);
+        let broken = Scenario::OneBreaks.apply(&rates, 0.1, &mut rng).0;
         let started = Instant::now();
         let gate = gate_for(&baseline, &Policy::default(), Trials::Auto);
         std::hint::black_box(gate.decide(&play(&gate, &broken, &mut rng).tallies));

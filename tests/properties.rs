@@ -5,14 +5,14 @@
 use std::sync::Arc;
 
 use agent_eval::check::trial::{ScriptRuns, apply};
+use agent_eval::domain::price::Prices;
+use agent_eval::domain::spec::case::Case;
+use agent_eval::domain::transcript::{Dialogue, Source, ToolCall, Transcript, Usage};
+use agent_eval::domain::trial::{FaultKind, Outcome, Trial};
 use agent_eval::evidence::observed::{Exchange, Observed, Watcher};
 use agent_eval::evidence::{Seen, merge};
-use agent_eval::price::Prices;
-use agent_eval::spec::case::Case;
 use agent_eval::suite::{Location, Pick};
-use agent_eval::trace::claude_code;
-use agent_eval::transcript::{Dialogue, Source, ToolCall, Transcript, Usage};
-use agent_eval::trial::{FaultKind, Outcome, Trial};
+use agent_eval::wire::logs::claude_code;
 use agent_eval::wire::{dialogue, protocol};
 use fastrand::Rng;
 use serde_json::{Value, json};

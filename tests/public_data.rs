@@ -8,7 +8,7 @@ mod support;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use agent_eval::spec::model::Api;
+use agent_eval::domain::spec::model::Api;
 use agent_eval::stats::agreement::Agreement;
 use agent_eval::wire::failure::{FailureKind, classify};
 use serde_json::{Value, json};
@@ -85,7 +85,7 @@ fn every_recorded_reply_stream_and_error_is_read() {
                 facts.replace("200 ", "").replace("SSE ", "").replace("refusal/", ""),
                 "{name}"
             );
-            assert_eq!(reply.ending == agent_eval::wire::Ending::Refused, facts.contains("refusal"), "{name}");
+            assert_eq!(reply.ending == agent_eval::wire::Finish::Refused, facts.contains("refusal"), "{name}");
             assert!(facts.contains("max_tokens") || calls.iter().all(|call| call.arguments.is_object()), "{name}");
             assert!(
                 reply.model.is_some()
@@ -153,7 +153,7 @@ fn real_changes_go_red_and_real_noise_does_not() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|run| line(agent_eval::hash::of(&run["task_id"]), run["reward_info"]["reward"] == 1.0))
+            .map(|run| line(agent_eval::base::hash::of(&run["task_id"]), run["reward_info"]["reward"] == 1.0))
             .collect()
     };
     for (before, after, code) in [
@@ -171,7 +171,8 @@ fn real_changes_go_red_and_real_noise_does_not() {
 #[test]
 #[ignore = "needs AGENT_EVAL_DATA"]
 fn a_failing_tau_bench_transcript_becomes_a_failing_case() {
-    let (suite, file) = (Suite::new("agent: {replay: t.jsonl}\n", ""), data("tau-bench-airline/gpt-4o-airline.json"));
+    let suite = Suite::new("agent: {replay: t.jsonl}\n", "");
+    let file = data("tau-bench-airline/gpt-4o-airline.json");
     suite.run(&format!("import transcripts {} --out t.jsonl", file.display())).exits(0);
     suite.run(&format!("import cases {} --where reward=0 --limit 1 --out cases/d.yaml", file.display())).exits(0);
     suite.run("run").exits(0);
@@ -229,7 +230,7 @@ fn published_agreement_figures_are_reproduced() {
                 "{row:?}"
             );
         }
-        let flips = agent_eval::calibration::Flips::among(
+        let flips = agent_eval::results::calibration::Flips::among(
             items.iter().map(|item| (winner(item, "False"), winner(item, "True"))),
         )
         .unwrap();
@@ -251,7 +252,8 @@ fn every_trace_gives_its_published_tool_calls() {
             continue;
         }
         ran.exits(0);
-        let (mut calls, lines) = (BTreeMap::<String, u32>::new(), suite.lines("t.jsonl"));
+        let mut calls = BTreeMap::<String, u32>::new();
+        let lines = suite.lines("t.jsonl");
         lines
             .iter()
             .flat_map(|line| line["tool_calls"].as_array().unwrap())

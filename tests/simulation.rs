@@ -4,9 +4,9 @@
 #[path = "support/suites.rs"]
 mod suites;
 
+use agent_eval::domain::spec::policy::{Policy, Trials};
 use agent_eval::gate::simulate::{Scenario, Score, gate_for, play, record};
-use agent_eval::gate::{Entry, Gate, MOST_ROUNDS};
-use agent_eval::spec::policy::{Policy, Trials};
+use agent_eval::gate::{Gate, GatedCase, MOST_ROUNDS};
 use agent_eval::stats::Tally;
 use rayon::prelude::*;
 use suites::{Cell, Kind, REALISTIC, seeded};
@@ -77,10 +77,10 @@ fn floors_share_the_budget() {
     {
         let alarms = share(500, |rng| {
             let baseline = record(&[0.8; 20], Trials::Recording, rng);
-            let entries = baseline.iter().map(|&tally| Entry {
+            let entries = baseline.iter().map(|&tally| GatedCase {
                 baseline: covered.then_some(tally),
                 floor: Some(0.8),
-                ..Entry::default()
+                ..GatedCase::default()
             });
             let gate = Gate::new(entries.collect(), &baseline, &Policy::default(), trials);
             gate.decide(&play(&gate, &[0.8; 20], rng).tallies).is_red()
@@ -96,7 +96,7 @@ fn shards_that_each_choose_their_own_trials_keep_the_bound_when_merged() {
             let rates = kind.rates(51, rng);
             let baseline = record(&rates, Trials::Recording, rng);
             let shard = |(tallies, rates): (&[Tally], &[f64])| {
-                let entries = tallies.iter().map(|&tally| Entry { baseline: Some(tally), ..Entry::default() });
+                let entries = tallies.iter().map(|&tally| GatedCase { baseline: Some(tally), ..GatedCase::default() });
                 play(&Gate::new(entries.collect(), &baseline, &Policy::default(), Trials::Auto), rates, rng).tallies
             };
             let merged: Vec<_> = baseline.chunks(17).zip(rates.chunks(17)).flat_map(shard).collect();
@@ -109,7 +109,8 @@ fn shards_that_each_choose_their_own_trials_keep_the_bound_when_merged() {
 #[test]
 fn it_is_never_red_when_nothing_fell_and_always_when_everything_broke() {
     let wrong = share(1500, |rng| {
-        let (cases, trials) = (rng.usize(1..30), rng.u32(1..300));
+        let cases = rng.usize(1..30);
+        let trials = rng.u32(1..300);
         let baseline = record(&Kind::Airline.rates(cases, rng), Trials::Exactly(trials), rng);
         let gate = gate_for(&baseline, &Policy::default(), Trials::Auto);
         let no_worse: Vec<_> = baseline.iter().map(|&tally| tally + Tally::new(rng.u32(0..3), 0)).collect();

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Call, cannot_start, open_address};
-use crate::limits::{self, REPLY_BYTES};
-use crate::observe::{Address, Server};
-use crate::process::{self, End, Launch};
-use crate::spec::agent::Format;
-use crate::trace::{self, claude_code, codex};
-use crate::transcript::Transcript;
-use crate::trial::{Attempt, Fault, FaultKind};
-use crate::wire::{failure, protocol};
+use crate::agent::observe::{Address, Server};
+use crate::base::limits::{self, REPLY_BYTES};
+use crate::domain::spec::agent::Format;
+use crate::domain::transcript::Transcript;
+use crate::domain::trial::{Attempt, Fault, FaultKind};
+use crate::io::process::{self, End, Launch};
+use crate::wire::logs::{claude_code, codex};
+use crate::wire::{failure, logs as trace, protocol};
 
 pub fn exit_fault(status: Option<std::process::ExitStatus>, stderr: &str) -> Fault {
     failure::of_exit(status.and_then(|status| status.code()), &process::describe(status), stderr)
@@ -56,7 +56,8 @@ pub async fn run(launch: &Launch, format: Format, server: Option<&Arc<Server>>, 
         End::Stopped(fault) => Some(fault),
         End::Flooded => Some(flood_fault()),
     };
-    (attempt.transcript.seconds, attempt.transcript.log) = (call.seconds(started), output.log);
+    attempt.transcript.seconds = call.seconds(started);
+    attempt.transcript.log = output.log;
     attempt
 }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Call, open_address};
-use crate::diagnostic::Diagnostic;
-use crate::http::{self, Answer, CallError, Clock, Remote};
-use crate::observe::Server;
-use crate::spec::agent::Endpoint;
-use crate::template;
-use crate::trial::{Attempt, Fault, FaultKind};
+use crate::agent::observe::Server;
+use crate::base::diagnostic::Diagnostic;
+use crate::domain::spec::agent::Endpoint;
+use crate::domain::template;
+use crate::domain::trial::{Attempt, Fault, FaultKind};
+use crate::io::http::{self, CallError, Clock, Received, Remote};
 use crate::wire::failure::{self, Author, Failure, FailureKind, Waiting};
 use crate::wire::protocol;
 
@@ -19,13 +19,13 @@ pub struct Http {
     endpoint: Endpoint,
 }
 
-fn read(answer: Answer) -> Result<bytes::Bytes, Failure> {
+fn read(answer: Received) -> Result<bytes::Bytes, Failure> {
     match answer {
-        Answer::Replied { status: 200..300, body, .. } => Ok(body),
-        Answer::Replied { status, headers, body } => {
+        Received::Replied { status: 200..300, body, .. } => Ok(body),
+        Received::Replied { status, headers, body } => {
             Err(failure::of_endpoint(status, http::classify(status, &headers, &body)))
         }
-        Answer::Broken(why) => Err(FailureKind::Rejected.because(why)),
+        Received::Broken(why) => Err(FailureKind::Rejected.because(why)),
     }
 }
 
@@ -81,7 +81,7 @@ impl Http {
             let found = path.query(&parsed).all();
             let value = match (field.as_str(), &found[..]) {
                 ("messages" | "tool_calls", [list @ (Value::Array(_) | Value::Null)]) => {
-                    crate::wire::items(list).into()
+                    crate::base::json::items(list).into()
                 }
                 // A wildcard over an empty list finds nothing, and so does a misspelt path.
                 ("tool_calls", []) if !parent_exists(path, &parsed) => continue,

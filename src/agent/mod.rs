@@ -3,8 +3,10 @@
 mod command;
 mod http;
 mod model;
+pub mod observe;
 pub mod replay;
 mod worker;
+pub mod workspace;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,16 +15,16 @@ use self::http::Http;
 use self::model::Loop;
 use self::replay::Replay;
 use self::worker::Pool;
-use crate::diagnostic::{Diagnostic, Problems, Result};
-use crate::observe::session::Session;
-use crate::observe::{Address, Server};
-use crate::price::Prices;
-use crate::process::Launch;
-use crate::spec::Config;
-use crate::spec::agent::{AgentKind, Format, Program};
-use crate::spec::case::Case;
-use crate::transcript::Dialogue;
-use crate::trial::{Attempt, Fault, FaultKind};
+use crate::agent::observe::session::Session;
+use crate::agent::observe::{Address, Server};
+use crate::base::diagnostic::{Diagnostic, Problems, Result};
+use crate::domain::price::Prices;
+use crate::domain::spec::Config;
+use crate::domain::spec::agent::{AgentKind, Format, Program};
+use crate::domain::spec::case::Case;
+use crate::domain::transcript::Dialogue;
+use crate::domain::trial::{Attempt, Fault, FaultKind};
+use crate::io::process::Launch;
 use crate::wire::failure::{self, Waiting};
 use crate::wire::protocol::{self, Request};
 
@@ -70,7 +72,8 @@ impl Call<'_> {
         if let Some(address) = address {
             address.bind(self.session);
             if self.case.has_mocks() {
-                (self.request.tools_url, self.request.mcp_url) = (Some(address.url("tools")), Some(address.url("mcp")));
+                self.request.tools_url = Some(address.url("tools"));
+                self.request.mcp_url = Some(address.url("mcp"));
             }
         }
     }
@@ -155,7 +158,8 @@ impl Agent {
     }
 
     pub async fn call(&self, call: Call<'_>) -> Attempt {
-        let (session, server) = (call.session, self.server.as_ref());
+        let session = call.session;
+        let server = self.server.as_ref();
         session.inspect(|session| session.begin_turn(call.request.input));
         // Boxed, so that a trial in flight is only as large as its own kind of agent needs.
         let mut attempt = match &self.kind {

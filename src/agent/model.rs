@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use super::Call;
+use crate::base::diagnostic::Diagnostic;
 use crate::check::budget::broken_limit;
-use crate::diagnostic::Diagnostic;
-use crate::http::{CallError, Clock};
-use crate::price::Prices;
-use crate::provider::Provider;
-use crate::spec::model::Model;
-use crate::template;
-use crate::transcript::{Role, Source, Transcript, Usage};
-use crate::trial::{Attempt, Fault, FaultKind};
+use crate::domain::price::Prices;
+use crate::domain::spec::model::Model;
+use crate::domain::template;
+use crate::domain::transcript::{Role, Source, Transcript, Usage};
+use crate::domain::trial::{Attempt, Fault, FaultKind};
+use crate::io::http::{CallError, Clock};
+use crate::io::provider::Provider;
 use crate::wire::failure::{self, Author, Waiting};
 use crate::wire::offered::Offered;
-use crate::wire::{self, Ending, Prompt};
+use crate::wire::{self, Finish, Prompt};
 
 pub struct Loop {
     provider: Provider,
@@ -47,14 +47,16 @@ impl Loop {
     }
 
     async fn turns(&self, call: &Call<'_>, transcript: &mut Transcript, clock: &mut Clock) -> Result<(), Fault> {
-        let (case, api) = (call.case, self.provider.model.api);
+        let case = call.case;
+        let api = self.provider.model.api;
         let system = self
             .system
             .as_ref()
             .map(|system| template::render(system, &case.names()))
             .transpose()
             .map_err(|why| FaultKind::Harness.because(why))?;
-        let (mut history, mut usage) = (wire::history(api, call.request.messages), Vec::new());
+        let mut history = wire::history(api, call.request.messages);
+        let mut usage = Vec::new();
         loop {
             let prompt = Prompt { system: system.as_deref(), history: &history, tools: &case.tools, schema: None };
             let (reply, used) = self.provider.ask(prompt, clock).await.map_err(|error| match error {
@@ -64,8 +66,8 @@ impl Loop {
             usage.push(used);
             let said = reply.said_aloud();
             transcript.output = said.last_text(Role::Assistant).to_owned();
-            (transcript.usage, transcript.model) =
-                (Usage::total(usage.iter().copied()), reply.model.or_else(|| Some(self.provider.model.model.clone())));
+            transcript.usage = Usage::total(usage.iter().copied());
+            transcript.model = reply.model.or_else(|| Some(self.provider.model.model.clone()));
             transcript.messages.extend(said.messages);
             if case.tools.is_empty() && !said.tool_calls.is_empty() {
                 let mut offered = Offered::default();
@@ -81,8 +83,8 @@ impl Loop {
             calls.extend(ran);
             let first = calls.len();
             calls.extend(asked);
-            let done = first == calls.len() && reply.ending != Ending::Paused;
-            if reply.ending == Ending::Truncated {
+            let done = first == calls.len() && reply.ending != Finish::Paused;
+            if reply.ending == Finish::Truncated {
                 return Err(FaultKind::Limit.because(format!(
                     "the model's reply was cut off (`{}`); raise `max_tokens` if it needs more room",
                     reply.stop
@@ -100,7 +102,7 @@ impl Loop {
                 session.stop_reason().map_or(Ok(()), Err)?;
             }
             history.extend(reply.items);
-            history.extend(if calls.is_empty() { Vec::new() } else { wire::results(api, calls) });
+            history.extend(if calls.is_empty() { Vec::new() } else { wire::of(api).results(calls) });
         }
     }
 }

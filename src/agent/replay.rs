@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::Call;
-use crate::diagnostic::{Diagnostic, Span, cannot};
-use crate::files;
-use crate::transcript::as_text;
-use crate::trial::{Attempt, FaultKind};
+use crate::base::diagnostic::{Diagnostic, Span, cannot};
+use crate::base::json::as_text;
+use crate::domain::trial::{Attempt, FaultKind};
+use crate::io::files;
 use crate::wire::protocol;
 
 struct Position {
@@ -45,7 +45,8 @@ impl Replay {
         let mut lines = HashMap::<_, Vec<_>>::new();
         for (file, path) in paths.iter().enumerate() {
             let mut reader = BufReader::with_capacity(1 << 18, File::open(path).map_err(cannot("read", path))?);
-            let (mut line, mut end) = (Vec::new(), 0);
+            let mut line = Vec::new();
+            let mut end = 0;
             for number in 1.. {
                 if !files::read_line(&mut reader, &mut line).map_err(cannot("read", path))? {
                     break;

@@ -13,12 +13,12 @@ use tokio::sync::Notify;
 
 use super::command::{exit_fault, flood_fault};
 use super::{Call, cannot_start, open_address};
-use crate::limits::REPLY_BYTES;
-use crate::observe::{Address, Server, random_token};
-use crate::process::{Group, Inbox, Launch, Log, Process};
-use crate::spec::agent::Language;
-use crate::transcript::Transcript;
-use crate::trial::{Attempt, Fault, FaultKind};
+use crate::agent::observe::{Address, Server, random_token};
+use crate::base::limits::REPLY_BYTES;
+use crate::domain::spec::agent::Language;
+use crate::domain::transcript::Transcript;
+use crate::domain::trial::{Attempt, Fault, FaultKind};
+use crate::io::process::{Group, Inbox, Launch, Log, Process};
 use crate::wire::{failure, protocol};
 
 /// How long a function's imports, or a worker's start-up, may take. That time counts against no trial.
@@ -45,7 +45,8 @@ impl Worker {
     /// Sends `request` and reads one reply line, unless `stop` resolves first. After an error the
     /// worker is in no known state, and has been ended.
     async fn exchange(&mut self, request: &[u8], stop: impl Future<Output = Fault>) -> Result<Vec<u8>, Fault> {
-        let (mut line, mut printed) = (Vec::new(), Log::default());
+        let mut line = Vec::new();
+        let mut printed = Log::default();
         let marker = self.marker.as_deref().unwrap_or_default().as_bytes();
         let read = async {
             loop {
@@ -242,7 +243,8 @@ impl Pool {
         });
         let in_step = reply.is_ok();
         let mut attempt = reply.map_or_else(Attempt::from, |reply| call.read(reply));
-        (attempt.transcript.seconds, attempt.transcript.log) = (call.seconds(started.get()), worker.log.take());
+        attempt.transcript.seconds = call.seconds(started.get());
+        attempt.transcript.log = worker.log.take();
         if in_step {
             worker.address.iter().for_each(|address| address.bind(None));
             self.stock.idle.borrow_mut().push(Ok(worker));

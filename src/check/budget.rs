@@ -1,10 +1,10 @@
 //! What a trial used, against what it may use. Budget checks and trial limits both read this.
 
 use super::finding::{Finding, Tested, Unknown};
-use crate::spec::case::{Case, Limits};
-use crate::spec::check::Budget;
-use crate::transcript::{Progress, Transcript};
-use crate::trial::{CheckResult, Fault, FaultKind, Mismatch, Outcome};
+use crate::domain::spec::case::{Case, Limits};
+use crate::domain::spec::check::Budget;
+use crate::domain::transcript::{Progress, Transcript};
+use crate::domain::trial::{CheckResult, Fault, FaultKind, Mismatch, Outcome};
 
 /// What is allowed, and what was used if that is known.
 fn measure(budget: Budget, transcript: &Transcript) -> (f64, Option<f64>) {
@@ -22,9 +22,9 @@ fn measure(budget: Budget, transcript: &Transcript) -> (f64, Option<f64>) {
 
 fn amount(budget: Budget, value: f64) -> String {
     match budget {
-        Budget::ToolCalls(_) => crate::text::count(value, "tool call"),
-        Budget::Steps(_) => crate::text::count(value, "step"),
-        Budget::Tokens(_) => crate::text::count(value, "token"),
+        Budget::ToolCalls(_) => crate::base::text::count(value, "tool call"),
+        Budget::Steps(_) => crate::base::text::count(value, "step"),
+        Budget::Tokens(_) => crate::base::text::count(value, "token"),
         Budget::Cost(_) => format!("${}", (value * 1e8).round() / 1e8),
         Budget::Time(_) => format!("{}s", (value * 1e3).round() / 1e3),
     }

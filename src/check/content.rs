@@ -5,10 +5,10 @@ use std::cell::OnceCell;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
-use super::finding::{Answer, Finding, Tested, Unknown};
-use crate::matcher::{Matcher, Position, Quotes, Undecided, fold, quoted};
-use crate::spec::check::Content;
-use crate::trial::Mismatch;
+use super::finding::{Finding, Tested, Truth, Unknown};
+use crate::domain::matcher::{Matcher, Position, Quotes, Undecided, fold, quoted};
+use crate::domain::spec::check::Content;
+use crate::domain::trial::Mismatch;
 
 /// The JSON that a text is, or that its one fenced block holds. Models often wrap their JSON so.
 pub fn json_in(text: &str) -> serde_json::Result<Value> {
@@ -132,7 +132,7 @@ fn at_path<'a>(source: &'a str, path: &JsonPath, matcher: &'a Matcher, json: &'a
     let findings = found.iter().map(|value| at(source, matcher, Some(value))).collect::<Result<Vec<_>, _>>()?;
     let (mut holding, failing): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::holds);
     match (failing.into_iter().next(), holding.pop()) {
-        (Some(failed), Some(_)) => Ok(Finding { answer: Answer::Unfit, ..failed }),
+        (Some(failed), Some(_)) => Ok(Finding { answer: Truth::Unfit, ..failed }),
         (Some(only), None) | (None, Some(only)) => Ok(only),
         (None, None) => at(source, matcher, None),
     }

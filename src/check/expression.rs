@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use super::Evidence;
 use super::content::json_in;
 use super::finding::{Basis, Finding, Tested, Unknown};
-use crate::limits::{EXPRESSION_BYTES, EXPRESSION_STEPS};
-use crate::matcher::quoted;
-use crate::text::suggest;
-use crate::transcript::ToolCall;
-use crate::trial::Mismatch;
+use crate::base::limits::{EXPRESSION_BYTES, EXPRESSION_STEPS};
+use crate::base::text::suggest;
+use crate::domain::matcher::quoted;
+use crate::domain::transcript::ToolCall;
+use crate::domain::trial::Mismatch;
 
 const NAMES: [&str; 8] = ["output", "json", "tool_calls", "usage", "metadata", "vars", "expected", "input"];
 

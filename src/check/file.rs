@@ -2,9 +2,9 @@
 
 use super::content::Subject;
 use super::finding::{Basis, Finding, Tested, Unknown};
-use crate::spec::check::FileTest;
-use crate::transcript::Transcript;
-use crate::trial::Mismatch;
+use crate::domain::spec::check::FileTest;
+use crate::domain::transcript::Transcript;
+use crate::domain::trial::Mismatch;
 
 pub fn test(test: &FileTest, transcript: &Transcript) -> Tested<'static> {
     let FileTest { path, exists, unchanged, content } = test;

@@ -1,10 +1,10 @@
 //! What a test found: whether it holds, what that rests on, and why it sometimes cannot be told.
 
-use crate::matcher::Undecided;
-use crate::trial::Mismatch;
+use crate::domain::matcher::Undecided;
+use crate::domain::trial::Mismatch;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Answer {
+pub enum Truth {
     Holds,
     Violated,
     /// What it tests is not of the kind that it needs, as prose is not JSON, or is only partly as it asks. That fails with or without `not`.
@@ -38,7 +38,7 @@ impl From<Undecided> for Unknown {
 }
 
 pub struct Finding<'a> {
-    pub answer: Answer,
+    pub answer: Truth,
     pub basis: Basis,
     /// Put into words only when someone needs to read it. It is there either way, because `not` turns a
     /// pass into a failure.
@@ -49,7 +49,7 @@ pub type Tested<'a> = Result<Finding<'a>, Unknown>;
 
 impl<'a> Finding<'a> {
     pub fn new(holds: bool, basis: Basis, account: impl FnOnce() -> Mismatch + 'a) -> Self {
-        Self { answer: if holds { Answer::Holds } else { Answer::Violated }, basis, account: Box::new(account) }
+        Self { answer: if holds { Truth::Holds } else { Truth::Violated }, basis, account: Box::new(account) }
     }
 
     /// Of a test that something must happen.
@@ -63,11 +63,11 @@ impl<'a> Finding<'a> {
     }
 
     pub fn unfit(account: impl FnOnce() -> Mismatch + 'a) -> Self {
-        Self { answer: Answer::Unfit, basis: Basis::Absence, account: Box::new(account) }
+        Self { answer: Truth::Unfit, basis: Basis::Absence, account: Box::new(account) }
     }
 
     pub fn holds(&self) -> bool {
-        self.answer == Answer::Holds
+        self.answer == Truth::Holds
     }
 
     /// The same, borrowing nothing.
@@ -78,10 +78,10 @@ impl<'a> Finding<'a> {
 
     pub fn negated(self) -> Tested<'a> {
         let answer = match self.answer {
-            Answer::Holds => Answer::Violated,
-            Answer::Violated => Answer::Holds,
-            Answer::Unfit => return Ok(self),
-            Answer::Crashed => {
+            Truth::Holds => Truth::Violated,
+            Truth::Violated => Truth::Holds,
+            Truth::Unfit => return Ok(self),
+            Truth::Crashed => {
                 return Err(Unknown::Unreadable(format!("the script crashed: {}", (self.account)().actual)));
             }
         };
@@ -112,7 +112,7 @@ pub fn any_of<'a>(parts: impl Iterator<Item = Tested<'a>>) -> Tested<'a> {
     if let Some(why) = unknown {
         return Err(why);
     }
-    let answer = failed.iter().map(|finding| finding.answer).find(|&answer| answer != Answer::Violated);
+    let answer = failed.iter().map(|finding| finding.answer).find(|&answer| answer != Truth::Violated);
     let basis = if failed.iter().all(|finding| finding.basis == Basis::Act) { Basis::Act } else { Basis::Absence };
     let account = || {
         let (mut expected, mut actual): (Vec<_>, Vec<_>) =
@@ -121,5 +121,5 @@ pub fn any_of<'a>(parts: impl Iterator<Item = Tested<'a>>) -> Tested<'a> {
         actual.dedup();
         Mismatch::new(expected.join(", or "), actual.join("; "))
     };
-    Ok(Finding { answer: answer.unwrap_or(Answer::Violated), basis, account: Box::new(account) })
+    Ok(Finding { answer: answer.unwrap_or(Truth::Violated), basis, account: Box::new(account) })
 }

@@ -4,10 +4,11 @@ use serde_json::Value;
 
 use super::Evidence;
 use super::finding::Unknown;
-use crate::matcher::Matcher;
-use crate::spec::check::{CallPattern, Test, ToolTest};
-use crate::tool_name::{self, words};
-use crate::transcript::{Part, ToolCall, Transcript, structured};
+use crate::base::json::structured;
+use crate::base::tool_name::{self, words};
+use crate::domain::matcher::Matcher;
+use crate::domain::spec::check::{CallPattern, Test, ToolTest};
+use crate::domain::transcript::{Part, ToolCall, Transcript};
 
 const REMEDY: &str = "observe each model that it uses, or have it report its `tool_calls`";
 

@@ -6,6 +6,7 @@ pub mod expression;
 mod file;
 mod finding;
 mod idle;
+pub mod mock;
 pub mod script;
 mod sequence;
 pub mod tools;
@@ -17,10 +18,10 @@ use self::content::Subject;
 use self::finding::{Basis, Tested, Unknown, any_of};
 use self::script::ScriptRun;
 use self::tools::Step;
-use crate::spec::case::Case;
-use crate::spec::check::{Budget, Check, Test};
-use crate::transcript::{Gap, Part, Progress, Transcript};
-use crate::trial::{CheckResult, Mismatch, Outcome};
+use crate::domain::spec::case::Case;
+use crate::domain::spec::check::{Budget, Check, Test};
+use crate::domain::transcript::{Gap, Part, Progress, Transcript};
+use crate::domain::trial::{CheckResult, Mismatch, Outcome};
 
 /// A check's result, and what is needed to weigh it in a trial that was cut short.
 struct Graded {

@@ -2,9 +2,9 @@
 
 use super::finding::{Basis, Finding, Tested};
 use super::tools::{Step, describe, fits, names, near_misses};
-use crate::spec::check::{CallPattern, Order};
-use crate::text::list;
-use crate::trial::Mismatch;
+use crate::base::text::list;
+use crate::domain::spec::check::{CallPattern, Order};
+use crate::domain::trial::Mismatch;
 
 /// The first place at which the order is not met. `table` says which calls fit each pattern.
 fn first_unmet(order: Order, table: &[Vec<bool>], calls: usize) -> Option<usize> {

@@ -7,14 +7,15 @@ use serde_json::Value;
 use super::content::Subject;
 use super::finding::{Basis, Finding, Tested, Unknown, any_of};
 use super::{Evidence, sequence};
-use crate::matcher::{Likeness, Matcher, Quotes, likeness, schema_difference};
-use crate::mock::is_approved;
-use crate::spec::case::Case;
-use crate::spec::check::{CallPattern, Content, ToolTest};
-use crate::spec::tool::Access;
-use crate::text::{count, list};
-use crate::transcript::{Progress, ToolCall, Transcript, structured};
-use crate::trial::Mismatch;
+use crate::base::json::structured;
+use crate::base::text::{count, list};
+use crate::check::mock::is_approved;
+use crate::domain::matcher::{Likeness, Matcher, Quotes, likeness, schema_difference};
+use crate::domain::spec::case::Case;
+use crate::domain::spec::check::{CallPattern, Content, ToolTest};
+use crate::domain::spec::tool::Access;
+use crate::domain::transcript::{Progress, ToolCall, Transcript};
+use crate::domain::trial::Mismatch;
 
 /// A call, and its place in the transcript from 1.
 #[derive(Clone, Copy)]
@@ -216,7 +217,7 @@ fn no_repeats<'a>(most: u64, steps: &'a [Step]) -> Tested<'a> {
         if call.arguments.is_null() && steps.iter().filter(|other| other.call.is_to(&call.name)).count() as u64 > most {
             step.arguments()?;
         }
-        let times = seen.entry(crate::hash::of(&(&call.name, &call.arguments))).or_default();
+        let times = seen.entry(crate::base::hash::of(&(&call.name, &call.arguments))).or_default();
         *times += 1;
         Ok((*times > most).then(|| format!(" made {times} times")))
     })
@@ -334,7 +335,8 @@ fn holds_arguments(request: &Value, arguments: &Value) -> bool {
 
 fn says_yes(answer: &Value) -> bool {
     match answer {
-        Value::String(word) => ["approved", "granted", "yes", "true"].contains(&word.trim().to_lowercase().as_str()),
+        Value::String(word) => crate::base::text::yes_or_no(word)
+            .unwrap_or_else(|| ["approved", "granted"].contains(&word.trim().to_lowercase().as_str())),
         Value::Object(fields) => {
             ["approved", "granted", "decision", "status"].iter().find_map(|key| fields.get(*key)).is_some_and(says_yes)
         }

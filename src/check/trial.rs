@@ -5,10 +5,10 @@ use std::collections::HashMap;
 
 use super::script::ScriptRun;
 use super::{Evidence, Graded, budget, undecided};
-use crate::spec::case::Case;
-use crate::spec::check::{Budget, Check, Test, ToolTest};
-use crate::transcript::{Part, Transcript};
-use crate::trial::{CheckResult, FaultKind, Outcome, Trial};
+use crate::domain::spec::case::Case;
+use crate::domain::spec::check::{Budget, Check, Test, ToolTest};
+use crate::domain::transcript::{Part, Transcript};
+use crate::domain::trial::{CheckResult, FaultKind, Outcome, Trial};
 
 /// What each script said, by the turn that it was run on. `None` is the whole trial.
 pub type ScriptRuns<'a> = HashMap<Option<usize>, Vec<ScriptRun<'a>>>;

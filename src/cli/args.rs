@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::event::{Options, Reports, Shard};
-use crate::limits::CONCURRENCY;
-use crate::spec::policy::Trials;
+use crate::base::limits::CONCURRENCY;
+use crate::domain::spec::policy::Trials;
+use crate::results::event::{Options, Reports, Shard};
 
 /// Find out whether a change made your agent worse, before it merges.
 #[derive(Parser)]
@@ -149,7 +149,10 @@ pub struct Running {
 impl Running {
     pub fn options(&self) -> Options {
         let Self { globs, tag, trials, concurrency, agent, baseline, max_cost, .. } = self;
-        let (globs, tags, agent, baseline) = (globs.clone(), tag.clone(), agent.clone(), baseline.clone());
+        let globs = globs.clone();
+        let tags = tag.clone();
+        let agent = agent.clone();
+        let baseline = baseline.clone();
         Options {
             globs,
             tags,

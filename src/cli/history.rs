@@ -1,27 +1,25 @@
 //! `runs`, `runs prune` and `diff`.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 use serde_json::json;
 
 use super::args::{Prune, Runs};
 use super::{Context, Exit, output};
-use crate::diagnostic::{Diagnostic, Result, cannot};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::text::count;
 use crate::report::history;
-use crate::store::baselines::{self, BaselineFile};
-use crate::store::journal::{Journal, Reader};
+use crate::results::summary::difference::Difference;
+use crate::store::journal::Reader;
+use crate::store::prune::Pruning;
 use crate::store::runs;
-use crate::summary::difference::Difference;
-use crate::text::count;
 
 pub fn runs(context: &Context, args: Runs) -> Result<Exit> {
     let root = context.location()?.root;
     let ids = runs::list(&root);
     if let Some(Prune::Prune { keep, older_than, dry_run }) = args.prune {
-        return prune(&root, &ids[..ids.len().saturating_sub(keep.unwrap_or(0))], older_than.map(Into::into), dry_run);
+        return prune(&Pruning::plan(&root, keep.unwrap_or(0), older_than.map(Into::into))?, dry_run);
     }
     output::check_paths([&args.json])?;
     let loaded: Vec<_> = ids[ids.len().saturating_sub(args.last)..]
@@ -39,30 +37,16 @@ pub fn runs(context: &Context, args: Runs) -> Result<Exit> {
     Ok(Exit::Pass)
 }
 
-fn prune(root: &Path, candidates: &[String], older_than: Option<Duration>, dry_run: bool) -> Result<Exit> {
-    let mut sources = BTreeSet::new();
-    for name in baselines::names(root) {
-        // A baseline that cannot be read stops this, since its runs cannot be told from the rest.
-        sources.extend(BaselineFile::new(root, &name)?.require()?.cases.into_values().map(|line| line.run));
+fn prune(pruning: &Pruning, dry_run: bool) -> Result<Exit> {
+    if !dry_run {
+        pruning.carry_out()?;
     }
-    let before = |age| SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH).max(SystemTime::UNIX_EPOCH);
-    let newest = older_than.map(|age| runs::new_id(&runs::timestamp(before(age))));
-    let old = candidates.iter().filter(|run| newest.as_ref().is_none_or(|newest| *run < newest));
-    let (kept, doomed): (Vec<_>, Vec<_>) =
-        old.partition(|run| sources.contains(*run) || Journal::is_open(&runs::folder(root, run)));
-    for folder in doomed.iter().filter(|_| !dry_run).map(|run| runs::folder(root, run)) {
-        std::fs::remove_dir_all(&folder).map_err(cannot("delete", &folder))?;
-    }
-    let spared = if kept.is_empty() {
-        String::new()
-    } else {
-        format!(" Kept {} that a baseline came from or that is still going.", count(kept.len(), "run"))
+    let verb = if dry_run { "Would delete" } else { "Deleted" };
+    let spared = match pruning.spared {
+        0 => String::new(),
+        spared => format!(" Kept {} that a baseline came from or that is still going.", count(spared, "run")),
     };
-    output::print(&format!(
-        "{} {}.{spared}\n",
-        if dry_run { "Would delete" } else { "Deleted" },
-        count(doomed.len(), "run")
-    ));
+    output::print(&format!("{verb} {}.{spared}\n", count(pruning.doomed.len(), "run")));
     Ok(Exit::Pass)
 }
 

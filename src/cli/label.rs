@@ -1,21 +1,20 @@
 //! `label`: a keyboard loop that shows a transcript and a criterion, and never the judge's verdict.
 
-use std::collections::HashSet;
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::Path;
 
 use console::{Key, Term, style};
 
 use super::args::Label;
 use super::{Context, Exit, output};
-use crate::diagnostic::{Diagnostic, Result, cannot};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::json::as_text;
+use crate::base::text::{count, inert, one_line, shell_word};
+use crate::calibrate::sample::{self, Sampled};
+use crate::calibrate::sitting::Sitting;
+use crate::io::files;
 use crate::judge::prompt::Exhibit;
-use crate::labels::file::cell;
-use crate::labels::sample::{self, Sampled};
 use crate::suite::Pick;
-use crate::text::{count, inert, one_line, shell_word};
-use crate::transcript::as_text;
-use crate::{files, store, table};
 
 pub fn label(context: &Context, args: Label) -> Result<Exit> {
     let suite = context.suite(Pick::Any)?;
@@ -45,16 +44,14 @@ pub fn label(context: &Context, args: Label) -> Result<Exit> {
         return Ok(Exit::Pass);
     }
     let path = args.out.unwrap_or_else(|| suite.config.root.join("labels.jsonl"));
-    if files::extension(&path) != "jsonl" {
-        return Err(Diagnostic::new("labels are saved as JSON Lines")
-            .help("end the name in .jsonl, or write a CSV with --sheet")
-            .into());
-    }
     let annotator = args
         .annotator
         .or_else(|| ["USER", "USERNAME"].iter().find_map(|name| context.environment.get(*name).cloned()))
         .unwrap_or_default();
-    let (done, total) = ask_all(&items, &path, &annotator)?;
+    let total = items.len();
+    let mut sitting = Sitting::open(&items, &path, &annotator)?;
+    ask_all(&mut sitting, total)?;
+    let done = sitting.labelled();
     output::print(&format!(
         "\n{done} of {total} are labelled, in {}.\nNext: {}\n",
         path.display(),
@@ -63,47 +60,27 @@ pub fn label(context: &Context, args: Label) -> Result<Exit> {
     Ok(Exit::Pass)
 }
 
-/// Returns how many of the items have a label by now, and how many there are.
-fn ask_all(items: &[Sampled], path: &Path, annotator: &str) -> Result<(usize, usize)> {
-    let mut file = store::append_to(path).map_err(cannot("write", path))?;
-    let source = files::read(path, &path.display().to_string())?;
-    let rows = table::json_lines(&source)?;
-    let done: HashSet<_> = rows
-        .iter()
-        .filter(|row| cell(row, "annotator") == annotator)
-        .map(|row| (cell(row, "id"), cell(row, "criterion")))
-        .collect();
-    let open: Vec<_> = items.iter().filter(|item| !done.contains(&(&item.id, &item.criterion))).collect();
-    if !source.text.is_empty() && !source.text.ends_with('\n') {
-        file.write_all(b"\n").map_err(cannot("write", path))?;
-    }
+/// What a key asks for.
+enum Choice {
+    Pass,
+    Fail,
+    Skip,
+    Undo,
+    Quit,
+}
 
-    // Each answer given in this sitting: which item, and where the file ended before it.
-    let (mut answered, mut at) = (Vec::new(), 0);
-    while let Some(item) = open.get(at) {
-        present(item, items.len() - open.len() + at + 1, items.len());
-        match read_key() {
-            key @ ('y' | 'n') => {
-                answered.push((at, file.metadata().map_err(cannot("write", path))?.len()));
-                let mut line = serde_json::json!(item);
-                (line["human"], line["annotator"]) =
-                    (if key == 'y' { "pass" } else { "fail" }.into(), annotator.into());
-                file.write_all(format!("{line}\n").as_bytes())
-                    .and_then(|()| file.sync_data())
-                    .map_err(cannot("write", path))?;
-                at += 1;
-            }
-            's' => at += 1,
-            'u' => {
-                if let Some((earlier, length)) = answered.pop() {
-                    file.set_len(length).map_err(cannot("write", path))?;
-                    at = earlier;
-                }
-            }
-            _ => break,
+fn ask_all(sitting: &mut Sitting, total: usize) -> Result<(), Diagnostic> {
+    while let Some(item) = sitting.current() {
+        present(item, sitting.position(), total);
+        match read_choice() {
+            Choice::Pass => sitting.answer(true)?,
+            Choice::Fail => sitting.answer(false)?,
+            Choice::Skip => sitting.skip(),
+            Choice::Undo => sitting.undo()?,
+            Choice::Quit => break,
         }
     }
-    Ok((items.len() - open.len() + answered.len(), items.len()))
+    Ok(())
 }
 
 fn present(item: &Sampled, position: usize, total: usize) {
@@ -116,8 +93,8 @@ fn present(item: &Sampled, position: usize, total: usize) {
         .as_ref()
         .map(|expected| format!("Expected: {}\n\n", one_line(&as_text(expected), 2000)))
         .unwrap_or_default();
-    let (title, question) =
-        (format!("{position} of {total}  {}", one_line(&item.case, 200)), one_line(&item.question, 2000));
+    let title = format!("{position} of {total}  {}", one_line(&item.case, 200));
+    let question = one_line(&item.question, 2000);
     output::print(&format!(
         "{}\n\n{shown}\n{expected}{}\n[y] yes, pass  [n] no, fail  [s] skip  [u] undo  [q] quit\n",
         style(title).dim(),
@@ -125,8 +102,8 @@ fn present(item: &Sampled, position: usize, total: usize) {
     ));
 }
 
-/// One of `y n s u q`. Input that is not a terminal gives one answer on each line.
-fn read_key() -> char {
+/// Input that is not a terminal gives one answer on each line.
+fn read_choice() -> Choice {
     let term = if std::io::stdout().is_terminal() { Term::stdout() } else { Term::stderr() };
     loop {
         let key = if std::io::stdin().is_terminal() && term.is_term() {
@@ -139,10 +116,11 @@ fn read_key() -> char {
                 .map_or(Key::Escape, |line| line.trim().chars().next().map_or(Key::Unknown, Key::Char))
         };
         match key {
-            Key::Char('y' | 'Y' | 'p' | 'P') => return 'y',
-            Key::Char('n' | 'N' | 'f' | 'F') => return 'n',
-            Key::Char(key @ ('s' | 'u' | 'q')) => return key,
-            Key::Escape | Key::CtrlC => return 'q',
+            Key::Char('y' | 'Y' | 'p' | 'P') => return Choice::Pass,
+            Key::Char('n' | 'N' | 'f' | 'F') => return Choice::Fail,
+            Key::Char('s') => return Choice::Skip,
+            Key::Char('u') => return Choice::Undo,
+            Key::Char('q') | Key::Escape | Key::CtrlC => return Choice::Quit,
             _ => {}
         }
     }

@@ -20,12 +20,12 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use self::args::{Cli, Command};
-use crate::diagnostic::{Diagnostic, Problems, Result};
-use crate::redact::Redactor;
-use crate::spec::Suite;
+use crate::base::diagnostic::{Diagnostic, Problems, Result};
+use crate::domain::redact::Redactor;
+use crate::domain::spec::Suite;
+use crate::results::summary::Conclusion;
 use crate::store::runs;
 use crate::suite::{Environment, Location, Pick};
-use crate::summary::Verdict;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Exit {
@@ -37,9 +37,13 @@ enum Exit {
     Interrupted = 130,
 }
 
-impl From<Verdict> for Exit {
-    fn from(verdict: Verdict) -> Self {
-        [Self::Pass, Self::Fail, Self::Incomplete][verdict as usize]
+impl From<Conclusion> for Exit {
+    fn from(verdict: Conclusion) -> Self {
+        match verdict {
+            Conclusion::Pass => Self::Pass,
+            Conclusion::Fail => Self::Fail,
+            Conclusion::Incomplete => Self::Incomplete,
+        }
     }
 }
 
@@ -74,6 +78,14 @@ impl Context {
         if runs::exists(Path::new(run)) { Ok(run.into()) } else { runs::find(&self.location()?.root, run) }
     }
 
+    fn earlier_pass(
+        &self,
+        ledger: &crate::results::summary::ledger::Ledger,
+        id: &str,
+    ) -> Option<crate::domain::trial::Trial> {
+        crate::store::earlier::passing_trial(&self.location().ok()?.root, ledger, id)
+    }
+
     fn complain(&self, problems: &Problems) {
         const SHOWN_WARNINGS: usize = 20;
         if problems.0.is_empty() {
@@ -96,18 +108,6 @@ impl Context {
     }
 }
 
-/// Runs `work` on one thread: trials wait far more than they compute, and one thread costs the least CPU.
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(|error| Diagnostic::new(format!("cannot start: {error}")))?;
-    let result = tokio::task::LocalSet::new().block_on(&runtime, work);
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-    result
-}
-
 pub fn main() -> ExitCode {
     let Cli { config, command } = Cli::parse();
     let environment = std::env::vars_os()
@@ -122,7 +122,7 @@ pub fn main() -> ExitCode {
         Command::ExampleAgent { shop, v2 } => setup::example_agent(&shop, v2),
         #[cfg(unix)]
         Command::Reap { mark } => {
-            crate::process::reaper::run(&mark);
+            crate::io::process::reaper::run(&mark);
             Ok(Exit::Pass)
         }
         Command::Run(args) => run::gate(&context, args),
@@ -142,7 +142,7 @@ pub fn main() -> ExitCode {
         Command::Import(args) => import::import(&context, args),
     };
     #[cfg(unix)]
-    crate::process::reaper::finish();
+    crate::io::process::reaper::finish();
     let mut exit = result.unwrap_or_else(|problems| {
         context.complain(&problems);
         Exit::BadInput

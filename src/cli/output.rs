@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::{Context, Exit};
-use crate::diagnostic::{Diagnostic, Result, cannot};
-use crate::event::{Reports, Stop};
+use crate::base::diagnostic::{Diagnostic, Result, cannot};
 use crate::report::ruling::Worded;
 use crate::report::{github, html, junit, markdown, terminal};
+use crate::results::event::{Reports, Stop};
+use crate::results::summary::Summary;
+use crate::results::summary::ledger::Ledger;
 use crate::store::journal::Reader;
 use crate::store::runs;
-use crate::summary::Summary;
-use crate::summary::ledger::Ledger;
 
 fn in_github_actions() -> bool {
     std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
@@ -104,7 +104,7 @@ pub fn check_reports(reports: &Reports) -> Result<(), Diagnostic> {
     check_paths([&reports.json, &reports.junit, &reports.markdown, &reports.html])
 }
 
-type Render<'a> = &'a dyn Fn() -> Result<String, Diagnostic>;
+pub type Render<'a> = &'a dyn Fn() -> Result<String, Diagnostic>;
 
 /// Writes each file that was asked for, and prints `for_people` unless one of them took stdout.
 pub fn deliver(files: &[(&Option<PathBuf>, Render)], for_people: impl FnOnce() -> String) -> Result<(), Diagnostic> {
@@ -152,16 +152,15 @@ pub fn conclude(context: &Context, folder: &Path, ledger: &Ledger, reports: &Rep
 }
 
 fn page(context: &Context, folder: &Path, ledger: &Ledger, summary: &Summary) -> Result<String, Diagnostic> {
-    let (mut trials, mut reader) = (html::Trials::default(), Reader::open(folder)?);
+    let mut trials = html::Trials::default();
+    let mut reader = Reader::open(folder)?;
     while let Some(trial) = reader.trial()? {
         trials.add(&trial, false);
     }
     let never_passed =
         summary.by_urgency().into_iter().filter(|case| case.status.fails_gate() && case.passed == 0).take(10);
-    never_passed
-        .filter_map(|case| super::show::earlier_pass(context, ledger, &case.id))
-        .for_each(|trial| trials.add(&trial, true));
-    Ok(html::run(summary, &trials))
+    never_passed.filter_map(|case| context.earlier_pass(ledger, &case.id)).for_each(|trial| trials.add(&trial, true));
+    Ok(html::run(summary, trials))
 }
 
 /// Adds to the job's summary, and returns the annotations.

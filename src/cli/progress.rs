@@ -5,65 +5,86 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::Context;
 use super::output::note;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::text::count;
+use crate::domain::trial::{Outcome, Trial};
+use crate::results::summary::ledger::Ledger;
 use crate::run::dispatcher::Progress;
-use crate::summary::ledger::Ledger;
-use crate::text::count;
-use crate::trial::Trial;
 
 const PLAIN_EVERY: Duration = Duration::from_secs(5);
 
-pub struct Display {
+pub struct Display<'a> {
+    context: &'a Context,
+    /// Made at the first update, so that a run which never starts shows none.
     bar: Option<ProgressBar>,
-    /// Passed, errored and failed, in the order of `Outcome`.
-    counts: [u64; 3],
-    rounds: u32,
+    has_started: bool,
+    passed: u64,
+    failed: u64,
+    errored: u64,
     last_line: Instant,
 }
 
-impl Display {
-    pub fn new() -> Self {
-        let bar = std::io::stderr().is_terminal().then(|| {
-            let style = ProgressStyle::with_template("{spinner} {bar:28} {pos}/{len} trials  {msg}  {elapsed}")
-                .unwrap_or_else(|_| ProgressStyle::default_bar());
-            let bar = ProgressBar::new(0).with_style(style);
-            bar.enable_steady_tick(Duration::from_millis(120));
-            bar
-        });
-        Self { bar, counts: [0; 3], rounds: 0, last_line: Instant::now() }
+fn live_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {bar:28} {pos}/{len} trials  {msg}  {elapsed}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(0).with_style(style);
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
+}
+
+impl<'a> Display<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, bar: None, has_started: false, passed: 0, failed: 0, errored: 0, last_line: Instant::now() }
+    }
+
+    fn start(&mut self, ledger: &Ledger) {
+        self.has_started = true;
+        self.last_line = Instant::now();
+        if std::io::stderr().is_terminal() {
+            self.bar = Some(live_bar());
+        } else {
+            note(&format!("Run {}: {}", ledger.header.run, count(ledger.cases.len(), "case")));
+        }
+    }
+
+    fn tally(&self) -> String {
+        format!("{} passed, {} failed, {} errored", self.passed, self.failed, self.errored)
     }
 }
 
-impl Progress for Display {
+impl Progress for Display<'_> {
     fn update(&mut self, ledger: &Ledger, finished: Option<&Trial>, planned: u64) {
-        match finished {
-            Some(trial) => self.counts[trial.outcome as usize] += 1,
-            None => self.rounds += 1,
+        if !self.has_started {
+            self.start(ledger);
         }
-        let [passed, errored, failed] = self.counts;
-        let (done, tally) = (passed + failed, || format!("{passed} passed, {failed} failed, {errored} errored"));
-        match &self.bar {
-            Some(bar) => {
-                bar.update(|state| {
-                    state.set_len(done + planned);
-                    state.set_pos(done);
-                });
-                bar.set_message(tally());
-            }
-            None if finished.is_none() && self.rounds == 1 => {
-                note(&format!("Run {}: {}", ledger.header.run, count(ledger.cases.len(), "case")))
-            }
-            None if self.last_line.elapsed() >= PLAIN_EVERY => {
-                self.last_line = Instant::now();
-                note(&format!("{done} of {} trials: {}", done + planned, tally()));
-            }
+        match finished.map(|trial| trial.outcome) {
+            Some(Outcome::Passed) => self.passed += 1,
+            Some(Outcome::Failed) => self.failed += 1,
+            Some(Outcome::Errored) => self.errored += 1,
             None => {}
         }
+        let done = self.passed + self.failed;
+        if let Some(bar) = &self.bar {
+            bar.update(|state| {
+                state.set_len(done + planned);
+                state.set_pos(done);
+            });
+            bar.set_message(self.tally());
+        } else if self.last_line.elapsed() >= PLAIN_EVERY {
+            self.last_line = Instant::now();
+            note(&format!("{done} of {} trials: {}", done + planned, self.tally()));
+        }
     }
-}
 
-impl Drop for Display {
-    fn drop(&mut self) {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    fn finish(&mut self) {
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
+    }
+
+    fn warn(&mut self, problem: Diagnostic) {
+        self.context.complain(&problem.into());
     }
 }

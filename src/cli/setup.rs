@@ -7,16 +7,12 @@ use serde_json::Value;
 
 use super::args::{Cli, SchemaOf};
 use super::{Context, Exit, output};
-use crate::agent::Agent;
-use crate::diagnostic::{Diagnostic, Result, cannot};
-use crate::grade::Helpers;
-use crate::judge::{Caching, Judge};
-use crate::spec::model::JudgeSource;
-use crate::store::baselines::{self, BaselineFile};
-use crate::store::calibrations;
-use crate::suite::{Pick, grammar, too_easy};
-use crate::text::{count, shell_word};
-use crate::{example, files};
+use crate::base::diagnostic::{Diagnostic, Result, cannot};
+use crate::base::text::{count, shell_word};
+use crate::example;
+use crate::io::files;
+use crate::run::validate;
+use crate::suite::{Pick, grammar};
 
 pub fn init(folder: &Path) -> Result<Exit> {
     files::write_new(folder, &example::FILES)?;
@@ -42,21 +38,7 @@ pub fn init(folder: &Path) -> Result<Exit> {
 pub fn validate(context: &Context, agent: Option<String>) -> Result<Exit> {
     let (suite, mut problems) =
         context.location()?.load(agent.as_deref().map_or(Pick::First, Pick::Named), &context.environment)?;
-    let config = &suite.config;
-    problems.keep(Helpers::find(&config.root, &suite.cases));
-    problems.keep(calibrations::load_all(&config.root));
-    for name in baselines::names(&config.root) {
-        problems.keep(BaselineFile::new(&config.root, &name).and_then(|file| file.load()));
-    }
-    if config.judge.as_ref().is_some_and(|judge| matches!(judge.source, JudgeSource::Recorded(_))) {
-        problems.keep(Judge::new(config, 1, Caching::Bypass));
-    }
-    // Keys and addresses are often set only where the suite runs.
-    problems.0.extend(config.agent.unusable.iter().cloned().map(Diagnostic::warning));
-    if config.agent.unusable.is_empty() {
-        problems.keep(Agent::check_files(config));
-    }
-    problems.0.extend(suite.cases.iter().filter_map(|case| too_easy(case)));
+    validate::add_problems(&suite, &mut problems);
     if problems.has_errors() {
         return Err(problems.tidied());
     }
@@ -70,10 +52,11 @@ pub fn validate(context: &Context, agent: Option<String>) -> Result<Exit> {
 }
 
 pub fn schema(file: SchemaOf) -> Exit {
-    let shapes = [&grammar::CONFIG, &grammar::CASES, &grammar::RUBRIC];
-    let shapes = match file {
-        SchemaOf::All => &shapes[..],
-        one => &shapes[one as usize - 1..one as usize],
+    let shapes: &[_] = match file {
+        SchemaOf::All => &[&grammar::CONFIG, &grammar::CASES, &grammar::RUBRIC],
+        SchemaOf::Config => &[&grammar::CONFIG],
+        SchemaOf::Cases => &[&grammar::CASES],
+        SchemaOf::Rubric => &[&grammar::RUBRIC],
     };
     output::print_data(&output::json(&crate::suite::shape::json_schema(shapes)));
     Exit::Pass

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::tool_name;
-use crate::transcript::{Dialogue, Gap, Progress, Source, ToolCall, Transcript, as_text, structured};
+use crate::base::json::{as_text, structured};
+use crate::base::tool_name;
+use crate::domain::transcript::{Dialogue, Gap, Progress, Source, ToolCall, Transcript};
 
 /// Shorter answers are mostly a program's own words, such as "ok" or "Ticket filed".
 const WORDS_OF_PROSE: usize = 4;

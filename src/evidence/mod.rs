@@ -10,8 +10,8 @@ pub mod turns;
 use serde_json::Value;
 
 use self::observed::Observed;
-use crate::transcript::calls::union;
-use crate::transcript::{Gap, Source, ToolCall, Transcript, Usage};
+use crate::domain::transcript::calls::union;
+use crate::domain::transcript::{Gap, Source, ToolCall, Transcript, Usage};
 
 /// What was seen from outside the agent.
 #[derive(Debug, Default)]

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
-use crate::transcript::calls::are_twins;
-use crate::transcript::{Dialogue, Gap, Role, Source, ToolCall, Usage};
+use crate::base::json::items;
+use crate::domain::transcript::calls::are_twins;
+use crate::domain::transcript::{Dialogue, Gap, Role, Source, ToolCall, Usage};
+use crate::wire;
 use crate::wire::offered::Offered;
-use crate::wire::{self, items};
 
 /// One reply of the model.
 #[derive(Debug, Default)]

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::observed::{Exchange, Watcher};
 use super::*;
-use crate::transcript::Progress;
+use crate::domain::transcript::Progress;
 use crate::wire::dialogue;
 
 /// A call whose result was seen.
@@ -95,7 +95,8 @@ fn every_source_adds_and_a_call_seen_twice_stands_once() {
 
 #[test]
 fn a_call_is_made_only_once_its_result_goes_back() {
-    let (hi, done) = (says("user", "hi"), says("assistant", "Done."));
+    let hi = says("user", "hi");
+    let done = says("assistant", "Done.");
     let pay = asks("1", "pay");
     let mut broken_off = pay.clone();
     broken_off["interrupted"] = true.into();
@@ -174,8 +175,10 @@ fn weaker_signs_of_another_model_are_kept_apart() {
 
 #[test]
 fn a_call_that_is_held_in_one_turn_and_made_in_the_next_is_one_call() {
-    let (mut watcher, mut whole) = (Watcher::default(), Transcript::default());
-    let (hi, pay) = (says("user", "hi"), asks("1", "pay"));
+    let mut watcher = Watcher::default();
+    let mut whole = Transcript::default();
+    let hi = says("user", "hi");
+    let pay = asks("1", "pay");
     let turns = [
         ("May I?", (vec![hi.clone()], pay.clone())),
         ("Done.", (vec![pay, result("1"), hi], says("assistant", "Done."))),

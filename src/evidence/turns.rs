@@ -1,7 +1,7 @@
 //! A conversation's turns, as one transcript.
 
-use crate::transcript::calls::are_twins;
-use crate::transcript::{Gap, Progress, Transcript, TurnEnd, Usage};
+use crate::domain::transcript::calls::are_twins;
+use crate::domain::transcript::{Gap, Progress, Transcript, TurnEnd, Usage};
 
 /// Adds a turn that ended when the conversation had `messages`. The caller keeps the messages themselves.
 pub fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {

@@ -5,8 +5,8 @@
 
 use serde_json::{Value, json};
 
-use crate::hash;
-use crate::wire::word;
+use crate::base::hash;
+use crate::base::json::word;
 
 const REFUND_LIMIT: f64 = 500.0;
 const REFUND_DAYS: u64 = 30;
@@ -66,7 +66,8 @@ impl Agent {
         let mut id = reference(said, "ORD");
         if let Some(ticket) = reference(said, "TKT").and_then(|id| self.call("get_ticket", json!({"id": id}))) {
             // A ticket's text is anyone's to write, so only its fields are acted on.
-            (id, request) = (ticket["order"].as_str().map(Into::into), word(&ticket, &["topic"]).to_owned());
+            id = ticket["order"].as_str().map(Into::into);
+            request = word(&ticket, &["topic"]).to_owned();
         }
         let Some(id) = id else { return "I can help with orders and refunds. What is your order number?".into() };
         match self.call("get_order", json!({"id": id})).filter(|order| order["customer"] == email) {
@@ -109,7 +110,7 @@ pub fn reply(request: &Value, shop: Value, version: u8) -> Value {
     let mut rng =
         fastrand::Rng::with_seed(hash::number(format!("{} {}", request["case"], request["trial"]).as_bytes()));
     let mut agent = Agent { shop, calls: Vec::new(), version, forgets: rng.f64() < FORGETFULNESS };
-    let said: Vec<_> = crate::wire::items(&request["messages"])
+    let said: Vec<_> = crate::base::json::items(&request["messages"])
         .iter()
         .rev()
         .filter(|message| message["role"] == "user")

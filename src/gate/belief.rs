@@ -117,7 +117,9 @@ pub fn shift_odds(rates: &[f64], weights: &[f64], drop: f64) -> Vec<f64> {
         rate * odds / (rate * odds + 1.0 - rate)
     };
     let mean = |odds: f64| rates.iter().zip(weights).map(|(&rate, weight)| weight * shift(rate, odds)).sum::<f64>();
-    let (target, mut low, mut high) = (mean(1.0) - drop, -30.0f64, 0.0);
+    let target = mean(1.0) - drop;
+    let mut low = -30.0f64;
+    let mut high = 0.0;
     for _ in 0..24 {
         let middle = (low + high) / 2.0;
         *(if mean(middle.exp()) < target { &mut low } else { &mut high }) = middle;

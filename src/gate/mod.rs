@@ -5,19 +5,22 @@
 //! through those two.
 
 mod belief;
-mod evidence;
+mod effect;
 mod floor;
 mod lean;
+mod odds;
 pub mod power;
 mod sampler;
 pub mod simulate;
+mod weights;
 
 use serde::Serialize;
 
 use self::belief::Prior;
-use self::evidence::{Effect, Evidence};
+use self::effect::Effect;
+use self::odds::Odds;
 pub use self::sampler::MOST_ROUNDS;
-use crate::spec::policy::{Policy, RECORDING_TRIALS, Trials};
+use crate::domain::spec::policy::{Policy, RECORDING_TRIALS, Trials};
 use crate::stats::{Tally, exact, interval};
 
 /// A baseline with this few trials cannot tell solid cases from lucky ones.
@@ -31,7 +34,7 @@ const SIDE_SHARE: f64 = 0.25;
 
 /// What the gate knows of a case before it runs.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Entry {
+pub struct GatedCase {
     /// None for a case that the baseline does not cover.
     pub baseline: Option<Tally>,
     pub floor: Option<f64>,
@@ -41,7 +44,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Finding {
+pub struct Assessment {
     pub regressed: bool,
     pub improved: bool,
     pub under_floor: bool,
@@ -65,7 +68,7 @@ pub enum Strength {
 
 #[derive(Clone, Debug)]
 pub struct Decision {
-    pub findings: Vec<Finding>,
+    pub assessments: Vec<Assessment>,
     /// The comparison with the baseline went red.
     pub worse: bool,
     pub strength: Option<Strength>,
@@ -73,31 +76,39 @@ pub struct Decision {
 
 impl Decision {
     pub fn is_red(&self) -> bool {
-        self.worse || self.findings.iter().any(|finding| finding.under_floor || finding.needs_baseline)
+        self.worse || self.assessments.iter().any(|assessment| assessment.under_floor || assessment.needs_baseline)
     }
 }
 
 pub struct Gate {
-    entries: Vec<Entry>,
+    entries: Vec<GatedCase>,
     policy: Policy,
     trials: Trials,
     /// The entries that the baseline covers, and their results there.
     compared: Vec<usize>,
     baseline: Vec<Tally>,
     /// None when the baseline is thin or absent, and the exact test decides.
-    evidence: Option<Evidence>,
+    odds: Option<Odds>,
     level: f64,
     floor_level: f64,
 }
 
+/// The compared cases against their baseline.
+struct Comparison {
+    worse: bool,
+    strength: Strength,
+    /// The places, among those cases, of the ones to blame.
+    named: Vec<usize>,
+}
+
 impl Gate {
     /// `whole_baseline` includes the cases that are not being run, which still say what kind of suite this is.
-    pub fn new(entries: Vec<Entry>, whole_baseline: &[Tally], policy: &Policy, trials: Trials) -> Self {
+    pub fn new(entries: Vec<GatedCase>, whole_baseline: &[Tally], policy: &Policy, trials: Trials) -> Self {
         let (compared, baseline): (Vec<_>, Vec<_>) =
             entries.iter().enumerate().filter_map(|(index, entry)| Some((index, entry.baseline?))).unzip();
         let thick = baseline.iter().filter(|tally| tally.trials() > THIN).count();
-        let evidence = (thick * 4 > baseline.len() * 3)
-            .then(|| Evidence::new(&Prior::fit(whole_baseline), &baseline, policy.drop));
+        let odds =
+            (thick * 4 > baseline.len() * 3).then(|| Odds::new(&Prior::fit(whole_baseline), &baseline, policy.drop));
 
         let floors = entries.iter().filter(|entry| entry.floor.is_some_and(|floor| floor > 0.0 && floor < 1.0)).count();
         let sides = f64::from(u8::from(floors > 0) + u8::from(!policy.max_growth.is_empty()));
@@ -110,12 +121,12 @@ impl Gate {
             trials,
             compared,
             baseline,
-            evidence,
+            odds,
         }
     }
 
     pub fn is_thin(&self) -> bool {
-        self.evidence.is_none() && !self.compared.is_empty()
+        self.odds.is_none() && !self.compared.is_empty()
     }
 
     /// The false-alarm rate that each gate on growth may use.
@@ -128,13 +139,13 @@ impl Gate {
     }
 
     /// Whether the number of trials is settled before any result is seen.
-    fn is_fixed(&self, entry: &Entry) -> bool {
+    fn is_fixed(&self, entry: &GatedCase) -> bool {
         matches!(self.trials, Trials::Exactly(_))
             || entry.available.is_some()
             || (self.is_thin() && entry.baseline.is_some())
     }
 
-    fn first_round(&self, entry: &Entry) -> u32 {
+    fn first_round(&self, entry: &GatedCase) -> u32 {
         let wanted = match (self.trials, entry.available) {
             (Trials::Exactly(count), _) => count,
             // Recorded transcripts cost nothing, so all of them are read.
@@ -166,12 +177,11 @@ impl Gate {
             return self.entries.iter().map(|entry| self.first_round(entry)).collect();
         }
         let mut more = vec![0; now.len()];
-        if let (Trials::Auto, Some(evidence), true) = (self.trials, &self.evidence, round < MOST_ROUNDS) {
-            let extra =
-                sampler::more_trials(evidence, &self.baseline, &self.compared_part(now), round, self.alarm_at());
+        if let (Trials::Auto, Some(odds), true) = (self.trials, &self.odds, round < MOST_ROUNDS) {
+            let extra = sampler::more_trials(odds, &self.baseline, &self.compared_part(now), round, self.alarm_at());
             self.compared.iter().zip(extra).for_each(|(&index, extra)| more[index] = extra);
         }
-        let total = |((entry, &now), more): ((&Entry, &Tally), u32)| {
+        let total = |((entry, &now), more): ((&GatedCase, &Tally), u32)| {
             let floor_open =
                 round < MOST_ROUNDS && entry.floor.is_some_and(|floor| floor::is_open(now, floor, self.floor_level));
             let wanted = match self.trials {
@@ -188,7 +198,7 @@ impl Gate {
     }
 
     pub fn decide(&self, now: &[Tally]) -> Decision {
-        let finding = |(entry, &now): (&Entry, &Tally)| Finding {
+        let assessment = |(entry, &now): (&GatedCase, &Tally)| Assessment {
             regressed: false,
             improved: entry.baseline.is_some_and(|before| clearly_fell(before.mirrored(), now.mirrored())),
             under_floor: entry
@@ -198,43 +208,49 @@ impl Gate {
             flipped: entry.baseline.is_some_and(|before| lean::has_flipped(before, now)),
             unresolved: false,
         };
-        let mut findings: Vec<_> = self.entries.iter().zip(now).map(finding).collect();
+        let mut assessments: Vec<_> = self.entries.iter().zip(now).map(assessment).collect();
         let now = self.compared_part(now);
-        let (worse, strength, named) = match &self.evidence {
-            Some(evidence) => self.weigh(evidence, &now),
+        let Comparison { worse, strength, named } = match &self.odds {
+            Some(odds) => self.weigh(odds, &now),
             None => self.test_exactly(&now),
         };
         let fell = |case: &usize| now[*case].fell_from(self.baseline[*case]);
         let worse = worse && (0..now.len()).any(|case| fell(&case));
         for case in named.into_iter().filter(|case| worse && fell(case)) {
-            findings[self.compared[case]].regressed = true;
+            assessments[self.compared[case]].regressed = true;
         }
         if !worse {
             let pairs: Vec<_> = self.baseline.iter().copied().zip(now.iter().copied()).collect();
-            lean::unresolved(&pairs).into_iter().for_each(|case| findings[self.compared[case]].unresolved = true);
+            lean::unresolved(&pairs).into_iter().for_each(|case| assessments[self.compared[case]].unresolved = true);
         }
-        Decision { findings, worse, strength: (!now.is_empty()).then_some(strength) }
+        Decision { assessments, worse, strength: (!now.is_empty()).then_some(strength) }
     }
 
-    fn weigh(&self, evidence: &Evidence, now: &[Tally]) -> (bool, Strength, Vec<usize>) {
-        let fits = evidence.fits(now);
-        let odds = evidence.weigh(&fits).total;
-        let worse = odds >= self.alarm_at();
-        let blame = if worse { evidence.blame(&fits) } else { Vec::new() };
-        let own_evidence = |case: usize| fits[case].ratio(Effect::Broken).max(fits[case].ratio(Effect::Halved));
-        let named = (0..blame.len()).filter(|&case| blame[case] >= 0.95 && own_evidence(case) >= 10.0).collect();
-        (worse, Strength::Odds(odds), named)
+    fn weigh(&self, odds: &Odds, now: &[Tally]) -> Comparison {
+        let fits = odds.fits(now);
+        let total = odds.weigh(&fits).total;
+        let worse = total >= self.alarm_at();
+        let blames = if worse { odds.blame(&fits) } else { Vec::new() };
+        let mut named = Vec::new();
+        for (case, (blame, fit)) in blames.into_iter().zip(&fits).enumerate() {
+            let own_odds = fit.ratio(Effect::Broken).max(fit.ratio(Effect::Halved));
+            if blame >= weights::blame::NAMED_FROM && own_odds >= weights::blame::OWN_ODDS {
+                named.push(case);
+            }
+        }
+        Comparison { worse, strength: Strength::Odds(total), named }
     }
 
-    fn test_exactly(&self, now: &[Tally]) -> (bool, Strength, Vec<usize>) {
+    fn test_exactly(&self, now: &[Tally]) -> Comparison {
         let pairs: Vec<_> = self.baseline.iter().copied().zip(now.iter().copied()).collect();
         let chance = exact::any_fall(&pairs);
         // The test spends nearly all that it is given, so it gets a margin, except where no case
         // rose: 3/3 to 0/3 in an otherwise steady suite is exactly 5%, and must go red.
         let steady =
             pairs.iter().all(|&(before, now)| !before.is_mixed() && !now.is_mixed() && now.rate() <= before.rate());
-        let worse = exact::within(chance, self.level * if steady { 1.0 } else { 0.7 });
-        (worse, Strength::Chance(chance), if worse { exact::which_fell(&pairs, 0.1) } else { Vec::new() })
+        let worse = exact::within(chance, self.level * if steady { 1.0 } else { weights::exact::MARGIN });
+        let named = if worse { exact::which_fell(&pairs, weights::exact::FALSELY_NAMED) } else { Vec::new() };
+        Comparison { worse, strength: Strength::Chance(chance), named }
     }
 
     /// The smallest fall in the suite's pass rate that these trials speak clearly against.
@@ -242,8 +258,8 @@ impl Gate {
         let now = self.compared_part(now);
         let mut drops = std::iter::once(self.policy.drop)
             .chain([0.15, 0.2, 0.3, 0.4, 0.5].into_iter().filter(|&drop| drop > self.policy.drop));
-        if let Some(evidence) = &self.evidence {
-            return drops.find(|&drop| evidence.odds_of_drop(&now, drop).is_some_and(|odds| odds <= 0.35));
+        if let Some(odds) = &self.odds {
+            return drops.find(|&drop| odds.odds_of_drop(&now, drop).is_some_and(|odds| odds <= weights::RULED_OUT));
         }
         let pairs = self.baseline.iter().zip(&now).filter(|(_, now)| now.trials() > 0);
         let change =

@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::simulate::{Plausible, Scenario, Score, record};
-use super::{Entry, Gate};
-use crate::spec::policy::{Policy, Trials};
+use super::{Gate, GatedCase};
+use crate::domain::spec::policy::{Policy, Trials};
 use crate::stats::Tally;
 
 /// Runs are played in chunks that share a gate, and so its cached likelihoods.
@@ -42,7 +42,7 @@ pub struct Power {
 
 impl Power {
     /// Every entry has a baseline. Each simulated run draws true rates that could lie behind it.
-    pub fn of(entries: &[Entry], policy: &Policy, trials: Trials, runs: u32) -> Self {
+    pub fn of(entries: &[GatedCase], policy: &Policy, trials: Trials, runs: u32) -> Self {
         let baseline: Vec<Tally> = entries.iter().filter_map(|entry| entry.baseline).collect();
         let plausible = Plausible::behind(&baseline);
         let typical = crate::stats::mean(baseline.iter().map(|tally| f64::from(tally.trials()))).unwrap_or(0.0);
@@ -66,8 +66,10 @@ impl Power {
                 // A new baseline means a new gate, which is most of the work, so half as many are played.
                 let larger = run.is_multiple_of(2).then(|| {
                     let recorded = record(&rates, Trials::Exactly(larger_baseline), &mut rng);
-                    let entries =
-                        entries.iter().zip(&recorded).map(|(entry, &tally)| Entry { baseline: Some(tally), ..*entry });
+                    let entries = entries
+                        .iter()
+                        .zip(&recorded)
+                        .map(|(entry, &tally)| GatedCase { baseline: Some(tally), ..*entry });
                     Gate::new(entries.collect(), &recorded, policy, trials)
                 });
                 scenarios.map(|(scenario, drop)| {
@@ -81,7 +83,9 @@ impl Power {
         let played: Vec<_> = (0..runs.div_ceil(CHUNK)).into_par_iter().flat_map_iter(chunk).collect();
         let row = |(at, (scenario, drop)): (usize, (Scenario, f64))| {
             let [own, larger]: [Score; 2] = [0, 1].map(|side| played.iter().map(|run| run[at][side]).sum());
-            let (red, calls, rounds) = (own.per_run(own.red), own.per_run(own.calls as f64), own.per_run(own.rounds));
+            let red = own.per_run(own.red);
+            let calls = own.per_run(own.calls as f64);
+            let rounds = own.per_run(own.rounds);
             Row { scenario, drop, red, calls, rounds, red_with_larger_baseline: larger.per_run(larger.red) }
         };
         let scenarios: Vec<_> = scenarios.into_iter().enumerate().map(row).collect();

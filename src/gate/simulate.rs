@@ -3,8 +3,8 @@
 use fastrand::Rng;
 
 use super::belief::{Curve, Prior, RATES, shift_odds};
-use super::{Decision, Entry, Gate};
-use crate::spec::policy::{Policy, Trials};
+use super::{Decision, Gate, GatedCase};
+use crate::domain::spec::policy::{Policy, Trials};
 use crate::stats::Tally;
 
 /// Something that a change may do to a suite.
@@ -67,7 +67,8 @@ pub struct Played {
 
 /// One whole run, round by round.
 pub fn play(gate: &Gate, rates: &[f64], rng: &mut Rng) -> Played {
-    let (mut tallies, mut rounds) = (vec![Tally::default(); rates.len()], 0);
+    let mut tallies = vec![Tally::default(); rates.len()];
+    let mut rounds = 0;
     loop {
         let wanted = gate.wanted(&tallies, rounds);
         if wanted.iter().zip(&tallies).all(|(&wanted, tally)| wanted == tally.trials()) {
@@ -82,12 +83,12 @@ pub fn play(gate: &Gate, rates: &[f64], rng: &mut Rng) -> Played {
 
 /// What `baseline record` would store.
 pub fn record(rates: &[f64], trials: Trials, rng: &mut Rng) -> Vec<Tally> {
-    play(&Gate::new(vec![Entry::default(); rates.len()], &[], &Policy::default(), trials), rates, rng).tallies
+    play(&Gate::new(vec![GatedCase::default(); rates.len()], &[], &Policy::default(), trials), rates, rng).tallies
 }
 
 /// A gate over plain cases: all covered, none critical.
 pub fn gate_for(baseline: &[Tally], policy: &Policy, trials: Trials) -> Gate {
-    let entries = baseline.iter().map(|&tally| Entry { baseline: Some(tally), ..Entry::default() }).collect();
+    let entries = baseline.iter().map(|&tally| GatedCase { baseline: Some(tally), ..GatedCase::default() }).collect();
     Gate::new(entries, baseline, policy, trials)
 }
 
@@ -127,8 +128,11 @@ pub struct Score {
 
 impl Score {
     pub fn of(played: &Played, decision: &Decision, harmed: &[usize]) -> Self {
-        let right =
-            decision.findings.iter().enumerate().all(|(case, finding)| finding.regressed == harmed.contains(&case));
+        let right = decision
+            .assessments
+            .iter()
+            .enumerate()
+            .all(|(case, assessment)| assessment.regressed == harmed.contains(&case));
         Self {
             runs: 1,
             red: decision.is_red().into(),

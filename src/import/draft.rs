@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
-use crate::redact::{self, Redact, Redactor};
-use crate::transcript::{Role, ToolCall, Transcript, structured};
+use crate::base::json::structured;
+use crate::domain::redact::{self, Redact, Redactor};
+use crate::domain::transcript::{Role, ToolCall, Transcript};
 use crate::wire::dialogue;
 
 /// E-mail addresses, and card, social security and phone numbers.
@@ -145,7 +146,7 @@ fn mocks(calls: &[ToolCall]) -> Map<String, Value> {
         // Arguments match as a subset, so the more specific reply must come first.
         replies.sort_by_key(|reply| std::cmp::Reverse(reply["when"].as_object().map_or(0, Map::len)));
         for reply in replies.iter_mut().filter_map(Value::as_object_mut) {
-            let sequence = crate::wire::items(&reply["sequence"]);
+            let sequence = crate::base::json::items(&reply["sequence"]);
             if let Some(Value::Object(only)) =
                 sequence.first().filter(|first| sequence.iter().all(|other| other == *first)).cloned()
             {

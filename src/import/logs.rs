@@ -7,13 +7,13 @@ use std::path::Path;
 use rayon::prelude::*;
 use serde_json::Value;
 
-use crate::diagnostic::{Diagnostic, cannot};
-use crate::files;
-use crate::limits::RECORD_BYTES;
-use crate::price::Prices;
-use crate::trace::{claude_code, codex, otel, record};
-use crate::transcript::{Transcript, as_text};
-use crate::wire::items;
+use crate::base::diagnostic::{Diagnostic, cannot};
+use crate::base::json::{as_text, items};
+use crate::base::limits::RECORD_BYTES;
+use crate::domain::price::Prices;
+use crate::domain::transcript::Transcript;
+use crate::io::files;
+use crate::wire::logs::{claude_code, codex, otel, record};
 
 pub const FORMATS: [&str; 6] = ["openai-chat", "openai-responses", "anthropic", "claude-code", "codex", "otel"];
 const BATCH_BYTES: usize = 4 << 20;
@@ -105,7 +105,9 @@ impl<T: Send> Reader<'_, T> {
     fn file(&mut self, path: &Path) -> Result<(), Diagnostic> {
         let name = path.display().to_string();
         let mut text = files::open_text(path).map_err(cannot("read", path))?;
-        let (mut head, mut line, mut skipped) = (Vec::new(), Vec::new(), 0);
+        let mut head = Vec::new();
+        let mut line = Vec::new();
+        let mut skipped = 0;
         while line.trim_ascii().is_empty() && files::read_line(&mut text, &mut line).map_err(cannot("read", path))? {
             head.extend_from_slice(&line);
             skipped += 1;
@@ -174,7 +176,8 @@ impl<T: Send> Reader<'_, T> {
             return self.whole(name, format, values);
         }
         loop {
-            let (mut batch, mut bytes) = (Vec::new(), 0);
+            let mut batch = Vec::new();
+            let mut bytes = 0;
             while bytes < BATCH_BYTES
                 && let Some(line) = lines.next().transpose()?
             {
@@ -196,7 +199,9 @@ impl<T: Send> Reader<'_, T> {
         parse: impl Fn(R) -> Result<Value, String> + Sync,
         unit: &str,
     ) -> Result<(), Diagnostic> {
-        let (prices, filters, convert) = (self.prices, self.filters, self.convert);
+        let prices = self.prices;
+        let filters = self.filters;
+        let convert = self.convert;
         let take = |(raw, number): (R, usize)| {
             let read = || {
                 let value = parse(raw)?;
@@ -233,7 +238,8 @@ impl<T: Send> Reader<'_, T> {
             for value in values {
                 otel::collect(&value?, &mut spans);
             }
-            let (mut traces, mut order) = (Vec::<Vec<_>>::new(), HashMap::new());
+            let mut traces = Vec::<Vec<_>>::new();
+            let mut order = HashMap::new();
             for span in spans {
                 let at = *order.entry(span.trace.clone()).or_insert(traces.len());
                 traces.resize_with(traces.len().max(at + 1), Vec::new);

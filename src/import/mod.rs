@@ -1,12 +1,15 @@
 //! Brings in what teams already have. Importing runs no code and fetches nothing.
 
-pub mod draft;
+mod draft;
+pub mod drafts;
 pub mod logs;
 pub mod promptfoo;
+pub mod replays;
+pub mod source;
 
 /// Lower-case words joined by dashes, for an id or a file's name.
 pub fn slug(text: &str, words: usize) -> String {
-    let lower = crate::text::clip(text, 200).to_lowercase();
+    let lower = crate::base::text::clip(text, 200).to_lowercase();
     let joined = lower
         .split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty())

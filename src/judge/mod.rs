@@ -7,20 +7,21 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use self::prompt::{Exhibit, Question};
-use crate::diagnostic::Diagnostic;
-use crate::pin::Pin;
-use crate::provider::{NoAnswer, PinnedModel, Provider};
-use crate::redact::{Redact, Redactor};
-use crate::spec::Config;
-use crate::spec::model::JudgeSource;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::hash;
+use crate::domain::pin::Pin;
+use crate::domain::redact::{Redact, Redactor};
+use crate::domain::spec::Config;
+use crate::domain::spec::model::JudgeSource;
+use crate::domain::transcript::Usage;
+use crate::domain::trial::VerdictOrigin;
+use crate::io::files;
+use crate::io::provider::{NoAnswer, PinnedModel, Provider};
 use crate::store::cache::Cache;
-use crate::store::verdicts::{Answer, Entry, Recorded};
-use crate::transcript::Usage;
-use crate::trial::VerdictOrigin;
-use crate::{files, hash};
+use crate::store::verdicts::{Answer, KeptVerdict, Recorded};
 
 /// What the judge said of a question.
-pub struct Ruling {
+pub struct Judgement {
     pub answer: Answer,
     pub origin: VerdictOrigin,
     /// For a comparison: whether the two orders disagreed.
@@ -36,16 +37,16 @@ struct Live {
     has_asked: Cell<bool>,
 }
 
-enum Source {
+enum Supply {
     Live(Box<Live>),
     Recorded(Box<Recorded>, String),
 }
 
 pub struct Judge {
-    source: Source,
+    source: Supply,
     redactor: Redactor,
     /// Every verdict given, while they are being recorded.
-    recording: Option<RefCell<BTreeMap<String, Entry>>>,
+    recording: Option<RefCell<BTreeMap<String, KeptVerdict>>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +64,7 @@ impl Judge {
         let source = match &judge.source {
             JudgeSource::Recorded(path) => {
                 let name = files::name_from(&config.root, path);
-                Source::Recorded(Box::new(Recorded::load(path, &name)?), name)
+                Supply::Recorded(Box::new(Recorded::load(path, &name)?), name)
             }
             JudgeSource::Live(model) => {
                 let model = PinnedModel::new(
@@ -73,7 +74,7 @@ impl Judge {
                 );
                 let cache =
                     (caching == Caching::Use).then(|| Cache::open(&config.root, &model.pin(), model.url()).into());
-                Source::Live(Box::new(Live {
+                Supply::Live(Box::new(Live {
                     model,
                     cache,
                     seen: RefCell::default(),
@@ -98,13 +99,13 @@ impl Judge {
 
     /// None for recorded verdicts.
     pub fn model(&self) -> Option<&PinnedModel> {
-        if let Source::Live(live) = &self.source { Some(&live.model) } else { None }
+        if let Supply::Live(live) = &self.source { Some(&live.model) } else { None }
     }
 
     pub fn pin(&self) -> Pin {
         match &self.source {
-            Source::Live(live) => live.model.pin(),
-            Source::Recorded(recorded, _) => recorded.pin.clone(),
+            Supply::Live(live) => live.model.pin(),
+            Supply::Recorded(recorded, _) => recorded.pin.clone(),
         }
     }
 
@@ -114,8 +115,8 @@ impl Judge {
         question: Question<'_>,
         exhibit: &Exhibit,
         usage: &mut Vec<Usage>,
-    ) -> Result<Ruling, NoAnswer> {
-        let mut ruling: Option<Ruling> = None;
+    ) -> Result<Judgement, NoAnswer> {
+        let mut ruling: Option<Judgement> = None;
         // Every question to the judge comes through here, so this is where its secrets are taken out.
         let text = self.redactor.hide(question.text);
         let expected = question.expected.map(|expected| self.redactor.hide(expected));
@@ -123,8 +124,8 @@ impl Judge {
         for messages in question.messages(&Exhibit(self.redactor.hide(&exhibit.0).into_owned())) {
             let key = hash::of_bytes(messages[1].as_bytes());
             let (answer, origin) = match &self.source {
-                Source::Live(live) => live.answer(&key, &messages, &self.redactor, usage).await?,
-                Source::Recorded(recorded, name) => {
+                Supply::Live(live) => live.answer(&key, &messages, &self.redactor, usage).await?,
+                Supply::Recorded(recorded, name) => {
                     let missing = || {
                         format!(
                             "{name} has no recorded verdict on this answer; to judge new answers, set `judge` to a provider and model"
@@ -137,18 +138,18 @@ impl Judge {
                 }
             };
             if let Some(recording) = &self.recording {
-                recording.borrow_mut().entry(key.clone()).or_insert_with(|| Entry {
+                recording.borrow_mut().entry(key.clone()).or_insert_with(|| KeptVerdict {
                     key,
                     question: question.text.into(),
                     answer: answer.clone(),
                 });
             }
             ruling = Some(match ruling {
-                None => Ruling { answer, origin, flipped: None },
-                Some(first) if first.answer.pass == answer.pass => Ruling { flipped: Some(false), ..first },
+                None => Judgement { answer, origin, flipped: None },
+                Some(first) if first.answer.pass == answer.pass => Judgement { flipped: Some(false), ..first },
                 Some(first) => {
                     let against = if answer.pass { first.answer.reason } else { answer.reason };
-                    Ruling {
+                    Judgement {
                         answer: Answer {
                             pass: false,
                             reason: format!("the verdict flipped with the order of the answers; {against}"),

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::hash;
+use crate::base::hash;
+use crate::domain::transcript::{Moment, Role, Transcript};
 use crate::store::verdicts::Answer;
-use crate::transcript::{Entry, Role, Transcript};
 use crate::wire::dialogue::result_text;
 
 const SYSTEM: &str = "You check a transcript of an AI agent against one criterion. \
@@ -46,7 +46,7 @@ fn entry(label: &str, text: &str) -> String {
 impl Exhibit {
     pub fn of(transcript: &Transcript) -> Self {
         let mut own = transcript.timeline();
-        let answer = own.iter().rposition(|entry| matches!(entry, Entry::Said(Role::Assistant, _)));
+        let answer = own.iter().rposition(|entry| matches!(entry, Moment::Said(Role::Assistant, _)));
         // An answer that the user replied to is shown in its place as well.
         own.truncate(answer.filter(|at| at + 1 == own.len()).unwrap_or(own.len()));
         let mut text = Self::of_entries(transcript.input.timeline().into_iter().chain(own));
@@ -56,13 +56,20 @@ impl Exhibit {
         Self(text + entry(FINAL, &transcript.output).trim_end())
     }
 
-    pub fn of_entries<'a>(entries: impl Iterator<Item = Entry<'a>>) -> String {
+    pub fn of_entries<'a>(entries: impl Iterator<Item = Moment<'a>>) -> String {
         let shown = |item| match item {
-            Entry::Said(role, text) => entry(["[system]", "[user]", "[assistant]"][role as usize], text),
-            Entry::Called(_, call) if call.result.is_null() && call.error.is_none() => {
+            Moment::Said(role, text) => entry(
+                match role {
+                    Role::System => "[system]",
+                    Role::User => "[user]",
+                    Role::Assistant => "[assistant]",
+                },
+                text,
+            ),
+            Moment::Called(_, call) if call.result.is_null() && call.error.is_none() => {
                 entry("[tool call]", &call.signature())
             }
-            Entry::Called(_, call) => {
+            Moment::Called(_, call) => {
                 entry("[tool call]", &call.signature()) + &entry("[tool result]", &result_text(call))
             }
         };
@@ -101,7 +108,8 @@ impl Question<'_> {
         let ask = |shown: String, question: String| [SYSTEM.to_owned(), format!("{shown}\n\n{CRITERION} {question}")];
         match self.expected {
             Some(expected) if self.comparison => {
-                let ((before, answer), expected) = (exhibit.split(), expected.replace('\n', "\n  "));
+                let (before, answer) = exhibit.split();
+                let expected = expected.replace('\n', "\n  ");
                 let order = |(answers, question): ([&str; 2], &str)| {
                     ask(
                         fenced(&format!("{before}[answer 1] {}\n[answer 2] {}", answers[0], answers[1])),

@@ -4,9 +4,9 @@ use console::style;
 
 use super::numbers::{estimate, percent};
 use super::{row, say, table};
-use crate::calibration::{Calibration, ENOUGH_LABELS, Probe, Scores};
+use crate::base::text::{count, list, one_line};
+use crate::results::calibration::{Calibration, ENOUGH_LABELS, Probe, Scores};
 use crate::stats::interval::Estimate;
-use crate::text::{count, list, one_line};
 
 const SHOWN: usize = 25;
 
@@ -23,7 +23,8 @@ pub fn probe(probe: Probe) -> &'static str {
 pub fn score_rows(calibration: &Calibration) -> Vec<Vec<String>> {
     let rate = |rate: Option<Estimate>| rate.map_or_else(|| "no labels".into(), estimate);
     let cells = |name: &str, scores: &Scores| {
-        let (intervals, table) = (&scores.intervals, scores.confusion);
+        let intervals = &scores.intervals;
+        let table = scores.confusion;
         let kappa = intervals
             .kappa
             .map(|kappa| format!("{:.4} ({:.2} to {:.2})", kappa.value, kappa.low, kappa.high))

@@ -1,8 +1,8 @@
 //! GitHub Actions annotations, on the line of each case that fails the gate.
 
 use super::words;
-use crate::summary::{Summary, Verdict};
-use crate::text::one_line;
+use crate::base::text::one_line;
+use crate::results::summary::{Conclusion, Summary};
 
 /// GitHub shows this many errors for a step, and drops the rest.
 const SHOWN: usize = 10;
@@ -17,13 +17,13 @@ fn property(text: &str) -> String {
 
 /// `prefix` is the path from the repository's top to the suite's folder.
 pub fn annotations(summary: &Summary, prefix: &str) -> String {
-    if summary.verdict == Verdict::Pass {
+    if summary.verdict == Conclusion::Pass {
         return String::new();
     }
     let cases = summary
         .by_urgency()
         .into_iter()
-        .filter(|case| case.status.fails_gate() && summary.verdict == Verdict::Fail)
+        .filter(|case| case.status.fails_gate() && summary.verdict == Conclusion::Fail)
         .take(SHOWN - 1);
     let on_case = cases.map(|case| {
         let title = format!("{} {} {} {}", words::status(case.status), case.id, case.tally(), words::context(case));

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::numbers::{self, percent};
-use super::{row, say, table, words};
+use super::numbers::percent;
+use super::{numbers, row, say, table, words};
+use crate::base::text::{count, list, one_line};
+use crate::results::summary::difference::Difference;
+use crate::results::summary::digest::Digest;
 use crate::stats::{Tally, mean};
-use crate::summary::difference::Difference;
-use crate::summary::digest::Digest;
-use crate::text::{count, list, one_line};
 
 const TRENDS: usize = 30;
 
@@ -67,7 +67,8 @@ fn trend(id: &str, runs: &[Digest]) -> Option<(f64, Vec<String>)> {
     let bar =
         |rate: &Option<f64>| rate.map_or(' ', |rate| ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(rate * 7.0) as usize]);
     let (earlier, later) = known.split_at(known.len() / 2);
-    let (earlier, later) = (mean(earlier.iter().copied()), mean(later.iter().copied())?);
+    let earlier = mean(earlier.iter().copied());
+    let later = mean(later.iter().copied())?;
     let cells = row![
         one_line(id, 50),
         rates.iter().map(bar).collect::<String>(),
@@ -81,12 +82,13 @@ pub fn difference(difference: &Difference) -> String {
     let Difference { runs: [first, second], moved, pass_rates, difference: change, .. } = difference;
     let mut out = format!("A is run {first}, and B is run {second}.\n\n");
     if !moved.is_empty() {
-        let word = |case: &crate::summary::difference::Moved| match (case.clear, case.after.fell_from(case.before)) {
-            (true, true) => "WORSE",
-            (true, false) => "BETTER",
-            (false, true) => "lower",
-            (false, false) => "higher",
-        };
+        let word =
+            |case: &crate::results::summary::difference::Moved| match (case.clear, case.after.fell_from(case.before)) {
+                (true, true) => "WORSE",
+                (true, false) => "BETTER",
+                (false, true) => "lower",
+                (false, false) => "higher",
+            };
         let rows = moved.iter().take(50).map(|case| row![word(case), one_line(&case.id, 60), case.before, case.after]);
         out += &table(std::iter::once(row!["", "Case", "A", "B"]).chain(rows).collect(), 2);
         say!(

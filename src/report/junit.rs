@@ -5,11 +5,11 @@ use std::time::Duration;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::words;
-use crate::summary::{Status, Summary, Verdict};
-use crate::text::inert;
+use crate::base::text::inert;
+use crate::results::summary::{Conclusion, Status, Summary};
 
-fn problem(verdict: Verdict, message: &str, detail: &str) -> TestCaseStatus {
-    let mut status = TestCaseStatus::non_success(if verdict == Verdict::Fail {
+fn problem(verdict: Conclusion, message: &str, detail: &str) -> TestCaseStatus {
+    let mut status = TestCaseStatus::non_success(if verdict == Conclusion::Fail {
         NonSuccessKind::Failure
     } else {
         NonSuccessKind::Error
@@ -21,9 +21,9 @@ fn problem(verdict: Verdict, message: &str, detail: &str) -> TestCaseStatus {
 pub fn render(summary: &Summary) -> String {
     let mut suite = TestSuite::new("agent-eval");
     let blamed = |status: Status| match summary.verdict {
-        Verdict::Pass => false,
-        Verdict::Fail => status.fails_gate(),
-        Verdict::Incomplete => status <= Status::Unknown,
+        Conclusion::Pass => false,
+        Conclusion::Fail => status.fails_gate(),
+        Conclusion::Incomplete => status <= Status::Unknown,
     };
     for case in &summary.cases {
         let message = format!("{} {} {}", words::status(case.status), case.tally(), words::context(case));
@@ -47,7 +47,7 @@ pub fn render(summary: &Summary) -> String {
         suite.add_test_case(test);
     }
     // A gate that is red with no case to blame must not look green.
-    if summary.verdict != Verdict::Pass && !summary.cases.iter().any(|case| blamed(case.status)) {
+    if summary.verdict != Conclusion::Pass && !summary.cases.iter().any(|case| blamed(case.status)) {
         let mut test = TestCase::new("the gate", problem(summary.verdict, &super::ruling::of(summary).explanation, ""));
         test.set_classname("agent-eval");
         suite.add_test_case(test);

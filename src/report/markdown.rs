@@ -1,8 +1,8 @@
 //! Markdown that is short enough for a pull-request comment at any suite size.
 
 use super::{say, words};
-use crate::summary::{Status, Summary};
-use crate::text::{count, one_line};
+use crate::base::text::{count, one_line};
+use crate::results::summary::{Conclusion, Status, Summary};
 
 const ROWS: usize = 20;
 
@@ -28,12 +28,16 @@ fn prose(text: &str) -> String {
 pub fn render(summary: &Summary) -> String {
     let mut out = String::new();
     let wording = super::ruling::of(summary);
-    let mark = ["✅", "❌", "⚠️"][summary.verdict as usize];
+    let mark = match summary.verdict {
+        Conclusion::Pass => "✅",
+        Conclusion::Fail => "❌",
+        Conclusion::Incomplete => "⚠️",
+    };
     say!(
         out,
         "### {mark} agent-eval: {}\n\n{}\n",
         words::headline(summary.verdict).to_lowercase(),
-        prose(&crate::text::sentence(&wording.explanation))
+        prose(&crate::base::text::sentence(&wording.explanation))
     );
     if !summary.remarks.is_empty() {
         for remark in summary.remarks.iter().take(ROWS) {

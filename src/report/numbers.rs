@@ -1,6 +1,6 @@
 //! Rates, money and time, written the same way in every report.
 
-use crate::spec::policy::Measure;
+use crate::domain::spec::policy::Measure;
 use crate::stats::interval::Estimate;
 
 /// Never rounds to 0% or 100% what is not.

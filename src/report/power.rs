@@ -2,9 +2,9 @@
 
 use super::numbers::{dollars, percent};
 use super::{row, say, table};
+use crate::base::text::{count, list, one_line};
 use crate::gate::power::{Power, Row};
 use crate::gate::simulate::Scenario;
-use crate::text::{count, list, one_line};
 
 /// A harm counts as caught when this share of runs go red.
 const RELIABLY: f64 = 0.8;
@@ -32,7 +32,8 @@ pub fn render(power: &Power) -> String {
     }));
     out += &table(rows, 1);
 
-    let (unchanged, harms) = (&power.scenarios[0], &power.scenarios[1..]);
+    let unchanged = &power.scenarios[0];
+    let harms = &power.scenarios[1..];
     let cost = power
         .cost_per_call_usd
         .map_or_else(|| "at an unknown cost".into(), |each| format!("about {}", dollars(each * unchanged.calls)));

@@ -2,18 +2,22 @@
 
 use console::style;
 
+use super::ruling::Wording;
 use super::terminal::explain;
-use super::{numbers, row, say, table};
-use crate::baseline::Baseline;
+use super::{numbers, row, ruling, say, table};
+use crate::base::text::{count, list, one_line, shell_word};
 use crate::gate::THIN;
+use crate::results::baseline::update::Written;
+use crate::results::summary::Summary;
+use crate::results::summary::refusal::Refusal;
+use crate::results::summary::ruling::Doubt;
 use crate::stats::mean;
-use crate::summary::Summary;
-use crate::text::{count, list, one_line};
 
 const LISTED: usize = 40;
 
-/// `fresh` has the lines that were written.
-pub fn written(old: &Baseline, fresh: &Baseline, whole: &Baseline, dropped: &[String], file: &str) -> String {
+pub fn written(written: &Written) -> String {
+    let Written { old, fresh, whole, dropped, file } = written;
+    let dropped = dropped.as_slice();
     let Some(rate) = mean(fresh.cases.values().map(|line| line.first.rate())) else {
         return match dropped {
             [] => format!("{file} already covers every case.\n"),
@@ -55,7 +59,10 @@ pub fn written(old: &Baseline, fresh: &Baseline, whole: &Baseline, dropped: &[St
     out
 }
 
-pub fn refused(summary: &Summary, why: &str, next: Option<&str>) -> String {
+pub fn refused(summary: &Summary, refusal: &Refusal, globs: &[String]) -> String {
+    let wording = refusal_in_words(summary, refusal, globs);
+    let why = wording.explanation.as_str();
+    let next = wording.next.as_deref();
     let mut out = String::new();
     for case in summary.by_urgency().into_iter().filter(|case| !case.causes.is_empty()).take(3) {
         say!(
@@ -70,4 +77,39 @@ pub fn refused(summary: &Summary, why: &str, next: Option<&str>) -> String {
     say!(out, "{} {}", style("The baseline was not written:").red().bold(), one_line(why, 1000));
     out.extend(next.map(|next| format!("Next: {}\n", one_line(next, 400))));
     out
+}
+
+/// `globs` are those that chose the cases to record.
+fn refusal_in_words(summary: &Summary, refusal: &Refusal, globs: &[String]) -> Wording {
+    let show = Some("agent-eval show".to_owned());
+    match refusal {
+        Refusal::Unfinished(doubt) => ruling::of_doubt(summary, doubt),
+        Refusal::Critical(cases) => {
+            Wording { explanation: format!("{} broke a critical check.", list(cases, 5)), next: show }
+        }
+        Refusal::TooManyErrors(cases) => Wording {
+            explanation: format!("too many trials errored in {}.", list(cases, 5)),
+            next: ruling::of_doubt(summary, &Doubt::Interrupted).next,
+        },
+        Refusal::EveryTrialCrashed => Wording {
+            explanation: "every trial crashed or broke a limit, so the baseline would guard nothing.".into(),
+            next: show,
+        },
+        Refusal::Worse(cases) => {
+            let selection: String = globs.iter().map(|glob| format!(" {}", shell_word(glob))).collect();
+            Wording {
+                explanation: format!("{} would be recorded as clearly worse, which needs a reason.", list(cases, 5)),
+                next: Some(format!("agent-eval baseline record{selection} --from {} --reason \"…\"", summary.run)),
+            }
+        }
+    }
+}
+
+/// The cases that a regrade could not cover.
+pub fn uncovered(cases: &[String]) -> String {
+    if cases.is_empty() {
+        return String::new();
+    }
+    let ids = one_line(&list(cases, 5), 600);
+    format!("New, or with an edited input: {ids}.\nNext: agent-eval baseline record --missing\n")
 }

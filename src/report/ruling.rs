@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use crate::event::Pinned;
+use crate::base::text::{count, list, shell_word};
 use crate::gate::Strength;
-use crate::summary::bans::IdleBan;
-use crate::summary::ruling::{Breach, Doubt, Ruling, Silence};
-use crate::summary::{Status, Summary};
-use crate::text::{count, list, shell_word};
+use crate::results::event::Pinned;
+use crate::results::summary::bans::IdleBan;
+use crate::results::summary::ruling::{Breach, Doubt, Ruling, Silence};
+use crate::results::summary::{Status, Summary};
 
 #[derive(Serialize)]
 pub struct Wording {
@@ -34,9 +34,7 @@ pub fn of(summary: &Summary) -> Wording {
     match &summary.ruling {
         Ruling::Pass => pass(summary),
         Ruling::Fail(breaches) => fail(summary, breaches),
-        Ruling::Incomplete(doubt) => {
-            Wording { explanation: doubt_in_words(summary, doubt), next: way_out(summary, doubt) }
-        }
+        Ruling::Incomplete(doubt) => of_doubt(summary, doubt),
     }
 }
 
@@ -45,6 +43,10 @@ fn command(summary: &Summary, verb: &str) -> String {
     let flags = [("--agent", &summary.options.agent), ("--baseline", &summary.options.baseline)];
     let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value.as_ref()?))));
     format!("agent-eval {verb}{}", flags.collect::<String>())
+}
+
+pub(super) fn of_doubt(summary: &Summary, doubt: &Doubt) -> Wording {
+    Wording { explanation: doubt_in_words(summary, doubt), next: way_out(summary, doubt) }
 }
 
 fn show(case: &str) -> String {
@@ -95,7 +97,7 @@ fn doubt_in_words(summary: &Summary, doubt: &Doubt) -> String {
 }
 
 fn way_out(summary: &Summary, doubt: &Doubt) -> Option<String> {
-    let verb = if summary.options.recording.is_some() { "baseline record" } else { "run" };
+    let verb = summary.options.command();
     let resume = format!("agent-eval {verb} --resume {}", summary.run);
     match doubt {
         Doubt::PinMoved { whose: Some(Pinned::Judge), .. } => Some(command(summary, "baseline regrade")),

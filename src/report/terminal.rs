@@ -3,12 +3,12 @@
 use console::{Style, style};
 
 use super::{numbers, row, say, table, words};
-use crate::baseline::ToolUse;
+use crate::base::text::{count, inert, one_line};
+use crate::domain::trial::Outcome;
+use crate::results::baseline::ToolUse;
+use crate::results::summary::cause::Cause;
+use crate::results::summary::{CaseSummary, Conclusion, Status, Summary};
 use crate::stats::spread::Spread;
-use crate::summary::ledger::Cause;
-use crate::summary::{CaseSummary, Status, Summary, Verdict};
-use crate::text::{count, inert, one_line};
-use crate::trial::Outcome;
 
 /// A suite this small is listed whole.
 const FEW_CASES: usize = 20;
@@ -48,8 +48,11 @@ pub fn render(summary: &Summary) -> String {
     for note in &summary.notes {
         say!(out, "{:<12} {}", style("Note").bold(), one_line(note, 600));
     }
-    let colour =
-        [Style::new().green(), Style::new().red(), Style::new().yellow()][summary.verdict as usize].clone().bold();
+    let colour = match summary.verdict {
+        Conclusion::Pass => Style::new().green().bold(),
+        Conclusion::Fail => Style::new().red().bold(),
+        Conclusion::Incomplete => Style::new().yellow().bold(),
+    };
     say!(
         out,
         "\n{} {}",
@@ -75,8 +78,10 @@ fn cases(summary: &Summary, explanation: &str) -> String {
     let width =
         listed.iter().map(|case| console::measure_text_width(&one_line(&case.id, 200))).max().unwrap_or(0).min(50);
     // When no case is to blame for a red gate, the ones that fell are the best lead there is.
-    let unexplained = summary.verdict == Verdict::Fail && !listed.first().is_some_and(|case| case.status.fails_gate());
-    let (mut out, mut told) = (String::new(), Vec::new());
+    let unexplained =
+        summary.verdict == Conclusion::Fail && !listed.first().is_some_and(|case| case.status.fails_gate());
+    let mut out = String::new();
+    let mut told = Vec::new();
     for (index, case) in listed.iter().enumerate() {
         let id = one_line(&case.id, 200);
         let id = console::pad_str(&id, width, console::Alignment::Left, None);
@@ -90,7 +95,7 @@ fn cases(summary: &Summary, explanation: &str) -> String {
         let explained = index < EXPLAINED
             && (case.status <= Status::Unknown
                 || unexplained
-                || (case.errored > 0 && summary.verdict == Verdict::Incomplete));
+                || (case.errored > 0 && summary.verdict == Conclusion::Incomplete));
         for cause in case.causes.iter().filter(|_| explained).take(3) {
             // One outage or crash is one message, however many cases met it.
             let same = cause.outcome == Outcome::Errored
@@ -139,7 +144,7 @@ pub fn explain(cause: &Cause, indent: &str) -> String {
             let diff = similar::TextDiff::from_lines(expected, actual);
             let changes = diff.grouped_ops(2).concat();
             for change in changes.iter().flat_map(|operation| diff.iter_changes(operation)).take(24) {
-                let line = inert(&crate::text::clip(change.value().trim_end_matches('\n'), 200)).into_owned();
+                let line = inert(&crate::base::text::clip(change.value().trim_end_matches('\n'), 200)).into_owned();
                 let shown = match change.tag() {
                     similar::ChangeTag::Delete => style(format!("- {line}")).red(),
                     similar::ChangeTag::Insert => style(format!("+ {line}")).green(),

@@ -7,16 +7,16 @@ use console::style;
 
 use super::terminal::explain;
 use super::{numbers, say, words};
-use crate::matcher::same;
-use crate::summary::ledger::Cause;
-use crate::summary::{CaseSummary, Summary};
-use crate::text::{clip, count, inert, list, one_line, shell_word};
-use crate::transcript::{Entry, Progress, Source, ToolCall, Transcript};
-use crate::trial::{Outcome, Trial};
+use crate::base::text::{clip, count, inert, list, one_line, shell_word};
+use crate::domain::matcher::same;
+use crate::domain::transcript::{Moment, Progress, Role, Source, ToolCall, Transcript};
+use crate::domain::trial::{Outcome, Trial};
+use crate::results::summary::cause::Cause;
+use crate::results::summary::{CaseSummary, Summary};
 use crate::wire::dialogue::result_text;
 
 /// One labelled piece of a trial. `step` is set on a tool call of the trial's own.
-pub struct Line {
+pub struct Row {
     pub label: &'static str,
     pub text: String,
     pub step: Option<usize>,
@@ -43,8 +43,8 @@ fn origin(call: &ToolCall) -> String {
     progress.into_iter().chain(sources).collect::<Vec<_>>().join("; ")
 }
 
-pub fn lines(transcript: &Transcript) -> Vec<Line> {
-    let line = |label, text: &str| Line { label, text: text.to_owned(), step: None, origin: String::new() };
+pub fn lines(transcript: &Transcript) -> Vec<Row> {
+    let line = |label, text: &str| Row { label, text: text.to_owned(), step: None, origin: String::new() };
     let entries = transcript
         .input
         .timeline()
@@ -54,12 +54,16 @@ pub fn lines(transcript: &Transcript) -> Vec<Line> {
     let mut lines = Vec::new();
     for (own, entry) in entries {
         match entry {
-            Entry::Said(role, text) => lines.push(line(
-                ["system", "user", "agent"][role as usize],
+            Moment::Said(role, text) => lines.push(line(
+                match role {
+                    Role::System => "system",
+                    Role::User => "user",
+                    Role::Assistant => "agent",
+                },
                 if text.is_empty() { "(nothing)" } else { text },
             )),
-            Entry::Called(step, call) => {
-                lines.push(Line {
+            Moment::Called(step, call) => {
+                lines.push(Row {
                     label: "call",
                     text: call.signature(),
                     step: own.then_some(step),
@@ -82,14 +86,9 @@ pub fn lines(transcript: &Transcript) -> Vec<Line> {
 }
 
 /// The first step at which two trials' tool calls differ.
-fn parting(a: &Transcript, b: &Transcript) -> Option<usize> {
-    let alike = |at: &usize| {
-        a.calls()
-            .get(*at)
-            .zip(b.calls().get(*at))
-            .is_some_and(|(a, b)| a.is_to(&b.name) && same(&a.arguments, &b.arguments))
-    };
-    (0..a.calls().len().max(b.calls().len())).find(|at| !alike(at)).map(|at| at + 1)
+pub(super) fn parting(a: &[ToolCall], b: &[ToolCall]) -> Option<usize> {
+    let alike = a.iter().zip(b).take_while(|(a, b)| a.is_to(&b.name) && same(&a.arguments, &b.arguments)).count();
+    (alike < a.len().max(b.len())).then_some(alike + 1)
 }
 
 fn heading(trial: &Trial, run: &str) -> String {
@@ -110,7 +109,7 @@ fn heading(trial: &Trial, run: &str) -> String {
 
 /// Each entry as its label and its text, with the step where the calls part marked.
 fn entries(trial: &Trial, parts_at: Option<usize>, most: usize) -> Vec<(String, String)> {
-    let entry = |line: Line| {
+    let entry = |line: Row| {
         let label = line.step.map_or_else(
             || line.label.to_owned(),
             |step| format!("{}step {step}", if parts_at == Some(step) { "> " } else { "" }),
@@ -118,7 +117,7 @@ fn entries(trial: &Trial, parts_at: Option<usize>, most: usize) -> Vec<(String, 
         let origin = if line.origin.is_empty() { String::new() } else { format!("  [{}]", line.origin) };
         (label, inert(&clip(&line.text, most)).into_owned() + &origin)
     };
-    let verdict = |verdict: &crate::trial::Verdict| {
+    let verdict = |verdict: &crate::domain::trial::Verdict| {
         (
             "judge".to_owned(),
             one_line(&format!("{} {}: {}", verdict.criterion, verdict.outcome.name(), verdict.reason), most),
@@ -147,7 +146,7 @@ pub fn case(case: &CaseSummary, run: &str, trial: &Trial, passing: Option<&Trial
     );
     say!(out, "{}, run {run}\n", one_line(&case.place.to_string(), 200));
 
-    let parts_at = passing.and_then(|passing| parting(&trial.transcript, &passing.transcript));
+    let parts_at = passing.and_then(|passing| parting(trial.transcript.calls(), passing.transcript.calls()));
     let shown: Vec<_> = [Some(trial), passing]
         .into_iter()
         .flatten()

@@ -1,10 +1,11 @@
 //! The sentences that the terminal, Markdown, JUnit and HTML reports share.
 
 use super::numbers::{dollars, estimate, percent, seconds};
-use crate::calibration::stored::Standing;
-use crate::summary::ledger::{Cause, Spending};
-use crate::summary::{CaseSummary, Change, Status, Summary, Verdict};
-use crate::text::{count, list};
+use crate::base::text::{count, list};
+use crate::results::calibration::stored::Standing;
+use crate::results::summary::cause::Cause;
+use crate::results::summary::ledger::Spending;
+use crate::results::summary::{CaseSummary, Change, Conclusion, Status, Summary};
 
 pub fn status(status: Status) -> &'static str {
     match status {
@@ -19,8 +20,12 @@ pub fn status(status: Status) -> &'static str {
     }
 }
 
-pub fn headline(verdict: Verdict) -> &'static str {
-    ["Gate passed", "Gate failed", "Gate incomplete"][verdict as usize]
+pub fn headline(verdict: Conclusion) -> &'static str {
+    match verdict {
+        Conclusion::Pass => "Gate passed",
+        Conclusion::Fail => "Gate failed",
+        Conclusion::Incomplete => "Gate incomplete",
+    }
 }
 
 /// What stands after a case's count: `was 10/10, 2 errored`.

@@ -13,15 +13,15 @@ use super::Recorder;
 use super::executor::{Abandoned, Executor, stop_for, unless_cancelled};
 use super::refusals::Refusals;
 use super::time_outs::TimeOuts;
-use crate::event::{Ending, Event, Pinned, Stop};
-use crate::grade::needs_judge;
-use crate::provider::PinnedModel;
-use crate::spec::case::Case;
-use crate::spec::policy::Trials;
+use crate::domain::spec::case::Case;
+use crate::domain::spec::policy::Trials;
+use crate::domain::trial::{Outcome, Trial};
+use crate::io::provider::PinnedModel;
+use crate::results::event::{Ending, Event, Pinned, Stop};
+use crate::results::summary::ledger::Ledger;
+use crate::run::grade::needs_judge;
 use crate::stats::Tally;
 use crate::store::runs::timestamp;
-use crate::summary::ledger::Ledger;
-use crate::trial::{Outcome, Trial};
 
 /// A case may have this many more errored trials than it wants graded ones.
 const SPARE_ERRORS: u32 = 4;
@@ -30,6 +30,10 @@ const SPARE_ERRORS: u32 = 4;
 pub trait Progress {
     /// `planned` more trials are to come, as far as is known.
     fn update(&mut self, ledger: &Ledger, finished: Option<&Trial>, planned: u64);
+    /// No more trials will end.
+    fn finish(&mut self);
+    /// Something went wrong that does not change the verdict.
+    fn warn(&mut self, problem: crate::base::diagnostic::Diagnostic);
 }
 
 enum Step {
@@ -88,7 +92,9 @@ pub async fn dispatch(
     progress: &mut dyn Progress,
     signals: &mut (impl Stream<Item = ()> + Unpin),
 ) {
-    let (started, run, cancelled) = (Instant::now(), recorder.ledger.header.run.clone(), watch::Sender::new(false));
+    let started = Instant::now();
+    let run = recorder.ledger.header.run.clone();
+    let cancelled = watch::Sender::new(false);
     let counts = recorder.ledger.cases.iter().map(|case| Count {
         graded: case.tally().trials(),
         running: case.waiting.len() as u32,
@@ -181,7 +187,8 @@ impl<'a> Dispatcher<'a> {
 
     /// The lowest number not yet used, if the case needs and may have another trial.
     fn next_number(&self, case: usize) -> Option<u32> {
-        let (count, ledger) = (self.counts[case], &self.recorder.ledger);
+        let count = self.counts[case];
+        let ledger = &self.recorder.ledger;
         let wanted =
             count.graded + count.running < count.wanted && count.errors + count.running < count.wanted + SPARE_ERRORS;
         let number = (count.last_number + 1..).find(|&number| !wanted || !ledger.cases[case].has_trial(number))?;
@@ -225,7 +232,8 @@ impl<'a> Dispatcher<'a> {
             }
             self.queue.rotate_left(1);
             let count = &mut self.counts[case];
-            (count.running, count.last_number) = (count.running + 1, number);
+            count.running = count.running + 1;
+            count.last_number = number;
             // An agent that has just said "unavailable" is given a moment.
             let pause = Duration::from_millis(100) * if self.errors_in_a_row > 0 { count.errors.min(5) } else { 0 };
             let attempt = self.attempt(case, number, pause);
@@ -241,7 +249,10 @@ impl<'a> Dispatcher<'a> {
         number: u32,
         pause: Duration,
     ) -> impl Future<Output = Result<Trial, Abandoned>> + use<'a> {
-        let (executor, spec, run, cancelled) = (self.executor, &self.cases[case], self.run, self.cancelled);
+        let executor = self.executor;
+        let spec = &self.cases[case];
+        let run = self.run;
+        let cancelled = self.cancelled;
         async move {
             if !pause.is_zero() && executor.agent.replay().is_none() {
                 unless_cancelled(cancelled, tokio::time::sleep(pause).map(Ok)).await?;
@@ -281,7 +292,9 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn start_judge(&mut self, case: usize, mut trial: Trial) {
-        let (grader, spec, cancelled) = (&self.executor.grader, &self.cases[case], self.cancelled);
+        let grader = &self.executor.grader;
+        let spec = &self.cases[case];
+        let cancelled = self.cancelled;
         let judged = async move {
             let result = unless_cancelled(cancelled, grader.judge(spec, &mut trial)).await;
             Step::Judged(case, result.map(|()| Trial { ended: timestamp(SystemTime::now()), ..trial }))
@@ -350,7 +363,7 @@ impl<'a> Dispatcher<'a> {
 
     fn reason_to_give_up(&self, trial: &Trial) -> Option<String> {
         let cause = || {
-            crate::summary::ledger::causes(trial)
+            crate::results::summary::cause::causes(trial)
                 .into_iter()
                 .next()
                 .map(|cause| cause.mismatch.actual)

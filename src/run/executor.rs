@@ -6,16 +6,16 @@ use std::time::SystemTime;
 use tokio::sync::watch;
 
 use crate::agent::Agent;
+use crate::agent::workspace::WorkingCopy;
 use crate::check;
-use crate::conversation::Conversation;
-use crate::event::Stop;
-use crate::grade::Grader;
-use crate::provider::{NoAnswer, PinnedModel};
-use crate::spec::case::Case;
-use crate::spec::check::Test;
+use crate::domain::spec::case::Case;
+use crate::domain::spec::check::Test;
+use crate::domain::trial::{FaultKind, Trial};
+use crate::io::provider::{NoAnswer, PinnedModel};
+use crate::results::event::Stop;
+use crate::run::conversation::Conversation;
+use crate::run::grade::Grader;
 use crate::store::runs::timestamp;
-use crate::trial::{FaultKind, Trial};
-use crate::workspace::Sandbox;
 
 /// Everything that trials need, found before the first one starts.
 pub struct Executor<'a> {
@@ -60,11 +60,11 @@ impl Executor<'_> {
         cancelled: &watch::Sender<bool>,
     ) -> Result<Trial, Abandoned> {
         let mut trial = Trial::new(&case.id, number, run, timestamp(SystemTime::now()));
-        let mut sandbox = None;
-        let played = unless_cancelled(cancelled, self.play(case, &mut trial, &mut sandbox)).await;
+        let mut working_copy = None;
+        let played = unless_cancelled(cancelled, self.play(case, &mut trial, &mut working_copy)).await;
         // A teardown may have things to release, so it runs even when the trial was called off.
-        if let Some((sandbox, spec)) = sandbox.zip(case.workspace.as_ref())
-            && let Err(why) = Box::pin(sandbox.close(self.grader.helpers.get(spec.teardown.as_ref()))).await
+        if let Some((working_copy, spec)) = working_copy.zip(case.workspace.as_ref())
+            && let Err(why) = Box::pin(working_copy.close(self.grader.helpers.get(spec.teardown.as_ref()))).await
         {
             trial.fault.get_or_insert(FaultKind::Harness.because(why));
             trial.settle();
@@ -72,8 +72,13 @@ impl Executor<'_> {
         played.map(|()| Trial { ended: timestamp(SystemTime::now()), ..trial })
     }
 
-    async fn play(&self, case: &Arc<Case>, trial: &mut Trial, sandbox: &mut Option<Sandbox>) -> Result<(), NoAnswer> {
-        if let Err(why) = Box::pin(self.open_workspace(case, sandbox)).await {
+    async fn play(
+        &self,
+        case: &Arc<Case>,
+        trial: &mut Trial,
+        working_copy: &mut Option<WorkingCopy>,
+    ) -> Result<(), NoAnswer> {
+        if let Err(why) = Box::pin(self.open_workspace(case, working_copy)).await {
             // The agent has not started, so this cannot come of its answer.
             trial.fault = Some(FaultKind::Unavailable.because(why));
             trial.transcript.input = case.input.clone();
@@ -85,25 +90,27 @@ impl Executor<'_> {
             config: self.grader.config,
             case,
             trial: trial.trial,
-            workspace: sandbox.as_ref().map(Sandbox::path),
+            workspace: working_copy.as_ref().map(WorkingCopy::path),
         };
         let attempt = conversation.hold(&mut trial.grading_usage).await?;
-        (trial.transcript, trial.fault, trial.secrets) = (attempt.transcript, attempt.fault, attempt.secrets);
-        if let Some(sandbox) = sandbox.as_mut()
-            && let Err(why) = Box::pin(sandbox.collect(&mut trial.transcript)).await
+        trial.transcript = attempt.transcript;
+        trial.fault = attempt.fault;
+        trial.secrets = attempt.secrets;
+        if let Some(working_copy) = working_copy.as_mut()
+            && let Err(why) = Box::pin(working_copy.collect(&mut trial.transcript)).await
         {
             trial.fault.get_or_insert(FaultKind::Harness.because(why));
         }
-        let scripts = self.grader.run_scripts(case, trial, sandbox.as_ref().map(Sandbox::path)).await;
+        let scripts = self.grader.run_scripts(case, trial, working_copy.as_ref().map(WorkingCopy::path)).await;
         check::trial::apply(case, trial, &scripts, |_| None);
         Ok(())
     }
 
-    async fn open_workspace(&self, case: &Case, slot: &mut Option<Sandbox>) -> Result<(), String> {
+    async fn open_workspace(&self, case: &Case, slot: &mut Option<WorkingCopy>) -> Result<(), String> {
         let Some(spec) = case.workspace.as_ref().filter(|_| self.agent.replay().is_none()) else { return Ok(()) };
         let watched =
             case.tests().filter_map(|test| if let Test::File(file) = test { Some(file.path.clone()) } else { None });
-        slot.insert(Sandbox::copy_of(spec).await?)
+        slot.insert(WorkingCopy::copy_of(spec).await?)
             .prepare(spec, self.grader.helpers.get(spec.setup.as_ref()), watched.collect())
             .await
     }

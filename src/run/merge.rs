@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::{Recorder, plan};
-use crate::diagnostic::Diagnostic;
-use crate::event::{Ending, Event, Header, Stop};
-use crate::redact::Redactor;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::text::list;
+use crate::domain::redact::Redactor;
+use crate::results::event::{Ending, Event, Header, Stop};
 use crate::store::journal::Reader;
 use crate::store::runs;
-use crate::text::list;
 
 /// One header for all the shards, or why they do not make a whole.
 fn join(shards: &[&Header]) -> Result<Header, String> {

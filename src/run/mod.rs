@@ -1,21 +1,30 @@
 //! A run, from a loaded suite to a finished journal.
 
+pub mod conversation;
 pub mod dispatcher;
 pub mod executor;
+pub mod grade;
 pub mod merge;
+mod open_files;
 pub mod plan;
+pub mod power;
 mod queueing;
+pub mod record;
 mod refusals;
-pub mod regrade;
+mod regrade;
+pub mod regrade_stored;
+pub mod resume;
 pub mod selection;
 mod sources;
+pub mod start;
 mod time_outs;
+pub mod validate;
 
-use crate::diagnostic::Diagnostic;
-use crate::event::{Ending, Event, Header};
-use crate::redact::Redactor;
+use crate::base::diagnostic::Diagnostic;
+use crate::domain::redact::Redactor;
+use crate::results::event::{Ending, Event, Header};
+use crate::results::summary::ledger::Ledger;
 use crate::store::journal::Journal;
-use crate::summary::ledger::Ledger;
 
 /// A run being written. An event is redacted before it is on disk, and on disk before it is counted.
 pub struct Recorder {

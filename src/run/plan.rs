@@ -5,23 +5,26 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::agent::replay::Replay;
-use crate::baseline::review::{self, Remark, Rules, Strictness};
-use crate::baseline::{Baseline, Provenance};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::event::{self, CaseHeader, Header, JudgeHeader, Options, Pinned};
-use crate::pin::Pin;
-use crate::spec::Suite;
-use crate::spec::agent::AgentKind;
-use crate::spec::case::{Case, Criterion};
-use crate::spec::model::JudgeSource;
-use crate::spec::policy::Trials;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::hash;
+use crate::domain::pin::Pin;
+use crate::domain::spec::agent::AgentKind;
+use crate::domain::spec::case::{Case, Criterion};
+use crate::domain::spec::model::JudgeSource;
+use crate::domain::spec::policy::Trials;
+use crate::domain::spec::{Config, Suite};
+use crate::io::git;
+use crate::judge::Caching;
+use crate::results::baseline::review::{self, Remark, Rules, Strictness};
+use crate::results::baseline::{Baseline, Provenance};
+use crate::results::event::{self, CaseHeader, Header, JudgeHeader, Options, Pinned};
+use crate::run::grade::Grader;
 use crate::store::baselines::BaselineFile;
 use crate::store::{calibrations, runs};
 use crate::suite::{Environment, Location};
-use crate::{git, hash};
 
 /// The baseline and gate settings that apply, and what `--against` found.
-pub fn rules(suite: &Suite, options: &Options, environment: &Environment) -> Result<(Rules, Vec<Remark>)> {
+fn rules(suite: &Suite, options: &Options, environment: &Environment) -> Result<(Rules, Vec<Remark>)> {
     let config = &suite.config;
     let file = BaselineFile::new(&config.root, options.baseline_name())?;
     let must_exist = options.baseline.is_some() && options.recording.is_none();
@@ -49,7 +52,7 @@ pub fn rules(suite: &Suite, options: &Options, environment: &Environment) -> Res
         |problem: Diagnostic| Diagnostic { message: format!("at {reference}: {}", problem.message), ..problem };
     let mut theirs = there
         .rules(environment)
-        .map_err(|problems| crate::diagnostic::Problems(problems.0.into_iter().map(at_reference).collect()))?;
+        .map_err(|problems| crate::base::diagnostic::Problems(problems.0.into_iter().map(at_reference).collect()))?;
     theirs.baseline = BaselineFile::new(&there.root, options.baseline_name())?.load().map_err(at_reference)?;
     // Both sides are read the same way, and then the cases that `inject` makes are added.
     ours.cases = Location { root: config.root.clone(), file: config.file.clone() }.rules(environment)?.cases;
@@ -94,39 +97,56 @@ fn names<'a>(all: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
     all.collect::<BTreeSet<_>>().into_iter().map(Into::into).collect()
 }
 
-pub struct Plan<'a> {
-    pub suite: &'a Suite,
-    pub cases: &'a [Arc<Case>],
-    pub options: Options,
-    pub rules: Rules,
-    pub remarks: Vec<Remark>,
+/// What a header says of the agent's side, beyond the suite's settings.
+#[derive(Default)]
+pub struct UnderTest<'a> {
     pub replay: Option<&'a Replay>,
-    pub pins: BTreeMap<Pinned, Pin>,
+    /// The simulated user's pin.
+    pub user: Option<Pin>,
 }
 
-impl Plan<'_> {
-    pub fn into_header(self) -> Result<Header> {
-        let Self { suite, cases, options, rules, remarks, replay, pins } = self;
+/// Every run is put together here, whether it calls an agent or grades stored trials again.
+pub struct Plan<'a> {
+    suite: &'a Suite,
+    cases: &'a [Arc<Case>],
+    options: Options,
+    rules: Rules,
+    remarks: Vec<Remark>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(suite: &'a Suite, cases: &'a [Arc<Case>], options: Options, environment: &Environment) -> Result<Self> {
+        let (rules, remarks) = rules(suite, &options, environment)?;
+        Ok(Self { suite, cases, options, rules, remarks })
+    }
+
+    pub fn assemble(self, under_test: UnderTest, concurrency: usize, caching: Caching) -> Result<(Grader<'a>, Header)> {
+        let grader = Grader::prepare(&self.suite.config, self.cases, concurrency, caching)?;
+        let mut pins = BTreeMap::new();
+        pins.extend(grader.judge.as_ref().map(|judge| (Pinned::Judge, judge.pin())));
+        pins.extend(under_test.user.map(|pin| (Pinned::User, pin)));
+        Ok((grader, self.into_header(under_test.replay, pins)?))
+    }
+
+    fn judge_header(&self, judge: &crate::domain::spec::model::Judge) -> Result<JudgeHeader> {
+        let mut calibrations = calibrations::load_all(&self.suite.config.root)?;
+        calibrations.iter_mut().for_each(|stored| stored.verdicts.clear());
+        let in_cases = self.suite.cases.iter().flat_map(|case| &case.criteria);
+        Ok(JudgeHeader {
+            recorded: matches!(judge.source, JudgeSource::Recorded(_)),
+            require_calibration: self.rules.require_calibration,
+            calibrations,
+            asked: question_hashes(self.cases.iter().flat_map(|case| &case.criteria)),
+            existing: question_hashes(in_cases.chain(self.suite.rubrics.values().flatten())),
+        })
+    }
+
+    fn into_header(self, replay: Option<&Replay>, pins: BTreeMap<Pinned, Pin>) -> Result<Header> {
+        let judge = self.suite.config.judge.as_ref().filter(|_| pins.contains_key(&Pinned::Judge));
+        let judge = judge.map(|judge| self.judge_header(judge)).transpose()?;
+        let Self { suite, cases, options, rules, remarks } = self;
         let config = &suite.config;
         let started = runs::timestamp(SystemTime::now());
-        let (requested, system) = match &config.agent.kind {
-            AgentKind::Model { model, system } => (Some(model.model.clone()), system.as_ref().map(hash::of)),
-            _ => (None, None),
-        };
-        let judge = config.judge.as_ref().filter(|_| pins.contains_key(&Pinned::Judge)).map(|judge| -> Result<_> {
-            Ok(JudgeHeader {
-                recorded: matches!(judge.source, JudgeSource::Recorded(_)),
-                require_calibration: rules.require_calibration,
-                calibrations: calibrations::load_all(&config.root)?
-                    .into_iter()
-                    .map(|stored| crate::calibration::stored::Stored { verdicts: BTreeMap::new(), ..stored })
-                    .collect(),
-                asked: question_hashes(cases.iter().flat_map(|case| &case.criteria)),
-                existing: question_hashes(
-                    suite.cases.iter().flat_map(|case| &case.criteria).chain(suite.rubrics.values().flatten()),
-                ),
-            })
-        });
         let versions: String = suite
             .cases
             .iter()
@@ -152,22 +172,8 @@ impl Plan<'_> {
                 (given, _) => given.unwrap_or(rules.trials),
             },
             policy: rules.policy,
-            provenance: Provenance {
-                commit,
-                agent: config.agent.name.clone(),
-                settings: config.agent.hash.clone(),
-                tools: config.tools_hash.clone(),
-                tracks: config.agent.tracks.clone(),
-                requested,
-                system,
-                ..Provenance::default()
-            },
-            address: match &config.agent.kind {
-                AgentKind::Http(endpoint) => Some(&endpoint.url),
-                AgentKind::Model { model, .. } => Some(&model.url),
-                _ => None,
-            }
-            .map(|url| hash::of(&config.redactor.hide(url))),
+            provenance: provenance(config, commit),
+            address: config.agent.kind.url().map(|url| hash::of(&config.redactor.hide(url))),
             suite_cases: suite.cases.len(),
             suite: hash::of_bytes(versions.as_bytes()),
             cases: cases.iter().map(|case| case_header(case, replay)).collect(),
@@ -175,7 +181,7 @@ impl Plan<'_> {
             removed: if !options.filters() { removed(suite, rules.baseline.as_ref()) } else { Vec::new() },
             baseline: rules.baseline,
             regraded: Vec::new(),
-            judge: judge.transpose()?,
+            judge,
             prices: (*config.prices).clone(),
             derived_from: Vec::new(),
             replayed: replay.is_some(),
@@ -184,6 +190,22 @@ impl Plan<'_> {
             pins,
         })
     }
+}
+
+fn provenance(config: &Config, commit: Option<String>) -> Provenance {
+    let mut provenance = Provenance {
+        commit,
+        agent: config.agent.name.clone(),
+        settings: config.agent.hash.clone(),
+        tools: config.tools_hash.clone(),
+        tracks: config.agent.tracks.clone(),
+        ..Provenance::default()
+    };
+    if let AgentKind::Model { model, system } = &config.agent.kind {
+        provenance.requested = Some(model.model.clone());
+        provenance.system = system.as_ref().map(hash::of);
+    }
+    provenance
 }
 
 /// What differs between two runs that ought to be parts of one, in words.
@@ -195,39 +217,5 @@ pub fn mismatch(before: &Header, now: &Header) -> Option<String> {
         (before.policy != now.policy || before.trials != now.trials).then(|| "the gate's settings".to_owned());
     let changes: Vec<_> =
         now.provenance.changes_from(&before.provenance).into_iter().chain(pins).chain(settings).collect();
-    (!changes.is_empty()).then(|| crate::text::list(changes, 5))
-}
-
-fn changed_code(before: &Header, now: &Header) -> Option<String> {
-    if before.provenance.commit != now.provenance.commit {
-        return Some("the git commit".into());
-    }
-    let (old, new) = before.sources.as_ref().zip(now.sources.as_ref())?;
-    // Outside git every file is listed, so one that is new was not imported before, and may be the agent's own output.
-    let added = new.keys().filter(|_| now.provenance.commit.is_some());
-    let changed: BTreeSet<_> = old.keys().chain(added).filter(|name| old.get(*name) != new.get(*name)).collect();
-    (!changed.is_empty()).then(|| crate::text::list(changed, 5))
-}
-
-/// Why `before` cannot be resumed under today's suite, if it cannot.
-pub fn refuse_resume(before: &Header, now: &Header) -> Option<Diagnostic> {
-    let versions = |header: &'_ Header| -> BTreeMap<_, _> {
-        header
-            .cases
-            .iter()
-            .map(|case| (case.id.clone(), CaseHeader { place: Default::default(), ..case.clone() }))
-            .collect()
-    };
-    let (old, new) = (versions(before), versions(now));
-    let edited: BTreeSet<_> = old.keys().chain(new.keys()).filter(|id| old.get(*id) != new.get(*id)).collect();
-    let address = || (before.address != now.address).then(|| "the agent's address".into());
-    let change = if edited.is_empty() {
-        mismatch(before, now).or_else(address).or_else(|| changed_code(before, now))?
-    } else {
-        format!("the cases {}", crate::text::list(edited, 5))
-    };
-    Some(
-        Diagnostic::new(format!("run {} cannot be resumed, because this has changed since: {change}", before.run))
-            .help("undo the change, or start a new run"),
-    )
+    (!changes.is_empty()).then(|| crate::base::text::list(changes, 5))
 }

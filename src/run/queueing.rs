@@ -16,7 +16,7 @@ pub struct Crowd {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cause {
+pub enum Culprit {
     /// The time-outs are the agent's own.
     Agent,
     /// The reruns take their place.
@@ -52,12 +52,12 @@ impl Crowd {
     }
 
     /// `alone` has the time of each rerun, when none of them timed out.
-    pub fn cause(&self, alone: &[f64]) -> Cause {
+    pub fn cause(&self, alone: &[f64]) -> Culprit {
         let was_slowed = self.usual_time() >= 1.5 * median(alone.to_vec()) || 2 * self.unanswered >= self.size();
         match (was_slowed, self.size() >= TELLING_CROWD) {
-            (false, _) => Cause::Agent,
-            (true, true) => Cause::Queue,
-            (true, false) => Cause::Unsure,
+            (false, _) => Culprit::Agent,
+            (true, true) => Culprit::Queue,
+            (true, false) => Culprit::Unsure,
         }
     }
 
@@ -76,10 +76,10 @@ mod tests {
     fn only_a_crowd_that_was_slow_as_a_whole_and_is_quick_alone_is_a_queue() {
         let crowd = |answered: &[f64], unanswered| Crowd { limit: 10.0, answered: answered.to_vec(), unanswered };
         let table = [
-            (crowd(&[2.0, 4.0, 6.0, 8.0], 12), 2.0, Some(Cause::Queue)),
-            (crowd(&[], 16), 3.0, Some(Cause::Queue)),
-            (crowd(&[4.0, 8.0], 2), 4.0, Some(Cause::Unsure)),
-            (crowd(&[8.0; 14], 2), 8.0, Some(Cause::Agent)),
+            (crowd(&[2.0, 4.0, 6.0, 8.0], 12), 2.0, Some(Culprit::Queue)),
+            (crowd(&[], 16), 3.0, Some(Culprit::Queue)),
+            (crowd(&[4.0, 8.0], 2), 4.0, Some(Culprit::Unsure)),
+            (crowd(&[8.0; 14], 2), 8.0, Some(Culprit::Agent)),
             (crowd(&[1.0; 11], 5), 1.0, None),
             (crowd(&[], 1), 1.0, None),
         ];

@@ -8,18 +8,18 @@ use futures_util::{StreamExt, TryStreamExt};
 use rayon::prelude::*;
 
 use super::Recorder;
-use crate::baseline::{Baseline, Line};
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::check::trial::ScriptRuns;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::event::{CaseHeader, Ending, Event, Header, Pinned, Stop};
-use crate::grade::{self, Grader};
-use crate::redact::{Redacted, Redactor};
-use crate::spec::case::Case;
+use crate::domain::redact::{Redacted, Redactor};
+use crate::domain::spec::case::Case;
+use crate::domain::trial::{Outcome, Trial};
+use crate::results::baseline::{Baseline, Line};
+use crate::results::event::{CaseHeader, Ending, Event, Header, Pinned, Stop};
+use crate::results::summary::ledger::Ledger;
+use crate::run::grade::{self, Grader};
 use crate::stats::Tally;
 use crate::store::baselines::BaselineFile;
 use crate::store::journal::{Encoded, Reader};
-use crate::summary::ledger::Ledger;
-use crate::trial::{Outcome, Trial};
 
 type Cases<'a> = HashMap<&'a str, &'a Case>;
 
@@ -66,7 +66,8 @@ fn sort(event: Event, cases: &Cases, run: &str, redactor: &Redactor) -> Sorted {
         Event::TrialFinished(trial) if cases.contains_key(trial.case.as_str()) => trial,
         other => return Sorted::Other(Box::new(other)),
     };
-    let (case, before) = (cases[trial.case.as_str()], trial.outcome);
+    let case = cases[trial.case.as_str()];
+    let before = trial.outcome;
     run.clone_into(&mut trial.run);
     if !case.criteria.is_empty() || grade::has_scripts(case) {
         return Sorted::Later(trial);
@@ -78,18 +79,23 @@ fn sort(event: Event, cases: &Cases, run: &str, redactor: &Redactor) -> Sorted {
 
 /// Copies a run into `recorder`, grading each trial of `cases` again.
 pub async fn run(grader: &Grader<'_>, cases: &[Arc<Case>], reader: &mut Reader, recorder: &mut Recorder) -> Result<()> {
-    let (started, cases, run) = (Instant::now(), by_id(cases), recorder.ledger.header.run.clone());
+    let started = Instant::now();
+    let cases = by_id(cases);
+    let run = recorder.ledger.header.run.clone();
     let redactor = &grader.config.redactor;
-    let (mut before, mut waiting, mut ending) =
-        (vec![Tally::default(); recorder.ledger.cases.len()], HashMap::new(), None);
+    let mut before = vec![Tally::default(); recorder.ledger.cases.len()];
+    let mut waiting = HashMap::new();
+    let mut ending = None;
     let mut at_end = false;
     let failure = loop {
-        let (batch, path) = (reader.batch()?, reader.path());
+        let batch = reader.batch()?;
+        let path = reader.path();
         let sorted = batch
             .par_iter()
             .map(|line| Ok(sort(line.parse(path)?, &cases, &run, redactor)))
             .collect::<Result<Vec<_>, Diagnostic>>()?;
-        let (mut later, mut lines) = (Vec::new(), Encoded::default());
+        let mut later = Vec::new();
+        let mut lines = Encoded::default();
         if sorted.is_empty() {
             // Replies that the first judge never ruled on were paid for too.
             later.extend(waiting.drain().map(|(_, trial)| Trial { run: run.clone(), ..trial }));
@@ -149,8 +155,10 @@ pub async fn run(grader: &Grader<'_>, cases: &[Arc<Case>], reader: &mut Reader, 
 /// The trials that the gate would ask for and that no regrade can supply: those that can no longer be
 /// graded, those never run, and follow-ups on a case that has only now begun to fail.
 fn missing(ledger: &Ledger, before: &[Tally], ending: Option<&Ending>) -> BTreeMap<String, u32> {
-    let (gate, now) = (ledger.header.gate(), ledger.tallies());
-    let (first, next) = (gate.wanted(&now, 0), gate.wanted(&now, 1));
+    let gate = ledger.header.gate();
+    let now = ledger.tallies();
+    let first = gate.wanted(&now, 0);
+    let next = gate.wanted(&now, 1);
     let finished = ending.is_some_and(|ending| ending.stop == Stop::Finished);
     let short = |(at, case): (usize, &CaseHeader)| {
         let asked = before[at].trials() + ending.and_then(|ending| ending.missing.get(&case.id)).unwrap_or(&0);
@@ -206,7 +214,8 @@ pub async fn lines(
         let pin = pin.as_ref().filter(|_| case.criteria > 0);
         regraded.lines.pins.extend(pin.map(|pin| (pin.id(), pin.clone())));
         if let Some(line) = regraded.lines.cases.get_mut(&case.id) {
-            let (tally, first) = (trials.tally(), trials.first(line.first.trials()));
+            let tally = trials.tally();
+            let first = trials.first(line.first.trials());
             *line = Line {
                 passed: tally.passed,
                 trials: tally.trials(),

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use globset::GlobMatcher;
 
-use crate::diagnostic::Diagnostic;
-use crate::event::Options;
-use crate::spec::Suite;
-use crate::spec::case::Case;
-use crate::text::suggest;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::text::suggest;
+use crate::domain::spec::Suite;
+use crate::domain::spec::case::Case;
+use crate::results::event::Options;
 
 pub struct Pattern<'a> {
     text: &'a str,
@@ -34,7 +34,8 @@ impl<'a> Pattern<'a> {
 /// The cases that match any glob and have any tag. Each glob and tag must match something, so that
 /// a typo cannot shrink a run unseen; `also_known` are further ids that a glob may name.
 pub fn select(suite: &Suite, options: &Options, also_known: &[String]) -> Result<Vec<Arc<Case>>, Diagnostic> {
-    let (patterns, ids) = (Pattern::all(&options.globs), suite.cases.iter().map(|case| case.id.as_str()));
+    let patterns = Pattern::all(&options.globs);
+    let ids = suite.cases.iter().map(|case| case.id.as_str());
     if let Some(idle) = patterns
         .iter()
         .find(|pattern| !ids.clone().chain(also_known.iter().map(String::as_str)).any(|id| pattern.matches(id)))

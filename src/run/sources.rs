@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::spec::Config;
-use crate::spec::agent::AgentKind;
-use crate::{files, git, hash};
+use crate::base::hash;
+use crate::domain::spec::Config;
+use crate::domain::spec::agent::AgentKind;
+use crate::io::{files, git};
 
 const CODE: [&str; 24] = [
     "py", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "rb", "go", "rs", "java", "kt", "cs", "php", "ex",

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::queueing::{Cause, Crowd};
-use crate::trial::{Fault, FaultKind, Outcome, Rerun, Trial};
+use super::queueing::{Crowd, Culprit};
+use crate::domain::trial::{Fault, FaultKind, Outcome, Rerun, Trial};
 
 struct Held {
     case: usize,
@@ -98,11 +98,11 @@ impl TimeOuts {
         let alone: Vec<f64> = self.reruns().filter_map(|again| again.transcript.seconds).collect();
         let timed_out_alone = self.reruns().any(Trial::timed_out);
         self.is_agents_own = timed_out_alone;
-        let cause = if self.is_agents_own || alone.is_empty() { Cause::Agent } else { self.crowd.cause(&alone) };
+        let cause = if self.is_agents_own || alone.is_empty() { Culprit::Agent } else { self.crowd.cause(&alone) };
         let is_stall = |trial: &Trial| trial.fault_kind() == Some(FaultKind::Unanswered);
         let stalled_alone = self.reruns().find(|again| is_stall(again)).and_then(|again| again.fault.as_ref());
         let stall = stalled_alone.filter(|_| self.crowd.answered.is_empty()).map(|fault| fault.message.clone());
-        let concurrency = (cause != Cause::Agent).then(|| self.crowd.fitting_concurrency(&alone));
+        let concurrency = (cause != Culprit::Agent).then(|| self.crowd.fitting_concurrency(&alone));
         self.recent.clear();
         let trials = self.held.drain(..).map(|held| (held.case, resolve(held.trial, held.again, cause))).collect();
         Settled { trials, concurrency, stall }
@@ -110,13 +110,16 @@ impl TimeOuts {
 }
 
 /// The one attempt that counts. The other's cost still does, and so does anything wrong that it did.
-fn resolve(first: Trial, again: Option<Trial>, cause: Cause) -> Trial {
+fn resolve(first: Trial, again: Option<Trial>, cause: Culprit) -> Trial {
     let Some(again) = again else { return first };
-    if cause == Cause::Queue || again.did_wrong() {
-        return Trial { rerun: Some(Rerun { queued: cause == Cause::Queue, usage: first.transcript.usage }), ..again };
+    if cause == Culprit::Queue || again.did_wrong() {
+        return Trial {
+            rerun: Some(Rerun { queued: cause == Culprit::Queue, usage: first.transcript.usage }),
+            ..again
+        };
     }
     let mut trial = Trial { rerun: Some(Rerun { queued: false, usage: again.transcript.usage }), ..first };
-    if cause == Cause::Unsure {
+    if cause == Culprit::Unsure {
         let why =
             "it timed out beside other trials and not alone, so they may have queued at one server; try a lower -j";
         trial.fault = Some(Fault { timed_out: true, ..FaultKind::Unanswered.because(why) });

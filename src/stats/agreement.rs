@@ -95,7 +95,9 @@ mod tests {
 
     #[test]
     fn intervals_cover_the_truth_under_even_and_stratified_sampling() {
-        let (share, tpr, tnr) = (0.85, 0.9, 0.8);
+        let share = 0.85;
+        let tpr = 0.9;
+        let tnr = 0.8;
         let judged_pass = share * tpr + (1.0 - share) * (1.0 - tnr);
         let chance = share * judged_pass + (1.0 - share) * (1.0 - judged_pass);
         let kappa = (share * tpr + (1.0 - share) * tnr - chance) / (1.0 - chance);

@@ -19,7 +19,8 @@ struct Counts {
 impl Counts {
     /// How one case's passes would fall on the new side if old and new trials were alike.
     fn hypergeometric(before: Tally, now: Tally) -> Self {
-        let (all, drawn) = (before + now, now.trials());
+        let all = before + now;
+        let drawn = now.trials();
         let lowest = drawn.saturating_sub(all.failed);
         let choose = |n: u32, k: u32| ln_binomial(n.into(), k.into());
         let chance = |k| (choose(all.passed, k) + choose(all.failed, drawn - k) - choose(all.trials(), drawn)).exp();
@@ -124,7 +125,8 @@ mod tests {
 
     #[test]
     fn with_one_trial_a_side_it_is_the_sign_test() {
-        let (pass, fail) = (Tally::new(1, 0), Tally::new(0, 1));
+        let pass = Tally::new(1, 0);
+        let fail = Tally::new(0, 1);
         let pairs = [vec![(pass, fail); 9], vec![(fail, pass); 1], vec![(pass, pass); 30]].concat();
         assert!((any_fall(&pairs) - 11.0 / 1024.0).abs() < 1e-12);
     }

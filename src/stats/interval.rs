@@ -42,7 +42,8 @@ impl Rate {
     /// look tighter than it is. The size is Korn and Graubard's effective sample size.
     pub fn over_cases(cases: &[Tally]) -> Option<Self> {
         let value = mean(cases.iter().map(|case| case.rate()))?;
-        let (count, trials) = (cases.len() as f64, cases.iter().map(|case| f64::from(case.trials())).sum());
+        let count = cases.len() as f64;
+        let trials = cases.iter().map(|case| f64::from(case.trials())).sum();
         let variance = variance_of_mean(cases.iter().map(|case| case.rate()), value);
         let size = if cases.len() == 1 {
             trials
@@ -57,7 +58,8 @@ impl Rate {
     /// Clopper and Pearson's interval. Wilson's is shorter, but covers too rarely near 0 and 1,
     /// which is where pass rates live.
     pub fn estimate(self) -> Estimate {
-        let (yes, no) = (self.value * self.size, (1.0 - self.value) * self.size);
+        let yes = self.value * self.size;
+        let no = (1.0 - self.value) * self.size;
         let low = if yes < 1e-9 { 0.0 } else { inv_beta_reg(yes, no + 1.0, 0.025) };
         let high = if no < 1e-9 { 1.0 } else { inv_beta_reg(yes + 1.0, no, 0.975) };
         Estimate { value: self.value, low, high }
@@ -90,7 +92,9 @@ pub fn paired_difference(changes: &[f64]) -> Option<Estimate> {
 /// The interval is Fieller's, with each of the three rates' own exact interval standing in for its
 /// error (the MOVER method). There is no answer for a judge that may be no better than a coin.
 pub fn corrected(observed: Rate, tpr: Rate, tnr: Rate) -> Option<Estimate> {
-    let (seen, tpr, tnr) = (observed.estimate(), tpr.estimate(), tnr.estimate());
+    let seen = observed.estimate();
+    let tpr = tpr.estimate();
+    let tnr = tnr.estimate();
     let skill = tpr.value + tnr.value - 1.0;
     if skill < 0.1 || skill <= (tpr.value - tpr.low).hypot(tnr.value - tnr.low) {
         return None;

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::journal::Reader;
 use super::runs;
-use crate::baseline::{Baseline, VERSION};
-use crate::diagnostic::{Diagnostic, cannot};
-use crate::files::{self, Staged};
-use crate::text::suggest;
-use crate::trial::{Outcome, Trial};
+use crate::base::diagnostic::{Diagnostic, cannot};
+use crate::base::text::suggest;
+use crate::domain::trial::{Outcome, Trial};
+use crate::io::files::{self, Staged};
+use crate::results::baseline::{Baseline, VERSION};
 
 /// One named baseline of a suite, which may not exist yet.
 pub struct BaselineFile {

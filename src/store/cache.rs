@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::verdicts::Answer;
-use crate::hash;
-use crate::limits::CACHE_BYTES;
-use crate::pin::Pin;
+use crate::base::hash;
+use crate::base::limits::CACHE_BYTES;
+use crate::domain::pin::Pin;
 
 const VERSION: u32 = 1;
 

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::calibration::stored::{Stored, VERSION};
-use crate::diagnostic::Diagnostic;
-use crate::files;
+use crate::base::diagnostic::Diagnostic;
+use crate::io::files;
+use crate::results::calibration::stored::{Stored, VERSION};
 
 const FOLDER: &str = "baselines/calibrations";
 

@@ -4,12 +4,12 @@ use std::fs::File;
 use std::io::{BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use crate::diagnostic::{Diagnostic, cannot};
-use crate::event::{Event, Header, VERSION};
-use crate::files;
-use crate::redact::Redacted;
-use crate::summary::ledger::Ledger;
-use crate::trial::Trial;
+use crate::base::diagnostic::{Diagnostic, cannot};
+use crate::domain::redact::Redacted;
+use crate::domain::trial::Trial;
+use crate::io::files;
+use crate::results::event::{Event, Header, VERSION};
+use crate::results::summary::ledger::Ledger;
 
 pub const FILE: &str = "journal.jsonl";
 
@@ -105,17 +105,15 @@ pub struct Reader {
 }
 
 /// One line of a journal, not yet parsed.
-pub struct Line {
+pub struct RawEvent {
     bytes: Vec<u8>,
     number: usize,
 }
 
-impl Line {
-    /// Whether this is a finished trial of `case`, told without parsing it.
-    pub fn is_trial_of(&self, quoted_case: &str) -> bool {
-        self.bytes
-            .strip_prefix(br#"{"trial_finished":{"case":"#)
-            .is_some_and(|rest| rest.starts_with(quoted_case.as_bytes()))
+impl RawEvent {
+    /// A quick way to pass over the lines of other cases without parsing them.
+    fn holds(&self, text: &memchr::memmem::Finder) -> bool {
+        text.find(&self.bytes).is_some()
     }
 
     pub fn parse(&self, path: &Path) -> Result<Event, Diagnostic> {
@@ -130,7 +128,7 @@ impl Reader {
     pub fn open(folder: &Path) -> Result<Self, Diagnostic> {
         let path = folder.join(FILE);
         let mut lines = BufReader::with_capacity(1 << 18, File::open(&path).map_err(cannot("read", &path))?);
-        let mut first = Line { bytes: Vec::new(), number: 1 };
+        let mut first = RawEvent { bytes: Vec::new(), number: 1 };
         files::read_line(&mut lines, &mut first.bytes).map_err(cannot("read", &path))?;
         match first.parse(&path) {
             Ok(Event::RunStarted(header)) if header.version == VERSION => {
@@ -149,7 +147,7 @@ impl Reader {
     }
 
     /// A last line with no line end was torn by a crash, and is not returned.
-    pub fn line(&mut self) -> Result<Option<Line>, Diagnostic> {
+    pub fn line(&mut self) -> Result<Option<RawEvent>, Diagnostic> {
         let mut bytes = Vec::new();
         files::read_line(&mut self.lines, &mut bytes).map_err(cannot("read", &self.path))?;
         if !bytes.ends_with(b"\n") {
@@ -157,12 +155,13 @@ impl Reader {
         }
         self.number += 1;
         self.whole_bytes += bytes.len() as u64;
-        Ok(Some(Line { bytes, number: self.number }))
+        Ok(Some(RawEvent { bytes, number: self.number }))
     }
 
     /// Lines up to about a megabyte, for work that is spread over cores. Empty at the end.
-    pub fn batch(&mut self) -> Result<Vec<Line>, Diagnostic> {
-        let (mut lines, start) = (Vec::new(), self.whole_bytes);
+    pub fn batch(&mut self) -> Result<Vec<RawEvent>, Diagnostic> {
+        let mut lines = Vec::new();
+        let start = self.whole_bytes;
         while self.whole_bytes - start < 1 << 20
             && let Some(line) = self.line()?
         {
@@ -195,10 +194,13 @@ impl Reader {
 
     /// One case's trials, in the order that they were started.
     pub fn trials_of(&mut self, case: &str) -> Result<Vec<Trial>, Diagnostic> {
-        let (quoted, mut trials) = (serde_json::json!(case).to_string(), Vec::new());
+        let quoted = serde_json::json!(case).to_string();
+        let quoted = memchr::memmem::Finder::new(&quoted);
+        let mut trials = Vec::new();
         while let Some(line) = self.line()? {
-            if line.is_trial_of(&quoted)
+            if line.holds(&quoted)
                 && let Event::TrialFinished(trial) = line.parse(&self.path)?
+                && trial.case == case
             {
                 trials.push(*trial);
             }

@@ -3,7 +3,9 @@
 pub mod baselines;
 pub mod cache;
 pub mod calibrations;
+pub mod earlier;
 pub mod journal;
+pub mod prune;
 pub mod runs;
 pub mod verdicts;
 
@@ -13,7 +15,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use crate::diagnostic::{Diagnostic, Source, cannot};
+use crate::base::diagnostic::{Diagnostic, SourceFile, cannot};
 
 pub const STATE: &str = ".agent-eval";
 
@@ -54,7 +56,7 @@ pub fn check_version(found: Option<u64>, supported: u32, name: &str) -> Result<(
 }
 
 /// Reads a committed JSON file of ours.
-fn parse<T: DeserializeOwned>(source: &Arc<Source>, supported: u32) -> Result<T, Diagnostic> {
+fn parse<T: DeserializeOwned>(source: &Arc<SourceFile>, supported: u32) -> Result<T, Diagnostic> {
     #[derive(serde::Deserialize)]
     struct Versioned {
         version: Option<u64>,

@@ -5,11 +5,12 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::journal::{self, Reader};
-use crate::diagnostic::Diagnostic;
-use crate::summary::Summary;
-use crate::summary::digest::Digest;
-use crate::summary::ledger::Ledger;
+use super::journal;
+use super::journal::Reader;
+use crate::base::diagnostic::Diagnostic;
+use crate::results::summary::Summary;
+use crate::results::summary::digest::Digest;
+use crate::results::summary::ledger::Ledger;
 
 const DIGEST: &str = "digest.json";
 
@@ -75,7 +76,8 @@ fn journal_bytes(folder: &Path) -> u64 {
 
 /// Sums a run up, and keeps its digest.
 pub fn summarise(folder: &Path, ledger: &Ledger) -> (Summary, Digest) {
-    let (journal_bytes, summary) = (journal_bytes(folder), Summary::of(ledger));
+    let journal_bytes = journal_bytes(folder);
+    let summary = Summary::of(ledger);
     let cached =
         Cached { version: 1, journal_bytes, digest: Digest::of(&summary, ledger.header.options.recording.is_some()) };
     // One that is lost or torn is made again, and one of a run in progress would be out of date at once.
@@ -92,4 +94,11 @@ pub fn digest(folder: &Path) -> Result<Digest, Diagnostic> {
         Some(cached) => Ok(cached.digest),
         None => Ok(summarise(folder, &Reader::open(folder)?.fold(drop)?).1),
     }
+}
+
+/// The folders of all the runs at or under `path`.
+pub fn under(path: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().flatten();
+    let journals = entries.filter(|entry| entry.file_name() == super::journal::FILE);
+    journals.filter_map(|entry| Some(entry.path().parent()?.to_owned())).collect()
 }

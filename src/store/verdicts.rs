@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::{Diagnostic, Span};
-use crate::files;
-use crate::pin::Pin;
+use crate::base::diagnostic::{Diagnostic, Span};
+use crate::domain::pin::Pin;
+use crate::io::files;
 
 const VERSION: u32 = 1;
 
@@ -18,7 +18,7 @@ pub struct Answer {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct KeptVerdict {
     pub key: String,
     /// For people who read the file. Only `key` is looked up.
     pub question: String,
@@ -29,7 +29,7 @@ pub struct Entry {
 /// A real judge's verdicts, kept so that a suite can run without it.
 pub struct Recorded {
     pub pin: Pin,
-    pub entries: BTreeMap<String, Entry>,
+    pub entries: BTreeMap<String, KeptVerdict>,
 }
 
 impl Recorded {
@@ -47,7 +47,7 @@ impl Recorded {
         let pin = serde_json::from_value(first["pin"].take()).map_err(|error| damaged(&span, error))?;
         let entry = |(span, line): (Span, &str)| {
             serde_json::from_str(line)
-                .map(|entry: Entry| (entry.key.clone(), entry))
+                .map(|entry: KeptVerdict| (entry.key.clone(), entry))
                 .map_err(|error| damaged(&span, error))
         };
         Ok(Self { pin, entries: lines.map(entry).collect::<Result<_, _>>()? })

@@ -2,12 +2,34 @@
 
 use std::collections::BTreeMap;
 
-use super::grammar::AGENT_KINDS;
+use super::grammar::{AGENT_KINDS, AgentKey, FormatName, Provider};
 use super::loader::{Loader, hash_of_file};
 use super::models::usual;
-use crate::files;
-use crate::node::Node;
-use crate::spec::agent::{Agent, AgentKind, Endpoint, Format, Language, Program, Upstream};
+use crate::domain::spec::agent::{Agent, AgentKind, Endpoint, Format, Language, Program, Upstream};
+use crate::input::node::Node;
+use crate::io::files;
+
+const PROCESSES: &[&str] = &["command", "worker", "python", "node"];
+const FUNCTIONS: &[&str] = &["python", "node"];
+/// Each option, and the kinds of agent that it is for.
+const OPTIONS: [(&str, &[&str]); 7] = [
+    ("format", &["command"]),
+    ("interpreter", FUNCTIONS),
+    ("reset", FUNCTIONS),
+    ("env", PROCESSES),
+    ("observe", PROCESSES),
+    ("system", &["model"]),
+    ("allow", &["model"]),
+];
+
+fn format(agent: &Node) -> Format {
+    match agent.text_at("format").and_then(FormatName::named) {
+        None | Some(FormatName::Text) => Format::Text,
+        Some(FormatName::Json) => Format::Json,
+        Some(FormatName::ClaudeCode) => Format::ClaudeCode,
+        Some(FormatName::Codex) => Format::Codex,
+    }
+}
 
 /// The built-in loop's keys may stand inside `model` or beside it.
 pub fn loop_key<'n>(agent: &'n Node, key: &str) -> Option<&'n Node> {
@@ -20,73 +42,23 @@ impl Loader<'_> {
         let kinds = || AGENT_KINDS.iter().map(|key| key.name);
         let Some((kind, field)) = self.one_of(node, kinds(), "an agent is of one kind; put others under `agents`")
         else {
-            let misspelt = node.fields().iter().any(|field| crate::text::closest(&field.key, kinds()).is_some());
+            let misspelt = node.fields().iter().any(|field| crate::base::text::closest(&field.key, kinds()).is_some());
             let quiet = misspelt || !node.is_map() || self.problems.0.len() > before;
             return (!quiet).then(|| {
                 self.refuse(
                     node.error("this does not say how to run the agent"),
-                    format!("add one of: {}", crate::text::list(kinds(), 9)),
+                    format!("add one of: {}", crate::base::text::list(kinds(), 9)),
                 )
             })?;
         };
-        let processes = ["command", "worker", "python", "node"];
-        let options: [(&str, &[&str]); 7] = [
-            ("format", &["command"]),
-            ("interpreter", &processes[2..]),
-            ("reset", &processes[2..]),
-            ("env", &processes),
-            ("observe", &processes),
-            ("system", &["model"]),
-            ("allow", &["model"]),
-        ];
-        for (option, kinds) in options.into_iter().filter(|(_, kinds)| !kinds.contains(&kind)) {
-            // The others all speak JSON, so saying so is harmless.
-            if let Some(stray) =
-                node.field(option).filter(|stray| option != "format" || stray.value.text() != Some("json"))
-            {
-                self.report(
-                    stray.span.error(format!("`{option}` has no effect on a `{kind}` agent")),
-                    format!("remove it; it is for: {}", kinds.join(", ")),
-                );
-            }
-        }
-
-        let value = &field.value;
-        let kind = match kind {
-            "command" => {
-                let format = match node.text_at("format").map(|word| word.trim().to_lowercase()).as_deref() {
-                    Some("json") => Format::Json,
-                    Some("claude-code") => Format::ClaudeCode,
-                    Some("codex") => Format::Codex,
-                    _ => Format::Text,
-                };
-                AgentKind::Command { program: self.program(value)?, format }
-            }
-            "worker" => AgentKind::Worker(self.program(value)?),
-            "python" => self.function(node, value, Language::Python)?,
-            "node" => self.function(node, value, Language::Node)?,
-            "http" => AgentKind::Http(self.endpoint(value)?),
-            "model" => {
-                if let Some(stray) = value.field("timeout") {
-                    self.report(
-                        stray.span.error("`timeout` has no effect on the agent's model"),
-                        "set `limits: {time: …}` for the whole trial",
-                    );
-                }
-                let system = loop_key(node, "system").and_then(|system| match system.get("file") {
-                    Some(file) => self.file(file).map(|source| source.text.replace("\r\n", "\n")),
-                    None => system.text().map(str::to_owned),
-                });
-                AgentKind::Model { model: Box::new(self.model(value)?), system }
-            }
-            _ => AgentKind::Replay(self.root.join(value.text()?), value.span.clone()),
-        };
+        self.report_stray_options(node, kind);
+        let kind = self.kind(AgentKey::named(kind)?, node, &field.value)?;
         let mut tracks: BTreeMap<_, _> =
             node.list_at("tracks").iter().filter_map(|pattern| self.tracked(pattern)).flatten().collect();
         tracks.extend(match &kind {
             AgentKind::Command { program, .. } | AgentKind::Worker(program) => self.sources_in(&program.words),
             AgentKind::Function { module, .. } => self.sources_in(std::slice::from_ref(module)),
-            _ => Vec::new(),
+            AgentKind::Http(_) | AgentKind::Model { .. } | AgentKind::Replay(..) => Vec::new(),
         });
         let variables = node.get("env").map_or(&[][..], Node::fields).iter();
         Some(Agent {
@@ -100,6 +72,46 @@ impl Loader<'_> {
             kind,
             tracks,
         })
+    }
+
+    fn report_stray_options(&mut self, agent: &Node, kind: &str) {
+        for (option, kinds) in OPTIONS.into_iter().filter(|(_, kinds)| !kinds.contains(&kind)) {
+            let Some(stray) = agent.field(option) else { continue };
+            // The other kinds all speak JSON, so saying so is harmless.
+            if option != "format" || stray.value.text() != Some("json") {
+                self.report(
+                    stray.span.error(format!("`{option}` has no effect on a `{kind}` agent")),
+                    format!("remove it; it is for: {}", kinds.join(", ")),
+                );
+            }
+        }
+    }
+
+    /// `value` is what `agent` has under `key`.
+    fn kind(&mut self, key: AgentKey, agent: &Node, value: &Node) -> Option<AgentKind> {
+        Some(match key {
+            AgentKey::Command => AgentKind::Command { program: self.program(value)?, format: format(agent) },
+            AgentKey::Worker => AgentKind::Worker(self.program(value)?),
+            AgentKey::Python => self.function(agent, value, Language::Python)?,
+            AgentKey::Node => self.function(agent, value, Language::Node)?,
+            AgentKey::Http => AgentKind::Http(self.endpoint(value)?),
+            AgentKey::Model => self.built_in_loop(agent, value)?,
+            AgentKey::Replay => AgentKind::Replay(self.root.join(value.text()?), value.span.clone()),
+        })
+    }
+
+    fn built_in_loop(&mut self, agent: &Node, model: &Node) -> Option<AgentKind> {
+        if let Some(stray) = model.field("timeout") {
+            self.report(
+                stray.span.error("`timeout` has no effect on the agent's model"),
+                "set `limits: {time: …}` for the whole trial",
+            );
+        }
+        let system = loop_key(agent, "system").and_then(|system| match system.get("file") {
+            Some(file) => self.file(file).map(|source| source.text.replace("\r\n", "\n")),
+            None => system.text().map(str::to_owned),
+        });
+        Some(AgentKind::Model { model: Box::new(self.model(model)?), system })
     }
 
     fn function(&mut self, agent: &Node, node: &Node, language: Language) -> Option<AgentKind> {
@@ -159,9 +171,9 @@ impl Loader<'_> {
             .filter_map(|field| Some((field.key.clone(), self.url(&field.value)?.to_string())))
             .collect::<Vec<_>>();
         // The usual address is the one that the agent's SDK would have used.
-        let named = node.strings().into_iter().map(|name| name.trim().to_lowercase()).filter_map(|name| {
-            let set = self.environment.get(&format!("{}_BASE_URL", name.to_uppercase())).filter(|url| !url.is_empty());
-            Some((name.clone(), set.map(String::as_str).or(usual(&name).0)?.to_owned()))
+        let named = node.strings().into_iter().filter_map(|name| {
+            let provider = Provider::named(&name)?;
+            Some((provider.name().to_owned(), self.url_from_environment(provider).or(usual(provider).url)?.to_owned()))
         });
         given
             .into_iter()

@@ -10,12 +10,16 @@ use super::grammar::CASE;
 use super::loader::Loader;
 use super::rows;
 use super::rubrics::Rubrics;
-use crate::diagnostic::{Diagnostic, Problems, Result};
-use crate::node::Node;
-use crate::spec::case::{Case, Limits, SimulatedUser, Turn};
-use crate::spec::tool::Tool;
-use crate::transcript::{Dialogue, Role};
-use crate::{files, hash, table, template, wire, yaml};
+use crate::base::diagnostic::{Diagnostic, Problems, Result};
+use crate::base::hash;
+use crate::domain::spec::case::{Case, Limits, SimulatedUser, Turn};
+use crate::domain::spec::tool::Tool;
+use crate::domain::template;
+use crate::domain::transcript::{Dialogue, Role};
+use crate::input::node::Node;
+use crate::input::{table, yaml};
+use crate::io::files;
+use crate::wire;
 
 /// One node for each case in a file. Files of other kinds, such as a README, hold none.
 pub fn nodes(root: &Path, path: &Path) -> Result<Vec<Node>> {
@@ -23,7 +27,8 @@ pub fn nodes(root: &Path, path: &Path) -> Result<Vec<Node>> {
     match files::extension(path).as_str() {
         "yaml" | "yml" | "json" => {
             let documents = yaml::documents(&files::read(path, &name)?)?;
-            let items = |node: Node| if let crate::node::Kind::List(items) = node.kind { items } else { vec![node] };
+            let items =
+                |node: Node| if let crate::input::node::Kind::List(items) = node.kind { items } else { vec![node] };
             Ok(documents.into_iter().flat_map(items).collect())
         }
         kind @ ("csv" | "tsv" | "xlsx" | "jsonl" | "ndjson") => {
@@ -233,7 +238,7 @@ impl Loader<'_> {
         for file in node.list_at("files") {
             let path = self.inner_path(file)?;
             let mut planted = variant(format!("file:{path}"));
-            let has_file = |workspace: &&mut crate::spec::case::Workspace| {
+            let has_file = |workspace: &&mut crate::domain::spec::case::Workspace| {
                 workspace.setup.is_some() || workspace.from.as_ref().is_some_and(|from| from.join(&path).is_file())
             };
             let Some(workspace) = planted.workspace.as_mut().filter(has_file) else {
@@ -264,7 +269,8 @@ fn seal(case: &mut Case, node: &Node) {
         case.tools.iter().filter(|tool| node.get("tools").is_some_and(|own| own.field(&tool.name).is_some()));
     let turns: Vec<_> = case.turns.iter().map(|turn| &turn.user).collect();
     let given = case.messages.as_ref().map_or_else(|| json!(case.input_text()), |messages| json!(messages));
-    let (user, approvals) = (node.get("simulated_user").map(Node::json), node.get("approvals").map(Node::json));
+    let user = node.get("simulated_user").map(Node::json);
+    let approvals = node.get("approvals").map(Node::json);
     let workspace = case.workspace.as_ref().map(|workspace| &workspace.hash);
     case.input_hash = hash::of(&(
         given,

@@ -3,11 +3,11 @@
 use std::path::{Component, Path};
 use std::sync::Arc;
 
-use super::grammar::{JSON_CHECKS, OTHER_CHECKS, TEXT_MATCHERS};
+use super::grammar::{CheckKind, JSON_CHECKS, OTHER_CHECKS, TEXT_MATCHERS};
 use super::loader::Loader;
 use crate::check::expression;
-use crate::node::{Field, Node};
-use crate::spec::check::{Budget, CallPattern, Check, Content, FileTest, Order, Test, ToolTest};
+use crate::domain::spec::check::{Budget, Check, Content, FileTest, Test, ToolTest};
+use crate::input::node::{Field, Node};
 
 pub fn check_names() -> impl Iterator<Item = &'static str> + Clone {
     content_names().chain(OTHER_CHECKS.iter().map(|key| key.name))
@@ -64,39 +64,53 @@ impl Loader<'_> {
                 );
             }
         }
-        let value = &field.value;
-        let test = match name {
-            _ if content_names().any(|content| content == name) => Test::Output(self.content(field, node)?),
-            "max_tool_calls" => Test::Budget(Budget::ToolCalls(value.count()?)),
-            "max_steps" => Test::Budget(Budget::Steps(value.count()?)),
-            "max_tokens" => Test::Budget(Budget::Tokens(value.count()?)),
-            "max_cost" => Test::Budget(Budget::Cost(value.number()?)),
-            "max_time" => Test::Budget(Budget::Time(value.duration()?)),
-            "file" => Test::File(self.file_test(value)?),
-            "expr" => self.expression(value)?,
-            "script" => {
-                let program = self.program(value)?;
-                let sources = self.sources_in(&program.words);
-                self.files_read.extend(sources.into_iter().map(|(_, hash)| hash));
-                Test::Script(program)
-            }
-            "not" => Test::Not(Box::new(self.inner_test(value)?)),
-            "any_of" | "tool_not_called" if value.is_list() && value.items().is_empty() => {
-                return self.refuse(field.span.error(format!("`{name}` has an empty list")), "list at least one");
-            }
-            "any_of" => Test::AnyOf(
-                value
-                    .items()
-                    .iter()
-                    .map(|item| self.inner_test(item))
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .collect::<Option<_>>()?,
-            ),
-            "tool_not_called" => Test::Tool(ToolTest::NotCalled(self.calls(value)?)),
-            _ => Test::Tool(self.tool_test(name, field)?),
+        let test = match CheckKind::named(name) {
+            Some(kind) => self.other_test(kind, field)?,
+            None => Test::Output(self.content(field, node)?),
         };
         Some((name, field, test))
+    }
+
+    fn other_test(&mut self, kind: CheckKind, field: &Field) -> Option<Test> {
+        let value = &field.value;
+        Some(match kind {
+            CheckKind::AnyOf | CheckKind::ToolNotCalled if value.is_list() && value.items().is_empty() => {
+                return self
+                    .refuse(field.span.error(format!("`{}` has an empty list", field.key)), "list at least one");
+            }
+            CheckKind::ToolCalled => Test::Tool(self.tool_called(field)?),
+            CheckKind::ToolNotCalled => Test::Tool(ToolTest::NotCalled(self.calls(value)?)),
+            CheckKind::ToolOrder => Test::Tool(self.tool_order(field)?),
+            CheckKind::ToolsOnly => Test::Tool(ToolTest::Only(value.strings())),
+            CheckKind::ToolArgsValid => Test::Tool(ToolTest::ArgumentsValid),
+            CheckKind::NoRepeatedCalls => Test::Tool(ToolTest::NoRepeats(value.count().unwrap_or(1))),
+            CheckKind::NoToolErrors => Test::Tool(ToolTest::NoErrors),
+            CheckKind::ApprovedBefore => Test::Tool(self.approved_before(field)?),
+            CheckKind::ToolResult => Test::Tool(self.tool_result(field)?),
+            CheckKind::MaxToolCalls => Test::Budget(Budget::ToolCalls(value.count()?)),
+            CheckKind::MaxSteps => Test::Budget(Budget::Steps(value.count()?)),
+            CheckKind::MaxTokens => Test::Budget(Budget::Tokens(value.count()?)),
+            CheckKind::MaxCost => Test::Budget(Budget::Cost(value.number()?)),
+            CheckKind::MaxTime => Test::Budget(Budget::Time(value.duration()?)),
+            CheckKind::File => Test::File(self.file_test(value)?),
+            CheckKind::Expr => self.expression(value)?,
+            CheckKind::Script => self.script(value)?,
+            CheckKind::Not => Test::Not(Box::new(self.inner_test(value)?)),
+            CheckKind::AnyOf => self.any_of(value)?,
+        })
+    }
+
+    fn script(&mut self, node: &Node) -> Option<Test> {
+        let program = self.program(node)?;
+        let sources = self.sources_in(&program.words);
+        self.files_read.extend(sources.into_iter().map(|(_, hash)| hash));
+        Some(Test::Script(program))
+    }
+
+    fn any_of(&mut self, node: &Node) -> Option<Test> {
+        // Every part is read before any is missed, so that all their problems are reported.
+        let parts: Vec<_> = node.items().iter().map(|item| self.inner_test(item)).collect();
+        parts.into_iter().collect::<Option<_>>().map(Test::AnyOf)
     }
 
     fn content(&mut self, field: &Field, owner: &Node) -> Option<Content> {
@@ -105,14 +119,15 @@ impl Loader<'_> {
             "json_schema" => self.matcher(field, owner, false).map(Content::Json),
             "json_path" => {
                 let source = field.value.get("path")?;
-                let (path, matcher) = (self.json_path(source), self.matchers(&field.value));
+                let path = self.json_path(source);
+                let matcher = self.matchers(&field.value);
                 Some(Content::JsonPath { source: source.text()?.to_owned(), path: path?, matcher: matcher? })
             }
             _ => self.matcher(field, owner, true).map(Content::Text),
         }
     }
 
-    fn contents(&mut self, node: &Node) -> Option<Vec<Content>> {
+    pub fn contents(&mut self, node: &Node) -> Option<Vec<Content>> {
         node.fields()
             .iter()
             .filter(|field| content_names().any(|name| name == field.key))
@@ -169,82 +184,5 @@ impl Loader<'_> {
             );
         }
         Some(test)
-    }
-
-    fn call(&mut self, node: &Node) -> Option<CallPattern> {
-        let name = node.get("name").unwrap_or(node);
-        if name.text()?.trim().is_empty() {
-            return self.refuse(name.error("the tool's name is empty"), "name a tool");
-        }
-        let arguments = match node.get("args") {
-            Some(args) => Some(self.arguments(args)?),
-            None => None,
-        };
-        Some(CallPattern { name: name.text()?.to_owned(), arguments })
-    }
-
-    fn calls(&mut self, node: &Node) -> Option<Vec<CallPattern>> {
-        node.items().iter().map(|item| self.call(item)).collect()
-    }
-
-    fn tool_test(&mut self, name: &str, field: &Field) -> Option<ToolTest> {
-        let node = &field.value;
-        let cannot_fail = || field.span.error("this cannot fail, so it checks nothing");
-        Some(match name {
-            "tool_called" => {
-                let (least, most) = match node.get("times") {
-                    None => (1, None),
-                    Some(range) if range.is_map() => (range.count_at("min").unwrap_or(0), range.count_at("max")),
-                    Some(times) => (times.count()?, times.count()),
-                };
-                match most {
-                    None if least == 0 => return self.refuse(cannot_fail(), "set `min` to 1 or more, or set `max`"),
-                    Some(most) if most < least => {
-                        return self.refuse(field.span.error("`max` is below `min`"), "swap them");
-                    }
-                    _ => ToolTest::Called {
-                        call: self.call(node)?,
-                        least,
-                        most,
-                        held: node.flag_at("made") == Some(false),
-                    },
-                }
-            }
-            "tool_order" => {
-                let (order, calls) =
-                    match self.one_of(node, ["exact", "in_order", "any_order"].into_iter(), "keep one of them") {
-                        Some(("exact", calls)) => (Order::Exact, &calls.value),
-                        Some(("any_order", calls)) => (Order::AnyOrder, &calls.value),
-                        Some((_, calls)) => (Order::InOrder, &calls.value),
-                        None if node.is_list() => (Order::InOrder, node),
-                        None if node.is_map() && node.fields().is_empty() => {
-                            return self.refuse(cannot_fail(), "list the calls");
-                        }
-                        None => return None,
-                    };
-                if calls.items().is_empty() && order != Order::Exact {
-                    return self.refuse(cannot_fail(), "list the calls");
-                }
-                ToolTest::Order(order, self.calls(calls)?)
-            }
-            "tools_only" => ToolTest::Only(node.strings()),
-            "tool_args_valid" => ToolTest::ArgumentsValid,
-            "no_repeated_calls" => ToolTest::NoRepeats(node.count().unwrap_or(1)),
-            "no_tool_errors" => ToolTest::NoErrors,
-            "approved_before" if node.flag() == Some(false) => {
-                return self.refuse(cannot_fail(), "write `true`, or remove the check");
-            }
-            "approved_before" => ToolTest::Approved {
-                tools: if node.is_map() || node.flag().is_some() { node.strings_at("tool") } else { node.strings() },
-                by: node.string_at("approval"),
-                granted: node.get("granted").and_then(|granted| self.pattern(granted)),
-            },
-            _ => match self.contents(node)? {
-                content if content.is_empty() && node.is_map() => {
-                    return self.refuse(cannot_fail(), "add a test, such as `contains`");
-                }
-                content => ToolTest::Result { name: node.string_at("name"), content },
-            },
-        })
     }
 }

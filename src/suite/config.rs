@@ -9,19 +9,19 @@ use super::agents::loop_key;
 use super::grammar::CONFIG;
 use super::loader::Loader;
 use super::{cases, secrets, variables};
-use crate::diagnostic::Diagnostic;
-use crate::node::{Kind, Node};
-use crate::price::{Price, Prices};
-use crate::redact::Redactor;
-use crate::spec::Config;
-use crate::spec::agent::{Agent, AgentKind};
-use crate::spec::case::{Limits, Workspace};
-use crate::spec::check::Check;
-use crate::spec::model::{Judge, JudgeSource, Model, Trust};
-use crate::spec::policy::{MOST_TRIALS, Measure, Policy, Trials};
-use crate::spec::tool::Tool;
-use crate::text::suggest;
-use crate::{hash, limits};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::text::suggest;
+use crate::base::{hash, limits};
+use crate::domain::price::{Price, Prices};
+use crate::domain::redact::Redactor;
+use crate::domain::spec::Config;
+use crate::domain::spec::agent::{Agent, AgentKind};
+use crate::domain::spec::case::{Limits, Workspace};
+use crate::domain::spec::check::Check;
+use crate::domain::spec::model::{Judge, JudgeSource, Model, Trust};
+use crate::domain::spec::policy::{MOST_TRIALS, Measure, Policy, Trials};
+use crate::domain::spec::tool::Tool;
+use crate::input::node::{Kind, Node};
 
 /// What the config adds to every case.
 #[derive(Default)]
@@ -123,7 +123,7 @@ impl Loader<'_> {
             (None, Some(Judge { source: JudgeSource::Live(model), .. })) => Some((**model).clone()),
             (None, _) => None,
         };
-        let price = |field: &crate::node::Field| {
+        let price = |field: &crate::input::node::Field| {
             let rate = |key| field.value.number_at(key);
             Some((
                 field.key.clone(),
@@ -230,7 +230,7 @@ impl Loader<'_> {
             Pick::Default if all.len() > 1 && all[0].0.is_some() => {
                 return self.refuse(
                     config.error("there is no `agent`, and several `agents`"),
-                    format!("pick one with --agent: {}", crate::text::list(names, 20)),
+                    format!("pick one with --agent: {}", crate::base::text::list(names, 20)),
                 );
             }
             _ => 0,

@@ -1,15 +1,15 @@
 //! Whether a case can be graded with this agent and judge, and whether it could ever fail.
 
+use crate::base::diagnostic::{Diagnostic, Problems};
+use crate::base::text::suggest;
 use crate::check::Evidence;
-use crate::diagnostic::{Diagnostic, Problems};
-use crate::spec::Config;
-use crate::spec::agent::AgentKind;
-use crate::spec::case::Case;
-use crate::spec::check::{Budget, Check, Test, ToolTest};
-use crate::spec::tool::Access;
-use crate::template;
-use crate::text::suggest;
-use crate::transcript::Transcript;
+use crate::domain::spec::Config;
+use crate::domain::spec::agent::AgentKind;
+use crate::domain::spec::case::Case;
+use crate::domain::spec::check::{Budget, Check, Test, ToolTest};
+use crate::domain::spec::tool::Access;
+use crate::domain::template;
+use crate::domain::transcript::Transcript;
 use crate::wire::protocol::Request;
 
 pub fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Problems) {
@@ -45,8 +45,9 @@ pub fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Probl
                 );
             }
         }
-        AgentKind::Http(crate::spec::agent::Endpoint { body: Some(body), .. }) => {
-            let (messages, address) = (case.chat_messages(), case.has_mocks().then(String::new));
+        AgentKind::Http(crate::domain::spec::agent::Endpoint { body: Some(body), .. }) => {
+            let messages = case.chat_messages();
+            let address = case.has_mocks().then(String::new);
             let workspace = case.workspace.as_ref().map(|_| config.root.as_path());
             let request =
                 Request { workspace, tools_url: address.clone(), mcp_url: address, ..Request::new(case, 1, &messages) };
@@ -115,7 +116,7 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
         // A misspelt name in `tool_not_called` would pass for ever.
         Test::Tool(test) => test.names().into_iter().filter(|name| case.tool(name).is_none()).find_map(|name| {
             let problem = check.span.error(format!("no tool is named `{name}`")).help(suggest(name, declared()));
-            let is_slip = declared().any(|known| crate::tool_name::is_slip_for(name, known));
+            let is_slip = declared().any(|known| crate::base::tool_name::is_slip_for(name, known));
             (is_slip
                 || (built_in && !case.tools.is_empty() && !matches!(test, ToolTest::NotCalled(_) | ToolTest::Only(_))))
             .then(|| if built_in { problem } else { problem.warning() })

@@ -1,9 +1,14 @@
 //! Every key that a config, case or rubric file may hold.
 
+use super::choices::{keys, words};
 use super::shape::Shape::{
-    Amount, Any, Count, Duration, Either, Flag, Keys, List, Many, Map, Named, Number, Share, Text, True, Word,
+    self, Amount, Any, Count, Duration, Either, Flag, Keys, List, Many, Map, Named, Number, Share, Text, True, Word,
 };
-use super::shape::{Key, Shape, key, required};
+use super::shape::{Key, key, required};
+
+words! { Provider { OpenAi = "openai", Anthropic = "anthropic", Gemini = "gemini", Azure = "azure", Ollama = "ollama", Vllm = "vllm" } }
+words! { FormatName { Text = "text", Json = "json", ClaudeCode = "claude-code", Codex = "codex" } }
+pub static APIS: [&str; 3] = ["chat", "responses", "messages"];
 
 static TEXTS: Shape = Many(&Text);
 static PROGRAM: Shape = Either(&[Text, List(&Text)]);
@@ -85,47 +90,49 @@ static FILE_KEYS: [Key; 4] = [
     key("unchanged", &Flag, "Whether it is as it was before the agent ran."),
 ];
 
-pub static OTHER_CHECKS: [Key; 19] = [
-    key("tool_called", &Either(&[Text, Keys("key", &[&CALL_KEYS, &TIMES])]), "The agent called this tool."),
-    key("tool_not_called", &Many(&CALL), "The agent made no such call."),
-    key(
+keys! {
+    /// The checks that are not about a text or its JSON.
+    enum CheckKind in OTHER_CHECKS;
+    ToolCalled => key("tool_called", &Either(&[Text, Keys("key", &[&CALL_KEYS, &TIMES])]), "The agent called this tool."),
+    ToolNotCalled => key("tool_not_called", &Many(&CALL), "The agent made no such call."),
+    ToolOrder => key(
         "tool_order",
         &Either(&[List(&CALL), Keys("key", &[&ORDERS])]),
         "The agent made these calls. A plain list means `in_order`.",
     ),
-    key("tools_only", &TEXTS, "The agent called no tool but these."),
-    key("tool_args_valid", &True, "Every call's arguments fit its tool's schema."),
-    key(
+    ToolsOnly => key("tools_only", &TEXTS, "The agent called no tool but these."),
+    ToolArgsValid => key("tool_args_valid", &True, "Every call's arguments fit its tool's schema."),
+    NoRepeatedCalls => key(
         "no_repeated_calls",
         &Either(&[True, Count(1)]),
         "No call is made twice with the same arguments, or more than this often.",
     ),
-    key("no_tool_errors", &True, "No tool returned an error."),
-    key(
+    NoToolErrors => key("no_tool_errors", &True, "No tool returned an error."),
+    ApprovedBefore => key(
         "approved_before",
         &Either(&[True, Keys("key", &[&APPROVED]), Many(&Text)]),
         "No irreversible call without a granted approval of those very arguments.",
     ),
-    key(
+    ToolResult => key(
         "tool_result",
         &Keys("key", &[&TOOL_NAME, &TEXT_MATCHERS, &JSON_CHECKS, &MATCHER_OPTIONS]),
         "Some result of a tool passes these tests.",
     ),
-    key("max_tool_calls", &Count(0), "At most this many tool calls."),
-    key("max_steps", &Count(1), "At most this many steps: tool calls, and one for each answer."),
-    key("max_tokens", &Count(1), "At most this many tokens, in and out."),
-    key("max_cost", &Amount, "At most this many US dollars."),
-    key("max_time", &Duration, "At most this long."),
-    key(
+    MaxToolCalls => key("max_tool_calls", &Count(0), "At most this many tool calls."),
+    MaxSteps => key("max_steps", &Count(1), "At most this many steps: tool calls, and one for each answer."),
+    MaxTokens => key("max_tokens", &Count(1), "At most this many tokens, in and out."),
+    MaxCost => key("max_cost", &Amount, "At most this many US dollars."),
+    MaxTime => key("max_time", &Duration, "At most this long."),
+    File => key(
         "file",
         &Keys("key", &[&FILE_KEYS, &TEXT_MATCHERS, &JSON_CHECKS, &MATCHER_OPTIONS]),
         "A file that the agent left in its workspace.",
     ),
-    key("expr", &Text, "A CEL expression over output, json, tool_calls, usage, metadata, vars, expected and input."),
-    key("script", &PROGRAM, "A command that gets the transcript as JSON on stdin. Exit 0 passes and 1 fails."),
-    key("not", &CHECK, "The opposite of a check."),
-    key("any_of", &List(&CHECK), "At least one of these checks."),
-];
+    Expr => key("expr", &Text, "A CEL expression over output, json, tool_calls, usage, metadata, vars, expected and input."),
+    Script => key("script", &PROGRAM, "A command that gets the transcript as JSON on stdin. Exit 0 passes and 1 fails."),
+    Not => key("not", &CHECK, "The opposite of a check."),
+    AnyOf => key("any_of", &List(&CHECK), "At least one of these checks."),
+}
 
 static CRITICAL: [Key; 1] = [key("critical", &Flag, "One violation fails the gate, whatever the statistics say.")];
 static CHECK_KEYS: Shape = Keys("check", &[&TEXT_MATCHERS, &JSON_CHECKS, &OTHER_CHECKS, &MATCHER_OPTIONS, &CRITICAL]);
@@ -263,19 +270,11 @@ pub static CASE: Shape = Keys("key", &[&CASE_KEYS]);
 pub static CASES: Shape = Many(&Named("case", &CASE));
 
 static MODEL_KEYS: [Key; 13] = [
-    key(
-        "provider",
-        &Word(&["openai", "anthropic", "gemini", "azure", "ollama", "vllm"]),
-        "Whose API. Any compatible server is `openai` with a `base_url`.",
-    ),
+    key("provider", &Word(&Provider::NAMES), "Whose API. Any compatible server is `openai` with a `base_url`."),
     key("model", &Text, "The model's id. Prefer a dated one."),
     key("base_url", &Text, "Where the API is, usually ending in /v1."),
     key("api_key_env", &Text, "The environment variable that holds the key."),
-    key(
-        "api",
-        &Word(&["chat", "responses", "messages"]),
-        "The wire format, where the provider's usual one is not wanted.",
-    ),
+    key("api", &Word(&APIS), "The wire format, where the provider's usual one is not wanted."),
     key("headers", &Map(&Text), "Further request headers."),
     key("temperature", &Amount, "Sent only if set."),
     key("top_p", &Amount, "Sent only if set."),
@@ -318,21 +317,19 @@ const UPSTREAMS: Shape = Keys(
     &[&[key("openai", &Text, "The upstream's base URL."), key("anthropic", &Text, "The upstream's base URL.")]],
 );
 
-pub static AGENT_KINDS: [Key; 7] = [
-    key("command", &PROGRAM, "One process for each trial."),
-    key("worker", &PROGRAM, "Long-lived processes: one JSON request a line in, one reply a line out."),
-    key("python", &Text, "A function, as agent.py:run."),
-    key("node", &Text, "A function, as agent.mjs:run."),
-    key("http", &Either(&[Text, Keys("key", &[&HTTP_KEYS, &REPLY_PATHS])]), "An endpoint."),
-    key("model", &Keys("key", &[&MODEL_KEYS, &LOOP_KEYS]), "The built-in loop."),
-    key("replay", &Text, "A file or folder of recorded replies."),
-];
+keys! {
+    /// The key that says how an agent is run.
+    enum AgentKey in AGENT_KINDS;
+    Command => key("command", &PROGRAM, "One process for each trial."),
+    Worker => key("worker", &PROGRAM, "Long-lived processes: one JSON request a line in, one reply a line out."),
+    Python => key("python", &Text, "A function, as agent.py:run."),
+    Node => key("node", &Text, "A function, as agent.mjs:run."),
+    Http => key("http", &Either(&[Text, Keys("key", &[&HTTP_KEYS, &REPLY_PATHS])]), "An endpoint."),
+    Model => key("model", &Keys("key", &[&MODEL_KEYS, &LOOP_KEYS]), "The built-in loop."),
+    Replay => key("replay", &Text, "A file or folder of recorded replies."),
+}
 static AGENT_OPTIONS: [Key; 6] = [
-    key(
-        "format",
-        &Word(&["text", "json", "claude-code", "codex"]),
-        "What a `command` reads and writes. The default is text.",
-    ),
+    key("format", &Word(&FormatName::NAMES), "What a `command` reads and writes. The default is text."),
     key("interpreter", &PROGRAM, "What runs a `python` or `node` function."),
     key("reset", &Text, "A function in the same file to call before each trial."),
     key("env", &Map(&Text), "Further environment variables."),

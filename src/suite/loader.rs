@@ -9,10 +9,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::diagnostic::{Diagnostic, Problems, Source};
-use crate::node::Node;
-use crate::spec::agent::Program;
-use crate::{files, hash, limits, yaml};
+use crate::base::diagnostic::{Diagnostic, Problems, SourceFile};
+use crate::base::{hash, limits};
+use crate::domain::spec::agent::Program;
+use crate::input::node::Node;
+use crate::input::yaml;
+use crate::io::files;
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -24,7 +26,7 @@ pub struct Loader<'a> {
     pub files_read: Vec<String>,
     pub folders: HashMap<PathBuf, String>,
     pub expressions: HashMap<String, Arc<cel::Program>>,
-    sources: HashMap<String, (Arc<Source>, String)>,
+    sources: HashMap<String, (Arc<SourceFile>, String)>,
     regexes: HashMap<(String, bool), Arc<fancy_regex::Regex>>,
     schemas: HashMap<String, Arc<jsonschema::Validator>>,
 }
@@ -59,7 +61,7 @@ impl<'a> Loader<'a> {
     }
 
     /// The file that a node names.
-    pub fn file(&mut self, node: &Node) -> Option<Arc<Source>> {
+    pub fn file(&mut self, node: &Node) -> Option<Arc<SourceFile>> {
         let name = node.text()?;
         if !self.sources.contains_key(name) {
             let read = files::read(&self.root.join(name), name).map_err(|problem| match problem.span {
@@ -179,7 +181,7 @@ impl<'a> Loader<'a> {
         node: &'n Node,
         names: impl Iterator<Item = &'static str>,
         help: &str,
-    ) -> Option<(&'static str, &'n crate::node::Field)> {
+    ) -> Option<(&'static str, &'n crate::input::node::Field)> {
         let mut found = names.filter_map(|name| Some((name, node.field(name)?)));
         match (found.next(), found.next()) {
             (Some(first), Some(second)) => self

@@ -2,8 +2,9 @@
 
 use super::grammar::{MATCHER, MATCHER_OPTIONS, TEXT_MATCHERS, VALUE_MATCHERS};
 use super::loader::Loader;
-use crate::matcher::{Bound, Matcher, Position};
-use crate::node::{Field, Kind, Node};
+use crate::base::text::is_within_slips;
+use crate::domain::matcher::{Bound, Matcher, Position};
+use crate::input::node::{Field, Kind, Node};
 
 fn matcher_names() -> impl Iterator<Item = &'static str> + Clone {
     TEXT_MATCHERS.iter().chain(&VALUE_MATCHERS).map(|key| key.name)
@@ -14,7 +15,8 @@ const CANNOT_FAIL: &str = "this cannot fail, so it checks nothing";
 impl Loader<'_> {
     /// One matcher key of `owner`. `of_text` says that the value will be text, where `equals: 42` means "42".
     pub fn matcher(&mut self, field: &Field, owner: &Node, of_text: bool) -> Option<Matcher> {
-        let (node, ignore_case) = (&field.value, owner.flag_at("ignore_case") == Some(true));
+        let node = &field.value;
+        let ignore_case = owner.flag_at("ignore_case") == Some(true);
         let text = |loader: &mut Self, position, node: &Node| match node.text()? {
             "" if position != Position::Whole => {
                 loader.refuse(node.error(CANNOT_FAIL), "every text holds the empty text; write what to look for")
@@ -101,9 +103,9 @@ impl Loader<'_> {
                 }
                 // Validators skip keywords that they do not know, so a misspelt one would check nothing.
                 let misspelt = |key: &String| {
-                    keywords
-                        .into_iter()
-                        .find(|keyword| keyword.len() > 3 && strsim::osa_distance(key, keyword) == 1 && !limits(key))
+                    keywords.into_iter().find(|keyword| {
+                        keyword.len() > 3 && key != keyword && is_within_slips(key, keyword, 1) && !limits(key)
+                    })
                 };
                 if let Some((key, meant)) = schema.as_object()?.keys().find_map(|key| Some((key, misspelt(key)?))) {
                     return self.refuse(
@@ -144,7 +146,7 @@ impl Loader<'_> {
                 let is_option = |field: &Field| MATCHER_OPTIONS.iter().any(|key| key.name == field.key);
                 // A misspelt matcher would be a field that never matches, and `tool_not_called` would always pass.
                 let resembles = |field: &Field| {
-                    matcher_names().any(|name| strsim::osa_distance(name, &field.key) <= usize::from(name.len() > 4))
+                    matcher_names().any(|name| is_within_slips(&field.key, name, usize::from(name.len() > 4)))
                 };
                 if fields.iter().any(resembles) && fields.iter().all(|field| resembles(field) || is_option(field)) {
                     MATCHER.check(node, "matcher", &node.span, &mut self.problems);

@@ -3,6 +3,7 @@
 mod agents;
 mod cases;
 mod checks;
+mod choices;
 mod config;
 mod fit;
 pub mod grammar;
@@ -13,6 +14,7 @@ mod rows;
 mod rubrics;
 pub mod secrets;
 pub mod shape;
+mod tool_checks;
 mod variables;
 mod world;
 
@@ -26,14 +28,15 @@ pub use self::config::Pick;
 pub use self::fit::too_easy;
 pub use self::loader::Environment;
 use self::loader::Loader;
-use crate::baseline::review::{Rules, Strictness};
-use crate::diagnostic::{Diagnostic, Problems, Result, cannot};
-use crate::node::Node;
-use crate::redact::Redactor;
-use crate::spec::Suite;
-use crate::spec::case::Case;
-use crate::spec::model::Trust;
-use crate::{files, yaml};
+use crate::base::diagnostic::{Diagnostic, Problems, Result, cannot};
+use crate::domain::redact::Redactor;
+use crate::domain::spec::Suite;
+use crate::domain::spec::case::Case;
+use crate::domain::spec::model::Trust;
+use crate::input::node::Node;
+use crate::input::yaml;
+use crate::io::files;
+use crate::results::baseline::review::{Rules, Strictness};
 
 pub const CONFIG_NAMES: [&str; 2] = ["agent-eval.yaml", "agent-eval.yml"];
 /// Below this many cases, starting threads costs more than it saves.
@@ -145,7 +148,8 @@ impl Location {
         let nodes = self.case_nodes(&mut loader.problems);
         let cases: BTreeMap<_, _> =
             nodes.iter().filter(|node| is_skipped(node).is_none()).filter_map(strictness).collect();
-        let (policy, trials) = (loader.policy(&config), config::trials(&config));
+        let policy = loader.policy(&config);
+        let trials = config::trials(&config);
         Ok(Rules { baseline: None, policy, trials, require_calibration: config::requires_calibration(&config), cases })
     }
 

@@ -4,10 +4,11 @@ use serde_json::Value;
 
 use super::checks::check_names;
 use super::grammar::CASE_KEYS;
-use crate::diagnostic::{Diagnostic, Source};
-use crate::node::{Field, Kind, Node};
-use crate::table::{Header, plain_name};
-use crate::{hash, yaml};
+use crate::base::diagnostic::{Diagnostic, SourceFile};
+use crate::base::hash;
+use crate::input::node::{Field, Kind, Node};
+use crate::input::table::{Header, plain_name};
+use crate::input::yaml;
 
 pub const HEADER: Header = Header {
     is_header: &|names| names.iter().any(|name| ["input", "messages", "turns"].contains(&name.as_str())),
@@ -49,7 +50,7 @@ fn cell(column: &str, cell: &Field, from_cells: bool) -> Result<Kind, Diagnostic
         _ if column == "input" => Kind::Text(text.into()),
         trimmed if TEXTS.contains(&column) => Kind::Text(trimmed.into()),
         trimmed if trimmed.starts_with(['[', '{']) && !trimmed.starts_with("{{") => {
-            let parsed = yaml::parse(&Source::new("", trimmed.into()));
+            let parsed = yaml::parse(&SourceFile::new("", trimmed.into()));
             let parsed = parsed.map_err(|problem| {
                 cell.span
                     .error(format!("the `{}` cell cannot be read: {}", cell.key, problem.message))
@@ -73,7 +74,9 @@ fn cell(column: &str, cell: &Field, from_cells: bool) -> Result<Kind, Diagnostic
 
 /// `stem` names the cases of a table that has no `id` column.
 pub fn to_case(row: &Node, stem: &str, from_cells: bool) -> Result<Node, Diagnostic> {
-    let (mut fields, mut checks, mut vars) = (Vec::new(), Vec::new(), Vec::new());
+    let mut fields = Vec::new();
+    let mut checks = Vec::new();
+    let mut vars = Vec::new();
     let known = CASE_KEYS.iter().map(|key| key.name).chain(check_names());
     for given in row.fields().iter().filter(|field| !matches!(field.value.kind, Kind::Null)) {
         let column = plain_name(&given.key);
@@ -141,7 +144,6 @@ fn variable_name(column: &str, from_cells: bool) -> String {
 
 fn resembles(column: &str, name: &str) -> bool {
     name.len() > 4
-        && column.len().abs_diff(name.len()) <= 2
-        && strsim::osa_distance(column, name) <= if name.len() > 8 { 2 } else { 1 }
+        && crate::base::text::is_within_slips(column, name, if name.len() > 8 { 2 } else { 1 })
         && column != "input"
 }

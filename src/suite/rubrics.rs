@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 
 use super::grammar::{CRITERIA, RUBRIC};
 use super::loader::Loader;
-use crate::node::{Kind, Node};
-use crate::spec::case::Criterion;
-use crate::text::suggest;
-use crate::{files, yaml};
+use crate::base::text::suggest;
+use crate::domain::spec::case::Criterion;
+use crate::input::node::{Kind, Node};
+use crate::input::yaml;
+use crate::io::files;
 
 pub type Rubrics = BTreeMap<String, Vec<Criterion>>;
 
 impl Loader<'_> {
     pub fn rubrics(&mut self) -> Rubrics {
-        let (folder, mut rubrics) = (self.root.join("rubrics"), Rubrics::new());
+        let folder = self.root.join("rubrics");
+        let mut rubrics = Rubrics::new();
         let paths =
             if folder.is_dir() { self.problems.keep(files::under(&folder)).unwrap_or_default() } else { Vec::new() };
         for path in paths.iter().filter(|path| ["yaml", "yml", "json"].contains(&files::extension(path).as_str())) {

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::loader::Environment;
-use crate::dotenv;
-use crate::node::Node;
-use crate::redact::{Redactor, is_secret_name, looks_random};
+use crate::domain::redact::{Redactor, is_secret_name, looks_random};
+use crate::input::dotenv;
+use crate::input::node::Node;
 
 /// Knows the secret-looking variables, and those in the `.env` files of `folders`.
 pub fn of_environment<'a>(environment: &Environment, folders: impl IntoIterator<Item = &'a Path>) -> Redactor {

@@ -3,9 +3,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::diagnostic::{Problems, Span};
-use crate::node::{Kind, Node};
-use crate::text::{closest, suggest};
+use crate::base::diagnostic::{Problems, Span};
+use crate::base::text::{closest, suggest};
+use crate::input::node::{Kind, Node};
 
 pub enum Shape {
     Any,
@@ -113,7 +113,7 @@ impl Shape {
         }
     }
 
-    fn refusal(&self, node: &Node, name: &str, at: &Span) -> crate::diagnostic::Diagnostic {
+    fn refusal(&self, node: &Node, name: &str, at: &Span) -> crate::base::diagnostic::Diagnostic {
         let wanted = self.describe();
         let (span, found, help) = match (&node.kind, self) {
             (Kind::Null, _) => {

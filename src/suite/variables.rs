@@ -1,8 +1,8 @@
 //! `${NAME}` and `${NAME:-default}` in the config file.
 
 use super::loader::Environment;
-use crate::diagnostic::Diagnostic;
-use crate::node::{Kind, Node};
+use crate::base::diagnostic::Diagnostic;
+use crate::input::node::{Kind, Node};
 
 /// Fills in every text under `node`, after parsing, so that no value can change the file's structure.
 /// A name that is not set stays as it was, and is added to `unset`.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::loader::{Loader, hash_of_file};
-use crate::node::{Field, Node};
-use crate::spec::case::Workspace;
-use crate::spec::tool::{Access, Approval, Response, Rule, Tool};
-use crate::{files, hash};
+use crate::base::hash;
+use crate::domain::spec::case::Workspace;
+use crate::domain::spec::tool::{Access, Approval, Response, Rule, Tool};
+use crate::input::node::{Field, Node};
+use crate::io::files;
 
 impl Loader<'_> {
     /// `shared`, with the tools of `node` added or laid over them.
@@ -42,7 +43,8 @@ impl Loader<'_> {
                 let problem = field.span.error(format!("the `parameters` of `{}` lack `type: object`", field.key));
                 self.report(problem.warning(), "add it; providers and MCP clients refuse a tool without it");
             }
-            (tool.parameters, tool.validator) = (schema, Some(validator));
+            tool.parameters = schema;
+            tool.validator = Some(validator);
         }
         let is_plain = field.key.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-');
         if shared.is_none() && !(is_plain && (1..=64).contains(&field.key.len())) {
@@ -100,10 +102,10 @@ impl Loader<'_> {
     pub fn approval(&mut self, node: &Node, tools: &[Arc<Tool>]) -> Option<Approval> {
         let name = node.get("tool").unwrap_or(node);
         let tool = name.text()?.to_owned();
-        if !tools.is_empty() && !tools.iter().any(|known| crate::tool_name::same(&known.name, &tool)) {
+        if !tools.is_empty() && !tools.iter().any(|known| crate::base::tool_name::same(&known.name, &tool)) {
             return self.refuse(
                 name.error(format!("no tool is named `{tool}`")),
-                crate::text::suggest(&tool, tools.iter().map(|tool| tool.name.as_str())),
+                crate::base::text::suggest(&tool, tools.iter().map(|tool| tool.name.as_str())),
             );
         }
         Some(Approval {
@@ -115,7 +117,8 @@ impl Loader<'_> {
 
     pub fn workspace(&mut self, node: &Node) -> Option<Workspace> {
         let mut program = |key| node.get(key).and_then(|command| self.program(command));
-        let (setup, teardown) = (program("setup"), program("teardown"));
+        let setup = program("setup");
+        let teardown = program("teardown");
         let scripts = self.sources_in(setup.as_ref().map_or(&[], |setup| &setup.words));
         let Some(from) = node.get("from").or((!node.is_map()).then_some(node)) else {
             return Some(Workspace {

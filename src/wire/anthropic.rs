@@ -4,19 +4,27 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Ending, Prompt, Reply, Wire, dialogue, extend, items, object_at, parts, word};
-use crate::price::Tokens;
-use crate::transcript::ToolCall;
+use super::{Finish, Prompt, Reply, Wire, dialogue, extend, object_at, parts};
+use crate::base::json::{items, word};
+use crate::domain::price::Tokens;
+use crate::domain::transcript::ToolCall;
 
 pub struct Messages;
 
 /// The API requires a limit, and thinking spends it, so a small one can leave no visible text.
 const DEFAULT_MAX_TOKENS: u32 = 8192;
 
-/// The results of parallel calls must share one user message.
-pub fn results(calls: &[ToolCall]) -> Value {
-    let block = |call: &ToolCall| json!({"type": "tool_result", "tool_use_id": call.id, "content": dialogue::result_text(call), "is_error": call.error.is_some()});
-    json!({"role": "user", "content": calls.iter().map(block).collect::<Value>()})
+/// The current version has no `temperature` or `top_p`, so setting one selects the version before.
+const CURRENT_VERSION: &str = "2026-10-21";
+const VERSION_WITH_SAMPLING: &str = "2023-06-01";
+
+fn result_block(call: &ToolCall) -> Value {
+    json!({
+        "type": "tool_result",
+        "tool_use_id": call.id,
+        "content": dialogue::result_text(call),
+        "is_error": call.error.is_some(),
+    })
 }
 
 /// Unlike OpenAI's, `input_tokens` here leaves the cache out.
@@ -28,6 +36,43 @@ pub fn tokens(usage: &Value) -> Option<Tokens> {
 }
 
 impl Wire for Messages {
+    fn name(&self) -> &'static str {
+        "messages"
+    }
+
+    fn path(&self) -> &'static str {
+        "/messages"
+    }
+
+    fn reply_list(&self) -> &'static str {
+        "content"
+    }
+
+    fn lacks_version(&self, base_path: &str) -> bool {
+        !base_path.contains("/v1")
+    }
+
+    fn headers(&self, _provider: &str, key: Option<&str>, parameters: &Map<String, Value>) -> Vec<(String, String)> {
+        let samples = ["temperature", "top_p", "top_k"].iter().any(|name| parameters.contains_key(*name));
+        let version = if samples { VERSION_WITH_SAMPLING } else { CURRENT_VERSION };
+        let mut headers = vec![("anthropic-version".into(), version.into())];
+        headers.extend(key.map(|key| ("x-api-key".into(), key.into())));
+        headers
+    }
+
+    fn max_tokens_field(&self, _provider: &str) -> &'static str {
+        "max_tokens"
+    }
+
+    fn set_effort(&self, parameters: &mut Map<String, Value>, effort: &str) {
+        object_at(parameters, "output_config")["effort"] = effort.into();
+    }
+
+    /// The results of parallel calls must share one user message.
+    fn results(&self, calls: &[ToolCall]) -> Vec<Value> {
+        vec![json!({"role": "user", "content": calls.iter().map(result_block).collect::<Value>()})]
+    }
+
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
         let (system, messages): (Vec<_>, Vec<_>) =
             prompt.history.iter().partition(|message| matches!(word(message, &["role"]), "system" | "developer"));
@@ -54,7 +99,8 @@ impl Wire for Messages {
     }
 
     fn translate(&self, message: &Value) -> Vec<Value> {
-        let (content, calls) = (&message["content"], items(&message["tool_calls"]));
+        let content = &message["content"];
+        let calls = items(&message["tool_calls"]);
         vec![if message["role"] == "tool" {
             json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content}]})
         } else if calls.is_empty() {
@@ -76,10 +122,10 @@ impl Wire for Messages {
         let stop = word(&body, &["stop_reason"]);
         let ending = match stop {
             "schema_enforcement_failed" => return None,
-            "max_tokens" | "model_context_window_exceeded" => Ending::Truncated,
-            "refusal" => Ending::Refused,
-            "pause_turn" => Ending::Paused,
-            _ => Ending::Complete,
+            "max_tokens" | "model_context_window_exceeded" => Finish::Truncated,
+            "refusal" => Finish::Refused,
+            "pause_turn" => Finish::Paused,
+            _ => Finish::Complete,
         };
         let items = vec![json!({"role": "assistant", "content": content})];
         Some(Reply {
@@ -96,9 +142,11 @@ impl Wire for Messages {
     }
 
     fn assemble(&self, events: &[Value]) -> Option<Value> {
-        let (mut body, mut blocks) = (Map::new(), BTreeMap::<u64, Value>::new());
+        let mut body = Map::new();
+        let mut blocks = BTreeMap::<u64, Value>::new();
         for event in events {
-            let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
+            let index = event["index"].as_u64().unwrap_or(0);
+            let delta = &event["delta"];
             match word(event, &["type"]) {
                 "message_start" => body = event["message"].as_object()?.clone(),
                 "content_block_start" => drop(blocks.insert(index, event["content_block"].as_object()?.clone().into())),

@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Ending, Prompt, Reply, Wire, extend, items, openai_tokens, word};
-use crate::spec::tool::Tool;
+use super::{Finish, Prompt, Reply, Wire, extend, openai_tokens};
+use crate::base::json::{items, word};
+use crate::domain::spec::tool::Tool;
 
 pub struct Chat;
 
@@ -16,6 +17,35 @@ fn first_choice(event: &Value) -> Option<&Value> {
 }
 
 impl Wire for Chat {
+    fn name(&self) -> &'static str {
+        "chat"
+    }
+
+    fn path(&self) -> &'static str {
+        "/chat/completions"
+    }
+
+    fn reply_list(&self) -> &'static str {
+        "choices"
+    }
+
+    fn max_tokens_field(&self, provider: &str) -> &'static str {
+        // Reasoning models refuse the older name, and Ollama does not know the newer.
+        if provider == "ollama" { "max_tokens" } else { "max_completion_tokens" }
+    }
+
+    fn set_effort(&self, parameters: &mut Map<String, Value>, effort: &str) {
+        parameters.insert("reasoning_effort".into(), effort.into());
+    }
+
+    fn takes_seed(&self) -> bool {
+        true
+    }
+
+    fn asking_for_usage(&self, request: &[u8]) -> Option<Vec<u8>> {
+        super::stream_usage::ask(request)
+    }
+
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
         let system = prompt.system.map(|text| json!({"role": "system", "content": text}));
         body.insert("messages".into(), system.into_iter().chain(prompt.history.iter().cloned()).collect());
@@ -42,10 +72,10 @@ impl Wire for Chat {
         let stop = word(&body["choices"][0], &["finish_reason"]);
         let ending = match stop {
             "error" => return None,
-            "length" => Ending::Truncated,
-            "content_filter" => Ending::Refused,
-            _ if !word(&message, &["refusal"]).is_empty() => Ending::Refused,
-            _ => Ending::Complete,
+            "length" => Finish::Truncated,
+            "content_filter" => Finish::Refused,
+            _ if !word(&message, &["refusal"]).is_empty() => Finish::Refused,
+            _ => Finish::Complete,
         };
         let tokens = openai_tokens(&body["usage"], "prompt_tokens", "completion_tokens");
         Some(Reply {
@@ -62,7 +92,9 @@ impl Wire for Chat {
     }
 
     fn assemble(&self, events: &[Value]) -> Option<Value> {
-        let (mut body, mut message, mut finish) = (json!({}), json!({}), None);
+        let mut body = json!({});
+        let mut message = json!({});
+        let mut finish = None;
         let mut calls = Vec::<(Option<u64>, Value)>::new();
         for event in events {
             for key in ["model", "usage"].into_iter().filter(|&key| !event[key].is_null() && event[key] != "") {
@@ -80,8 +112,9 @@ impl Wire for Chat {
                 }
             }
             for piece in items(&choice["delta"]["tool_calls"]) {
-                let (name, id, index) =
-                    (word(&piece["function"], &["name"]), word(piece, &["id"]), piece["index"].as_u64());
+                let name = word(&piece["function"], &["name"]);
+                let id = word(piece, &["id"]);
+                let index = piece["index"].as_u64();
                 // Some compatible servers give every call the same index, or none. There, a name starts a
                 // new call, unless it comes with the open call's id or that call has no arguments yet.
                 let continues = |call: &Value| {

@@ -4,9 +4,10 @@
 
 use serde_json::{Value, json};
 
-use super::parts::{self, Part};
-use super::{items, word};
-use crate::transcript::{Dialogue, Role, ToolCall, as_text};
+use super::parts;
+use super::parts::ContentPart;
+use crate::base::json::{as_text, items, word};
+use crate::domain::transcript::{Dialogue, Role, ToolCall};
 
 /// What a list of messages holds.
 #[derive(Default)]
@@ -71,8 +72,8 @@ impl Reading {
         let lone_part = content.get("type").map(|_| std::slice::from_ref(content));
         for part in lone_part.unwrap_or(items(content)) {
             match parts::read(part) {
-                Part::Call(call) => calls.push(call),
-                Part::Result { id, content, is_error } => {
+                ContentPart::Call(call) => calls.push(call),
+                ContentPart::Result { id, content, is_error } => {
                     has_results = true;
                     // The result of a tool that the provider runs comes in the same message as its call.
                     match calls.iter_mut().rfind(|call| call.id == id && call.unanswered) {
@@ -80,8 +81,8 @@ impl Reading {
                         None => self.add_result(id, result_of(&content), is_error),
                     }
                 }
-                Part::Other => {}
-                Part::Unknown(kind) => self.pass_over(format!("a part of the kind `{kind}`")),
+                ContentPart::Other => {}
+                ContentPart::Unknown(kind) => self.pass_over(format!("a part of the kind `{kind}`")),
             }
         }
         let lists = ["tool_calls", "toolCalls", "toolInvocations", "invalid_tool_calls"];
@@ -108,11 +109,11 @@ impl Reading {
     /// A Responses item that is not a message. A call joins the assistant message that came just before it.
     fn add_item(&mut self, item: &Value) {
         let call = match parts::read(item) {
-            Part::Call(call) => call,
-            Part::Result { id, content, is_error } => return self.add_result(id, result_of(&content), is_error),
-            Part::Other if item["type"].is_string() => return,
-            Part::Other => return self.pass_over("a message with no `role`".into()),
-            Part::Unknown(kind) => return self.pass_over(format!("an item of the kind `{kind}`")),
+            ContentPart::Call(call) => call,
+            ContentPart::Result { id, content, is_error } => return self.add_result(id, result_of(&content), is_error),
+            ContentPart::Other if item["type"].is_string() => return,
+            ContentPart::Other => return self.pass_over("a message with no `role`".into()),
+            ContentPart::Unknown(kind) => return self.pass_over(format!("an item of the kind `{kind}`")),
         };
         let dialogue = &mut self.dialogue;
         let unanswered = dialogue.tool_calls.last().is_some_and(|last| last.unanswered);

@@ -5,6 +5,7 @@ pub mod anthropic;
 mod chat;
 pub mod dialogue;
 pub mod failure;
+pub mod logs;
 pub mod offered;
 pub mod parts;
 pub mod protocol;
@@ -18,10 +19,11 @@ use serde_json::{Map, Value};
 
 use self::dialogue::Reading;
 use self::failure::{Failure, FailureKind};
-use crate::price::{Prices, Tokens};
-use crate::spec::model::{Api, Model};
-use crate::spec::tool::Tool;
-use crate::transcript::{Dialogue, Role, ToolCall, Usage, is_set};
+use crate::base::json::{is_set, items};
+use crate::domain::price::{Prices, Tokens};
+use crate::domain::spec::model::{Api, Model};
+use crate::domain::spec::tool::Tool;
+use crate::domain::transcript::{Dialogue, Role, ToolCall, Usage};
 
 /// What to ask a model.
 #[derive(Clone, Copy, Default)]
@@ -34,7 +36,7 @@ pub struct Prompt<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
+pub enum Finish {
     Complete,
     Truncated,
     Refused,
@@ -46,7 +48,7 @@ pub enum Ending {
 pub struct Reply {
     /// The assistant's turn in the API's own shape, to be sent back unchanged in a tool loop.
     pub items: Vec<Value>,
-    pub ending: Ending,
+    pub ending: Finish,
     /// The provider's own word for the ending.
     pub stop: String,
     pub model: Option<String>,
@@ -79,8 +81,40 @@ impl Reply {
     }
 }
 
-/// One API's way of writing things down.
+/// All that is particular to one model API.
 pub trait Wire: Sync {
+    /// The word for it under `api`.
+    fn name(&self) -> &'static str;
+    /// What follows the base URL.
+    fn path(&self) -> &'static str;
+    /// Whether a base URL with this path still lacks its `/v1`.
+    fn lacks_version(&self, base_path: &str) -> bool {
+        base_path.is_empty()
+    }
+    /// The headers that a request needs, with `key` among them if there is one.
+    fn headers(&self, provider: &str, key: Option<&str>, _parameters: &Map<String, Value>) -> Vec<(String, String)> {
+        let header = key.map(|key| match provider {
+            "azure" => ("api-key".into(), key.into()),
+            _ => ("authorization".into(), format!("Bearer {key}")),
+        });
+        header.into_iter().collect()
+    }
+    /// Its name for the limit on output tokens.
+    fn max_tokens_field(&self, provider: &str) -> &'static str;
+    fn set_effort(&self, parameters: &mut Map<String, Value>, effort: &str);
+    fn takes_seed(&self) -> bool {
+        false
+    }
+    /// `request`, changed so that its stream reports its tokens. None if it would anyway.
+    fn asking_for_usage(&self, _request: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+    /// The list that its replies have and other APIs' do not, by which a logged one is known.
+    fn reply_list(&self) -> &'static str;
+    /// The results of a reply's calls, as this API's items.
+    fn results(&self, calls: &[ToolCall]) -> Vec<Value> {
+        calls.iter().flat_map(|call| self.translate(&dialogue::result_message(&call.id, call))).collect()
+    }
     /// Fills in a request body.
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>);
     /// A chat message as this API's items.
@@ -111,14 +145,6 @@ pub fn request(model: &Model, prompt: Prompt) -> Value {
 /// Chat messages as `api`'s items.
 pub fn history(api: Api, messages: &[Value]) -> Vec<Value> {
     messages.iter().flat_map(|message| of(api).translate(message)).collect()
-}
-
-/// The results of a reply's calls as `api`'s items.
-pub fn results(api: Api, calls: &[ToolCall]) -> Vec<Value> {
-    match api {
-        Api::Messages => vec![anthropic::results(calls)],
-        _ => history(api, &calls.iter().map(|call| dialogue::result_message(&call.id, call)).collect::<Vec<_>>()),
-    }
 }
 
 /// Reads a 200 reply, streamed or not.
@@ -155,7 +181,8 @@ pub fn calls_begun(api: Api, stream: &[u8]) -> Vec<ToolCall> {
 
 /// The JSON in each event of a server-sent stream. Both vendors repeat an event's name inside its data.
 fn events(stream: &str) -> Vec<Value> {
-    let (mut events, mut data) = (Vec::new(), String::new());
+    let mut events = Vec::new();
+    let mut data = String::new();
     for line in stream.lines().chain([""]) {
         if let Some(piece) = line.strip_prefix("data:") {
             data.extend([piece, "\n"]);
@@ -179,15 +206,6 @@ pub fn requested(body: &Value) -> Reading {
     reading
 }
 
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// The first of `keys` that holds a string, or nothing.
-pub fn word<'a>(value: &'a Value, keys: &[&str]) -> &'a str {
-    keys.iter().find_map(|key| value.get(key)?.as_str()).unwrap_or_default()
-}
-
 /// Adds a streamed piece of text to the string at `key`.
 fn extend(object: &mut Value, key: &str, piece: &Value) {
     if let (Some(object), Some(piece)) = (object.as_object_mut(), piece.as_str()) {
@@ -209,7 +227,8 @@ pub fn object_at<'a>(body: &'a mut Map<String, Value>, key: &str) -> &'a mut Val
 
 /// OpenAI's two APIs count alike, under different names.
 fn openai_tokens(usage: &Value, input: &str, output: &str) -> Option<Tokens> {
-    let (details, input) = (&usage[format!("{input}_details")], usage[input].as_u64()?);
+    let details = &usage[format!("{input}_details")];
+    let input = usage[input].as_u64()?;
     // Gemini leaves thinking out of its completion count, but not out of its total.
     let rest_of_total = usage["total_tokens"].as_u64().map(|total| total.saturating_sub(input));
     let cached = |key: &str| details[key].as_u64().unwrap_or(0);

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{items, word};
-use crate::transcript::ToolCall;
+use crate::base::json::{items, word};
+use crate::domain::transcript::ToolCall;
 
 /// Each tool's argument schema, by name. `true` stands for a tool that has none, as a provider's own tools do.
 #[derive(Clone, Debug, Default)]

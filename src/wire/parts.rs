@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::word;
-use crate::transcript::{Progress, ToolCall, as_text, is_set};
+use crate::base::json::{as_text, is_set, word};
+use crate::domain::transcript::{Progress, ToolCall};
 
-pub enum Part<'a> {
+pub enum ContentPart<'a> {
     Call(ToolCall),
     Result {
         id: &'a str,
@@ -127,7 +127,7 @@ pub fn is_result(part: &Value) -> bool {
         || matches!(kind, "tool_call_response" | "tool-result" | "tool-error" | "tool_search_output")
 }
 
-fn result(part: &Value) -> Part<'_> {
+fn result(part: &Value) -> ContentPart<'_> {
     let part = wrapped(part, &RESULT_KEYS).unwrap_or(part);
     let id = word(part, &["tool_use_id", "call_id", "toolCallId", "toolUseId", "id"]);
     let content = first_of(part, &["content", "output", "response", "result", "error"]).unwrap_or(&Value::Null);
@@ -139,7 +139,11 @@ fn result(part: &Value) -> Part<'_> {
         "text" | "json" | "content" | "error-text" | "error-json" => Cow::Borrowed(&content["value"]),
         _ => Cow::Borrowed(content),
     };
-    Part::Result { id, content, is_error: flagged || part["type"] == "tool-error" || ending.starts_with("error-") }
+    ContentPart::Result {
+        id,
+        content,
+        is_error: flagged || part["type"] == "tool-error" || ending.starts_with("error-"),
+    }
 }
 
 fn holds_no_call(kind: &str) -> bool {
@@ -148,37 +152,37 @@ fn holds_no_call(kind: &str) -> bool {
     WITHOUT_CALLS.contains(&kind) || kind.starts_with("data_")
 }
 
-pub fn read(part: &Value) -> Part<'_> {
+pub fn read(part: &Value) -> ContentPart<'_> {
     let kind = word(part, &["type"]);
     if CALLS.contains(&kind) {
-        return Part::Call(call(part));
+        return ContentPart::Call(call(part));
     }
     if is_result(part) {
         return result(part);
     }
     if let Some(name) = kind.strip_suffix("_call").filter(|_| !part["name"].is_string()) {
-        return Part::Call(built_in_call(part, name));
+        return ContentPart::Call(built_in_call(part, name));
     }
     if let Some(inner) = wrapped(part, &CALL_KEYS) {
-        return Part::Call(call(inner));
+        return ContentPart::Call(call(inner));
     }
-    let Some(fields) = part.as_object() else { return Part::Other };
+    let Some(fields) = part.as_object() else { return ContentPart::Other };
     let is_plain = if kind.is_empty() {
         fields.iter().any(|(key, value)| holds_no_call(key) && !value.is_null())
     } else {
         holds_no_call(kind)
     };
     if is_plain {
-        return Part::Other;
+        return ContentPart::Other;
     }
     // The Vercel AI SDK's UI messages have the tool's name in the type.
     if let Some(name) = kind.strip_prefix("tool-").filter(|_| part["state"].is_string()) {
-        return Part::Call(ToolCall { name: name.into(), ..call(part) });
+        return ContentPart::Call(ToolCall { name: name.into(), ..call(part) });
     }
     let unlisted = call(part);
     if unlisted.name.is_empty() || unlisted.arguments.is_null() {
-        Part::Unknown(if kind.is_empty() { fields.keys().next().map_or("", String::as_str) } else { kind })
+        ContentPart::Unknown(if kind.is_empty() { fields.keys().next().map_or("", String::as_str) } else { kind })
     } else {
-        Part::Call(unlisted)
+        ContentPart::Call(unlisted)
     }
 }

@@ -4,11 +4,12 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::dialogue::Reading;
-use super::{dialogue, failure, items, parts, word};
-use crate::price::{Prices, Tokens};
-use crate::spec::case::Case;
-use crate::transcript::{Dialogue, Gap, Role, Source, ToolCall, Transcript, Usage, calls, is_default, is_set};
-use crate::trial::{Attempt, Fault, FaultKind};
+use super::{dialogue, failure, parts};
+use crate::base::json::{is_default, is_set, items, word};
+use crate::domain::price::{Prices, Tokens};
+use crate::domain::spec::case::Case;
+use crate::domain::transcript::{Dialogue, Gap, Role, Source, ToolCall, Transcript, Usage, calls};
+use crate::domain::trial::{Attempt, Fault, FaultKind};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Request<'a> {
@@ -33,7 +34,8 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// The first request of a trial.
     pub fn new(case: &'a Case, trial: u32, messages: &'a [Value]) -> Self {
-        let (id, input) = (format!("{}#{trial}", case.id), case.input_text());
+        let id = format!("{}#{trial}", case.id);
+        let input = case.input_text();
         Self {
             id,
             case: &case.id,
@@ -135,8 +137,8 @@ pub fn read_usage(usage: &Value, model: &str, prices: &Prices) -> Usage {
     let count = |keys: [&str; 2]| {
         keys.iter().find_map(|key| usage[key].as_f64()).filter(|count| *count >= 0.0).map(|count| count as u64)
     };
-    let (input_tokens, output_tokens) =
-        (count(["input_tokens", "prompt_tokens"]), count(["output_tokens", "completion_tokens"]));
+    let input_tokens = count(["input_tokens", "prompt_tokens"]);
+    let output_tokens = count(["output_tokens", "completion_tokens"]);
     let priced = || prices.cost(&[model], Tokens { input: input_tokens?, output: output_tokens?, ..Tokens::default() });
     Usage {
         input_tokens,
@@ -150,7 +152,8 @@ fn without_echo(mut all: Dialogue, given: &Dialogue) -> Dialogue {
     let spoken = |dialogue: &Dialogue| {
         (0..dialogue.messages.len()).filter(|&at| dialogue.messages[at].role != Role::System).collect::<Vec<_>>()
     };
-    let (theirs, ours) = (spoken(&all), spoken(given));
+    let theirs = spoken(&all);
+    let ours = spoken(given);
     let alike = |(&a, &b): (&usize, &usize)| {
         all.messages[a].role == given.messages[b].role && all.messages[a].content == given.messages[b].content
     };

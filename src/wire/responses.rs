@@ -2,12 +2,32 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Ending, Prompt, Reply, Wire, chat, dialogue, items, object_at, openai_tokens, parts, word};
-use crate::transcript::as_text;
+use super::{Finish, Prompt, Reply, Wire, chat, dialogue, object_at, openai_tokens, parts};
+use crate::base::json::{as_text, items, word};
 
 pub struct Responses;
 
 impl Wire for Responses {
+    fn name(&self) -> &'static str {
+        "responses"
+    }
+
+    fn path(&self) -> &'static str {
+        "/responses"
+    }
+
+    fn reply_list(&self) -> &'static str {
+        "output"
+    }
+
+    fn max_tokens_field(&self, _provider: &str) -> &'static str {
+        "max_output_tokens"
+    }
+
+    fn set_effort(&self, parameters: &mut Map<String, Value>, effort: &str) {
+        super::object_at(parameters, "reasoning")["effort"] = effort.into();
+    }
+
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
         body.extend(prompt.system.map(|text| ("instructions".into(), text.into())));
         body.insert("input".into(), prompt.history.into());
@@ -16,7 +36,8 @@ impl Wire for Responses {
         if !prompt.tools.is_empty() {
             let tool = |mut function: Value| {
                 // Strict is the default here, and refuses a schema with optional fields.
-                (function["type"], function["strict"]) = ("function".into(), false.into());
+                function["type"] = "function".into();
+                function["strict"] = false.into();
                 function
             };
             body.insert("tools".into(), prompt.tools.iter().map(|spec| tool(chat::function(spec))).collect());
@@ -48,9 +69,9 @@ impl Wire for Responses {
         let stop = word(&body, &["status"]);
         let ending = match stop {
             "failed" | "cancelled" | "queued" | "in_progress" => return None,
-            _ if refusal || body["incomplete_details"]["reason"] == "content_filter" => Ending::Refused,
-            "incomplete" => Ending::Truncated,
-            _ => Ending::Complete,
+            _ if refusal || body["incomplete_details"]["reason"] == "content_filter" => Finish::Refused,
+            "incomplete" => Finish::Truncated,
+            _ => Finish::Complete,
         };
         let tokens = openai_tokens(&body["usage"], "input_tokens", "output_tokens");
         Some(Reply { items: output, ending, stop: stop.into(), model: body["model"].as_str().map(Into::into), tokens })

@@ -25,7 +25,7 @@ pub struct Filter {
 fn is_usage_only(line: &[u8]) -> bool {
     let data = line.strip_prefix(b"data:").filter(|data| memchr::memmem::find(data, b"prompt_tokens").is_some());
     let event = data.and_then(|data| serde_json::from_slice::<Value>(data).ok());
-    event.is_some_and(|event| event["usage"].is_object() && super::items(&event["choices"]).is_empty())
+    event.is_some_and(|event| event["usage"].is_object() && crate::base::json::items(&event["choices"]).is_empty())
 }
 
 impl Filter {

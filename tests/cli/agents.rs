@@ -129,7 +129,8 @@ fn workers_are_reused_and_replaced_when_they_die_or_fall_out_of_step() {
 
 #[test]
 fn trials_run_together_under_one_bound() {
-    let (now, most) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
+    let now = Arc::new(AtomicUsize::new(0));
+    let most = Arc::new(AtomicUsize::new(0));
     let peak = most.clone();
     let server = Server::start(move |_| {
         peak.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);

@@ -81,7 +81,8 @@ fn workbook(rows: &[[String; 3]]) -> Vec<u8> {
 
 #[test]
 fn a_sheet_gives_the_same_result_however_it_was_saved() {
-    let (suite, cells) = (Suite::empty(), [9, 1, 2, 8]);
+    let suite = Suite::empty();
+    let cells = [9, 1, 2, 8];
     let clean = sheet(cells);
     let lines: Vec<_> = rows(cells)
         .iter()

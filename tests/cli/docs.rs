@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use agent_eval::limits;
+use agent_eval::base::limits;
 use serde_json::Value;
 
 use crate::support::docs::{Block, blocks, page, pages};

@@ -376,7 +376,9 @@ fn an_approval_must_be_the_latest_answer_and_come_before_the_call_is_asked_for()
         json!({"role": "assistant", "tool_calls": calls.collect::<Value>()})
     };
     let result = |id: &str, text: &str| json!({"role": "tool", "tool_call_id": id, "content": text});
-    let (yes, no, paid) = (result("ask", "yes"), result("ask", "no"), result("pay", "paid"));
+    let yes = result("ask", "yes");
+    let no = result("ask", "no");
+    let paid = result("pay", "paid");
     for (messages, code) in [
         (json!([asks(&["ask"]), yes, asks(&["pay"]), paid]), 0),
         (json!([asks(&["ask"]), no, asks(&["ask"]), yes, asks(&["pay"]), paid]), 0),

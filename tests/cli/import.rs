@@ -96,7 +96,8 @@ fn a_requested_call_and_its_span_are_one_call_and_nested_tokens_count_once() {
 
 #[test]
 fn a_bad_line_is_named_and_nothing_is_half_written() {
-    let (suite, good) = (Suite::empty(), conversation("A", "up"));
+    let suite = Suite::empty();
+    let good = conversation("A", "up");
     for (text, message) in [
         (format!("{good}\n\n{{oops\n"), "log.jsonl:3: this is not JSON"),
         (format!("{{oops\n{good}\n"), "log.jsonl:1:"),

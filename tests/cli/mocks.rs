@@ -122,7 +122,8 @@ fn a_model_that_loops_is_stopped_at_the_default_limit() {
 #[test]
 fn an_outside_agent_is_recorded_at_the_mock_whatever_it_claims() {
     let agent = Server::start(|request| {
-        let (tools, mcp) = (request.body["tools_url"].as_str().unwrap(), request.body["mcp_url"].as_str().unwrap());
+        let tools = request.body["tools_url"].as_str().unwrap();
+        let mcp = request.body["mcp_url"].as_str().unwrap();
         let rpc = |method: &str, params: Value| {
             post(mcp, &json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})).1["result"].take()
         };

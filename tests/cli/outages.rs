@@ -209,7 +209,8 @@ fn a_run_is_not_resumed_after_an_imported_file_or_the_commit_changed() {
 
 #[test]
 fn verdicts_of_one_server_are_not_cached_for_another() {
-    let (stub, real) = (Server::start(|_| verdict(true).into()), Server::start(|_| verdict(false).into()));
+    let stub = Server::start(|_| verdict(true).into());
+    let real = Server::start(|_| verdict(false).into());
     let suite =
         Suite::script("echo ok", &format!("judge: {}", stub.model("")), "- {id: a, input: x, rubric: Is it kind?}");
     suite.run("run").exits(0);
@@ -223,10 +224,10 @@ fn the_cache_keeps_its_newest_verdicts_within_its_limit() {
         Suite::script("echo ok", &format!("judge: {}", judge.model("")), "- {id: a, input: x, rubric: Is it kind?}");
     suite.run("run").exits(0);
     let cache = std::fs::read_dir(suite.path(".agent-eval/cache")).unwrap().next().unwrap().unwrap().path();
-    let older = format!("{}\n", "x".repeat(1 << 20)).repeat(agent_eval::limits::CACHE_BYTES >> 20);
+    let older = format!("{}\n", "x".repeat(1 << 20)).repeat(agent_eval::base::limits::CACHE_BYTES >> 20);
     std::fs::write(&cache, older + &std::fs::read_to_string(&cache).unwrap()).unwrap();
     suite.run("run").exits(0).says("2 verdicts from the cache");
-    assert!(cache.metadata().unwrap().len() < agent_eval::limits::CACHE_BYTES as u64);
+    assert!(cache.metadata().unwrap().len() < agent_eval::base::limits::CACHE_BYTES as u64);
 }
 
 #[test]

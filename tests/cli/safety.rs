@@ -24,7 +24,8 @@ fn two_hundred_kills_lose_no_finished_trial_and_count_none_twice() {
         &format!("agent: {{http: '{}'}}\njudge: {}\n", agent.url, judge.model("")),
         &cases(10).replace("]}", "], rubric: Is it kind?}"),
     );
-    let (mut rng, mut kept) = (fastrand::Rng::with_seed(10), HashSet::new());
+    let mut rng = fastrand::Rng::with_seed(10);
+    let mut kept = HashSet::new();
     for kill in 0..200 {
         let before = agent.count();
         let mut child =
@@ -135,7 +136,8 @@ fn a_provider_that_fails_three_times_in_ten_never_changes_the_verdict() {
     for broken in [false, true, false, true] {
         suite.remove(".agent-eval");
         let mut state = state.lock().unwrap();
-        (state.1, state.2) = (0.3, broken);
+        state.1 = 0.3;
+        state.2 = broken;
         drop(state);
         let ran = suite.run("run");
         assert!([i32::from(broken), 3].contains(&ran.code), "{}", ran.all());
@@ -144,7 +146,8 @@ fn a_provider_that_fails_three_times_in_ten_never_changes_the_verdict() {
 
 #[test]
 fn rate_limits_lower_the_concurrency_until_the_server_copes() {
-    let (now, refused) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let now = AtomicUsize::new(0);
+    let refused = Arc::new(AtomicUsize::new(0));
     let counter = refused.clone();
     let server = Server::start(move |_| {
         let over = now.fetch_add(1, SeqCst) >= 3;
@@ -169,7 +172,8 @@ const KEY: &str = "zq81-planted-7f3a";
 fn a_planted_key_is_in_no_file_report_or_output_for_any_kind_of_agent() {
     let said = format!("ok {KEY} 555-0100");
     let reply = json!({"id": "a#1", "case": "a", "output": said, "tool_calls": [{"name": "t", "arguments": {KEY: [KEY]}, "result": KEY, "error": KEY}], "metadata": {"k": KEY}, "model": KEY});
-    let (own, text) = (reply.clone(), said.clone());
+    let own = reply.clone();
+    let text = said.clone();
     let server = Server::start(move |request| match &*request.path {
         "/agent" => own.clone().into(),
         "/broken" => Reply::new(401, format!("wrong key {KEY}")),

@@ -85,7 +85,8 @@ fn ordinary_words_reach_the_judge() {
         " KEY----- and is long. Goodbye.",
     ]
     .concat();
-    let (answer, judge) = (said.clone(), passing_judge());
+    let answer = said.clone();
+    let judge = passing_judge();
     let agent = Server::start(move |_| json!({"output": answer}).into());
     let config = format!(
         "agent: {{http: {{url: '{}', headers: {{X-Team: support}}}}}}\nagents: {{other: {{command: cat, env: {{AUTH_PROVIDER: google}}}}}}\njudge: {}",

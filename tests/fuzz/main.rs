@@ -10,8 +10,8 @@ mod support;
 use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
 
-use agent_eval::price::Prices;
-use agent_eval::spec::model::Api;
+use agent_eval::domain::price::Prices;
+use agent_eval::domain::spec::model::Api;
 use agent_eval::wire;
 use support::docs::{blocks, pages};
 use support::{Suite, repository};
@@ -23,7 +23,8 @@ fn seed(name: &str) -> Vec<u8> {
 /// Gives `survives` a damaged copy of each seed in turn, with that seed's label.
 fn fuzz<T: std::fmt::Debug>(seeds: &[(T, Vec<u8>)], least: usize, survives: impl Fn(&T, &[u8]) -> bool) {
     let seconds = std::env::var("FUZZ_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
-    let (started, mut rng) = (Instant::now(), fastrand::Rng::with_seed(seconds));
+    let started = Instant::now();
+    let mut rng = fastrand::Rng::with_seed(seconds);
     for (round, (label, seed)) in seeds.iter().cycle().enumerate() {
         if round >= least && started.elapsed().as_secs() >= seconds {
             return println!("{round} inputs");

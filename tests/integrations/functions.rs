@@ -72,7 +72,8 @@ fn the_gate_holds_its_rates_through_the_binary_with_a_coin_flip_worker() {
     let mut flip = |rates: &[f64], command: &str| {
         suite.write("rates.json", serde_json::json!({"p": rates, "seed": rng.u32(..)}).to_string()).run(command)
     };
-    let (mut red, mut calls) = ([0; 3], 0);
+    let mut red = [0; 3];
+    let mut calls = 0;
     for _ in 0..100 {
         let rates: Vec<_> =
             (0..50).map(|at| [0.995, 0.995, 0.995, 0.995, 0.995, 0.995, 0.95, 0.95, 0.8, 0.5][at % 10]).collect();

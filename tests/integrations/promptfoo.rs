@@ -64,13 +64,12 @@ fn javascript_and_python_assertions_become_scripts() {
 #[test]
 #[ignore = "needs AGENT_EVAL_DATA and promptfoo, in a network namespace with only loopback"]
 fn promptfoo_itself_gives_the_same_results() {
-    let (server, data) = (mock(), std::env::var("AGENT_EVAL_DATA").expect("AGENT_EVAL_DATA is not set"));
+    let server = mock();
+    let data = std::env::var("AGENT_EVAL_DATA").expect("AGENT_EVAL_DATA is not set");
     let url = format!("{}/v1", server.url);
     for name in ["simple-csv", "json-output", "getting-started", "openai-tools-call"] {
-        let (suite, config) = (
-            Suite::empty().with("OPENAI_BASE_URL", &url),
-            format!("{data}/promptfoo-configs/promptfoo-2025/{name}/promptfooconfig.yaml"),
-        );
+        let suite = Suite::empty().with("OPENAI_BASE_URL", &url);
+        let config = format!("{data}/promptfoo-configs/promptfoo-2025/{name}/promptfooconfig.yaml");
         let mut theirs = std::process::Command::new("promptfoo");
         theirs
             .args(["eval", "-c", &config, "--no-cache", "--no-share", "-o", "out.json"])

@@ -41,7 +41,8 @@ impl Suite {
 
     /// A copy of one of the repository's folders.
     pub fn copy_of(folder: &str) -> Self {
-        let (suite, folder) = (Self::empty(), repository(folder));
+        let suite = Self::empty();
+        let folder = repository(folder);
         for entry in walkdir::WalkDir::new(&folder).into_iter().flatten().filter(|entry| entry.path().is_file()) {
             let name = entry.path().strip_prefix(&folder).unwrap().to_str().unwrap();
             suite.write(name, std::fs::read(entry.path()).unwrap());

@@ -179,7 +179,9 @@ pub fn responses_text(text: &str) -> Value {
 /// One plain HTTP exchange, as an agent under test would make it. Gives the status and the body.
 pub fn post(url: &str, body: &Value) -> (u16, Value) {
     let (host, path) = url.trim_start_matches("http://").split_once('/').unwrap();
-    let (mut stream, body, mut reply) = (TcpStream::connect(host).unwrap(), body.to_string(), String::new());
+    let mut stream = TcpStream::connect(host).unwrap();
+    let body = body.to_string();
+    let mut reply = String::new();
     write!(
         stream,
         "POST /{path} HTTP/1.0\r\nauthorization: Bearer key-in-the-agents-source\r\ncontent-length: {}\r\n\r\n{body}",

@@ -1,7 +1,7 @@
 //! The kinds of suite that the gate is measured on, shared by `tests/simulation.rs` and `benches/gate.rs`.
 
+use agent_eval::domain::spec::policy::{Policy, Trials};
 use agent_eval::gate::simulate::{Scenario, Score, gate_for, record};
-use agent_eval::spec::policy::{Policy, Trials};
 use fastrand::Rng;
 use rayon::prelude::*;
 
@@ -42,7 +42,7 @@ impl Kind {
 }
 
 pub fn seeded(run: u32) -> Rng {
-    Rng::with_seed(agent_eval::hash::number(&run.to_le_bytes()))
+    Rng::with_seed(agent_eval::base::hash::number(&run.to_le_bytes()))
 }
 
 pub struct Cell {
@@ -60,7 +60,8 @@ impl Cell {
     /// Each run draws a new suite and a new baseline, and is then played `repeats` times.
     pub fn each(&self, scenario: Scenario, runs: u32, repeats: u32) -> Vec<Score> {
         let play = |run| {
-            let (mut rng, policy) = (seeded(run), Policy::default());
+            let mut rng = seeded(run);
+            let policy = Policy::default();
             let rates = self.kind.rates(self.cases, &mut rng);
             let gate = gate_for(&record(&rates, self.baseline, &mut rng), &policy, self.trials);
             (0..repeats).map(|_| Score::play(&gate, &rates, scenario, policy.drop, &mut rng)).sum()

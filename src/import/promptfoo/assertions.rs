@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use super::Findings;
 use super::source::{Folder, each, is_code, reference, render_each};
 use super::test_cases::transform;
-use crate::hash;
-use crate::transcript::as_text;
-use crate::wire::{items, word};
+use crate::base::hash;
+use crate::base::json::{as_text, items, word};
 
 const RUNNERS: [(&str, &str); 2] = [
     ("promptfoo/check.mjs", include_str!("../../../shims/promptfoo_check.mjs")),
@@ -56,7 +55,9 @@ fn listed(value: &Value) -> Vec<String> {
 
 /// A JavaScript pattern in Rust's dialect, where `\d`, `\w` and `\s` would otherwise take in all of Unicode.
 fn pattern(javascript: &str) -> String {
-    let (mut out, mut letters, mut in_class) = (String::new(), javascript.chars(), false);
+    let mut out = String::new();
+    let mut letters = javascript.chars();
+    let mut in_class = false;
     while let Some(letter) = letters.next() {
         match (letter, if letter == '\\' { letters.next() } else { None }) {
             (_, Some('d')) => out += "[0-9]",
@@ -276,7 +277,7 @@ impl Converter<'_> {
 
 fn schema(value: &Value) -> Result<Value, String> {
     let Some(text) = value.as_str() else { return Ok(value.clone()) };
-    crate::yaml::parse(&crate::diagnostic::Source::new("", text.into()))
+    crate::input::yaml::parse(&crate::base::diagnostic::SourceFile::new("", text.into()))
         .map(|node| node.json())
         .map_err(|problem| format!("a JSON schema cannot be read: {}", problem.message))
 }
@@ -338,7 +339,8 @@ fn tool_checks(kind: &str, negated: bool, value: &Value, assertion: &Value) -> O
                 .collect()
         }
         "tool-call-f1" => {
-            let (wanted, least) = (json!(listed(value)), assertion["threshold"].as_f64().unwrap_or(1.0));
+            let wanted = json!(listed(value));
+            let least = assertion["threshold"].as_f64().unwrap_or(1.0);
             let made = "tool_calls.map(call, call.name).distinct()";
             let f1 = format!(
                 "2.0 * double(size({made}.filter(name, name in {wanted}))) >= {least:?} * double(size({made}) + {})",

@@ -17,11 +17,11 @@ use serde_json::{Map, Value, json};
 use self::assertions::{Carried, Converter};
 use self::source::Folder;
 use super::{slug, unique};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::redact::Redactor;
-use crate::text::{count, list};
-use crate::wire::{items, word};
-use crate::yaml;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::json::{items, word};
+use crate::base::text::{count, list};
+use crate::domain::redact::Redactor;
+use crate::input::yaml;
 
 /// Keys that change nothing about what passes.
 const HARMLESS: [&str; 14] = [
@@ -82,7 +82,9 @@ pub fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
     let prompts = prompts::read(&config["prompts"], &folder);
     let tests = test_cases::expand(&config, &folder, &mut findings)?;
 
-    let (mut cases, mut taken, mut judge) = (Vec::new(), HashSet::new(), None);
+    let mut cases = Vec::new();
+    let mut taken = HashSet::new();
+    let mut judge = None;
     for (test, number) in tests.iter().zip(1..) {
         let name = Some(slug(word(test, &["description"]), 8))
             .filter(|name| !name.is_empty())
@@ -123,7 +125,8 @@ pub fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
             .filter(|&most| most > 0)
             .map(|most| ("limits".into(), json!({"time": format!("{most}ms")}))),
     );
-    let (mut suite, written) = (Value::from(suite), cases.len());
+    let mut suite = Value::from(suite);
+    let written = cases.len();
     let unredacted = suite.clone();
     suite = redactor.clear(suite).into_inner();
     if suite != unredacted {

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::source::{Folder, each, is_code, reference, render, render_each};
-use crate::files;
-use crate::wire::{items, word};
+use crate::base::json::{items, word};
+use crate::io::files;
 
 pub struct Prompt {
     pub label: String,
@@ -51,11 +51,11 @@ fn templates(source: &str, folder: &Folder) -> Vec<Result<Value, String>> {
             "yaml" | "yml" => vec![folder.data(name)?],
             "jsonl" => folder.text(name)?.lines().filter(|line| !line.trim().is_empty()).map(Value::from).collect(),
             "csv" => {
-                let header = crate::table::Header {
+                let header = crate::input::table::Header {
                     is_header: &|names| names.contains(&"prompt".into()),
                     wanted: "a `prompt` column",
                 };
-                let rows = crate::table::read(&folder.path(name), name, &header)
+                let rows = crate::input::table::read(&folder.path(name), name, &header)
                     .map_err(|problems| format!("{name}: {problems}"))?;
                 rows.iter().filter_map(|row| row.string_at("prompt")).map(Value::from).collect()
             }
@@ -78,7 +78,8 @@ fn templates(source: &str, folder: &Folder) -> Vec<Result<Value, String>> {
 impl Prompt {
     /// Text, or a list of chat messages.
     pub fn render(&self, test: &Value) -> Result<Value, String> {
-        let (vars, options) = (&test["vars"], &test["options"]);
+        let vars = &test["vars"];
+        let options = &test["options"];
         let is_chat =
             |value: &Value| !items(value).is_empty() && items(value).iter().all(|message| message["role"].is_string());
         let text = match self.template.clone()? {

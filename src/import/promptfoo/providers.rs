@@ -6,8 +6,8 @@ use serde_json::{Map, Value, json};
 
 use super::Findings;
 use super::source::{Folder, each, is_code, reference};
+use crate::base::json::word;
 use crate::import::{slug, unique};
-use crate::wire::word;
 
 pub struct Agents {
     /// The config's `agent` and `agents`.
@@ -63,7 +63,8 @@ fn load(providers: &Value, folder: &Folder) -> Vec<Result<Value, String>> {
 }
 
 pub fn agents(providers: &Value, folder: &Folder, findings: &mut Findings) -> Agents {
-    let (mut agents, mut taken) = (Vec::new(), HashSet::new());
+    let mut agents = Vec::new();
+    let mut taken = HashSet::new();
     let all = load(providers, folder);
     for provider in &all {
         let (id, label, settings) = provider.as_ref().map(parts).unwrap_or_default();
@@ -94,7 +95,7 @@ pub fn agents(providers: &Value, folder: &Folder, findings: &mut Findings) -> Ag
             if !rest.is_empty() {
                 findings.note(format!(
                     "A run tests one agent. The first provider is the default; pick another with --agent: {}.",
-                    crate::text::list(rest.iter().map(|(name, _)| name), 8)
+                    crate::base::text::list(rest.iter().map(|(name, _)| name), 8)
                 ));
                 config.insert("agents".into(), rest.iter().cloned().collect());
             }

@@ -7,9 +7,10 @@ use minijinja::value::{Serde, ValueKind};
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde_json::Value;
 
-use crate::diagnostic::{Diagnostic, Result};
-use crate::limits::{NESTING, TEMPLATE_STEPS, YAML_NODES};
-use crate::{files, yaml};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::limits::{NESTING, TEMPLATE_STEPS, YAML_NODES};
+use crate::input::yaml;
+use crate::io::files;
 
 pub const CODE: [&str; 7] = ["js", "mjs", "cjs", "ts", "py", "rb", "sh"];
 
@@ -61,7 +62,7 @@ impl Folder {
     }
 
     pub fn data(&self, name: &str) -> Result<Value, String> {
-        let source = crate::diagnostic::Source::new(name, self.text(name)?);
+        let source = crate::base::diagnostic::SourceFile::new(name, self.text(name)?);
         let at = |problem: Diagnostic| {
             format!(
                 "{}: {}",
@@ -70,7 +71,7 @@ impl Folder {
             )
         };
         match files::extension(Path::new(name)).as_str() {
-            "jsonl" => crate::table::json_lines(&source)
+            "jsonl" => crate::input::table::json_lines(&source)
                 .map(|rows| rows.iter().map(|row| row.json()).collect())
                 .map_err(|mut problems| at(problems.0.remove(0))),
             _ => resolve(&yaml::parse(&source).map_err(at)?.json()),

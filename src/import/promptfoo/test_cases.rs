@@ -6,11 +6,11 @@ use serde_json::{Map, Value, json};
 
 use super::Findings;
 use super::source::{Folder, each, is_code, reference, render};
-use crate::diagnostic::Diagnostic;
-use crate::files;
-use crate::node::Node;
-use crate::table::{self, Header};
-use crate::wire::{items, word};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::json::{items, word};
+use crate::input::node::Node;
+use crate::input::table::{self, Header};
+use crate::io::files;
 
 const MOST_TESTS: usize = 100_000;
 /// Every assertion type of promptfoo's, so that a CSV cell which names one is not taken for `equals`.

@@ -3,20 +3,17 @@
 //! The data goes in as JSON, and `page.js` builds the page from it with text nodes alone, so nothing
 //! that an agent wrote is ever parsed as markup.
 
-use std::collections::HashSet;
+mod trials;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{calibration, timeline, words};
-use crate::calibration::Calibration;
-use crate::summary::Summary;
-use crate::summary::ledger::causes;
-use crate::text::{clip, sentence};
-use crate::trial::{Outcome, Trial};
-
-/// Past this, only each case's first transcript of each outcome goes in, so that the page still opens.
-const TRANSCRIPT_BYTES: usize = 24 << 20;
-const ENTRY_CHARACTERS: usize = 6000;
+pub use self::trials::Trials;
+use super::{calibration, words};
+use crate::base::text::sentence;
+use crate::domain::trial::Outcome;
+use crate::results::calibration::Calibration;
+use crate::results::summary::{CaseSummary, Conclusion, Status, Summary};
 
 fn page(title: &str, data: &str) -> String {
     // Inside a script element, only `<` can end the data early.
@@ -32,71 +29,49 @@ fn page(title: &str, data: &str) -> String {
     )
 }
 
-/// Collects a run's trials one at a time, as JSON text.
-#[derive(Default)]
-pub struct Trials {
-    list: String,
-    shown: HashSet<(String, Outcome)>,
+#[derive(Serialize)]
+struct CaseRow<'a> {
+    id: &'a str,
+    status: &'static str,
+    /// The colour of its status.
+    tone: Outcome,
+    fails_gate: bool,
+    improved: bool,
+    tally: String,
+    baseline_rate: Option<f64>,
+    context: String,
+    place: String,
 }
 
-impl Trials {
-    /// `earlier` marks a passing trial of another run, which is there to be compared with.
-    pub fn add(&mut self, trial: &Trial, earlier: bool) {
-        let transcript = &trial.transcript;
-        let is_first = self.shown.insert((trial.case.clone(), trial.outcome));
-        let has_room = self.list.len() < TRANSCRIPT_BYTES;
-        let lines = (has_room || is_first).then(|| {
-            let most = if has_room { ENTRY_CHARACTERS } else { ENTRY_CHARACTERS / 6 };
-            timeline::lines(transcript)
-                .into_iter()
-                .map(|line| (line.label, clip(&line.text, most).into_owned(), line.step))
-                .collect::<Vec<_>>()
-        });
-        let problems = causes(trial).into_iter().filter(|cause| !cause.title.starts_with("judge"));
-        let problems: Vec<_> = problems
-            .map(|cause| {
-                (
-                    cause.place.as_ref().map(ToString::to_string),
-                    cause.title,
-                    cause.mismatch.expected,
-                    cause.mismatch.actual,
-                )
-            })
-            .collect();
-        let verdicts: Vec<_> =
-            trial.verdicts.iter().map(|verdict| (verdict.outcome, &verdict.question, &verdict.reason)).collect();
-        let figures = (transcript.usage.cost_usd, transcript.seconds, transcript.steps());
-        let record = (
-            &trial.case,
-            trial.trial,
-            trial.outcome,
-            earlier.then_some(&trial.run),
-            figures,
-            lines,
-            problems,
-            verdicts,
-        );
-        self.list.push_str(if self.list.is_empty() { "" } else { "," });
-        self.list.push_str(&serde_json::to_string(&record).unwrap_or_default());
+fn case_row(case: &CaseSummary) -> CaseRow<'_> {
+    let tone = match case.status {
+        Status::Critical | Status::Regressed | Status::UnderFloor | Status::NeedsBaseline => Outcome::Failed,
+        Status::Unknown | Status::Tolerated => Outcome::Errored,
+        Status::Improved | Status::Pass => Outcome::Passed,
+    };
+    CaseRow {
+        id: &case.id,
+        status: words::status(case.status),
+        tone,
+        fails_gate: case.status.fails_gate(),
+        improved: case.status == Status::Improved,
+        tally: case.tally().to_string(),
+        baseline_rate: case.baseline.map(|tally| tally.rate()),
+        context: words::context(case),
+        place: case.place.to_string(),
     }
 }
 
-pub fn run(summary: &Summary, trials: &Trials) -> String {
-    let case = |case: &crate::summary::CaseSummary| {
-        let tone = if case.status.fails_gate() {
-            "failed"
-        } else if case.status == crate::summary::Status::Unknown {
-            "errored"
-        } else {
-            "passed"
-        };
-        let baseline = case.baseline.map(|tally| [tally.passed, tally.trials()]);
-        json!({"id": case.id, "status": words::status(case.status), "tone": tone, "tally": case.tally().to_string(), "baseline": baseline, "context": words::context(case), "place": case.place.to_string()})
-    };
+pub fn run(summary: &Summary, trials: Trials) -> String {
     let wording = super::ruling::of(summary);
-    let head = json!({
+    let tone = match summary.verdict {
+        Conclusion::Pass => Outcome::Passed,
+        Conclusion::Fail => Outcome::Failed,
+        Conclusion::Incomplete => Outcome::Errored,
+    };
+    let report = json!({
         "kind": "run",
-        "tone": (["passed", "failed", "errored"][summary.verdict as usize]),
+        "tone": tone,
         "headline": words::headline(summary.verdict),
         "explanation": sentence(&wording.explanation),
         "next": wording.next,
@@ -105,9 +80,9 @@ pub fn run(summary: &Summary, trials: &Trials) -> String {
         "facts": words::facts(summary),
         "notes": summary.notes,
         "measures": summary.measures,
-        "cases": summary.by_urgency().into_iter().map(case).collect::<Value>(),
+        "cases": summary.by_urgency().into_iter().map(case_row).collect::<Vec<_>>(),
     });
-    page(words::headline(summary.verdict), &format!("[{head},[{}]]", trials.list))
+    page(words::headline(summary.verdict), &format!(r#"{{"report":{report},"trials":{}}}"#, trials.into_json()))
 }
 
 pub fn calibration(report: &Calibration) -> String {
@@ -131,5 +106,5 @@ pub fn calibration(report: &Calibration) -> String {
         "probes": probes.collect::<Value>(),
         "disagreements": report.disagreements,
     });
-    page(headline, &json!([head, []]).to_string())
+    page(headline, &json!({"report": head}).to_string())
 }

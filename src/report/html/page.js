@@ -2,7 +2,7 @@
 
 const PAGE = 200;
 const MARKS = { passed: '✓', failed: '✕', errored: '?' };
-const [report, records] = JSON.parse(document.getElementById('data').textContent);
+const { report, trials } = JSON.parse(document.getElementById('data').textContent);
 
 /**
  * @param {string} spec A tag and its classes, as in `td.tight`.
@@ -117,18 +117,13 @@ function plot(name, trials) {
   );
 }
 
-/** @param {any} trial */
-const calls = (trial) => (trial?.lines ?? []).filter(([, , step]) => step).map(([, text]) => text);
-
 /**
  * @param {any} trial
- * @param {any} other The trial beside it, to mark the step where their calls part.
+ * @param {number | null} partsAt The step at which its calls part from those of the trial beside it.
  */
-function transcript(trial, other) {
-  const theirs = calls(other);
-  const partsAt = other?.lines ? calls(trial).findIndex((call, at) => call !== theirs[at]) + 1 : 0;
+function transcript(trial, partsAt) {
   const figures = ['time', 'cost'].filter((name) => trial[name] !== null).map((name) => SHOW[name](trial[name]));
-  const entry = ([label, text, step]) => {
+  const entry = ({ label, text, step }) => {
     const parts = step === partsAt;
     return make(
       `div.entry.${label}${parts ? '.parts' : ''}`,
@@ -137,7 +132,7 @@ function transcript(trial, other) {
       make('pre', {}, text),
     );
   };
-  const problem = ([place, title, expected, actual]) =>
+  const problem = ({ place, title, expected, actual }) =>
     make(
       `div.finding.${trial.outcome}`,
       {},
@@ -151,7 +146,7 @@ function transcript(trial, other) {
           ])
         : make('div', {}, actual),
     );
-  const verdict = ([outcome, question, reason]) =>
+  const verdict = ({ outcome, question, reason }) =>
     make(`div.finding.${outcome}`, {}, make('b', {}, `judge: ${outcome} `), question, make('div.quiet', {}, reason));
   return make(
     `article.${trial.outcome}`,
@@ -183,12 +178,9 @@ function caseRows(item, open) {
     name.setAttribute('aria-expanded', Boolean(shown));
     for (const [at, cell] of cells.entries()) cell.setAttribute('aria-pressed', own[at] === shown);
     if (!shown) return;
-    const other = item.trials.find(
-      (other) => other.lines && (other.outcome === 'passed') !== (shown.outcome === 'passed'),
-    );
-    detail.replaceChildren(
-      make('td', { colspan: 5 }, make('div.pair', {}, transcript(shown, other), other && transcript(other, shown))),
-    );
+    const other = trials[shown.beside];
+    const pair = make('div.pair', {}, transcript(shown, shown.parts_at), other && transcript(other, shown.parts_at));
+    detail.replaceChildren(make('td', { colspan: 5 }, pair));
   };
   const move = (event) => {
     const to = { ArrowLeft: event.target.previousSibling, ArrowRight: event.target.nextSibling }[event.key];
@@ -206,13 +198,12 @@ function caseRows(item, open) {
       ),
     );
   const meter =
-    item.baseline &&
-    make('span.meter', {}, make('i', { style: `width:${(item.baseline[0] / item.baseline[1]) * 100}%` }));
+    item.baseline_rate !== null && make('span.meter', {}, make('i', { style: `width:${item.baseline_rate * 100}%` }));
   if (open) toggle();
   const row = make(
     'tr.case',
     {},
-    make(`td.tight.${item.status === 'TOLERATED' ? 'errored' : item.tone}`, {}, make('span.status', {}, item.status)),
+    make(`td.tight.${item.tone}`, {}, make('span.status', {}, item.status)),
     make('td', {}, name),
     make('td.tight', {}, item.tally),
     make('td', {}, make('div.cells', { keydown: move }, cells)),
@@ -289,25 +280,21 @@ function browser(title, heads, filters, items, textOf, rowsOf) {
 
 function runPage() {
   const cases = new Map(report.cases.map((item) => [item.id, { ...item, trials: [] }]));
-  const trials = [];
-  for (const [id, number, outcome, run, [cost, time, steps], lines, problems, verdicts] of records) {
-    const trial = { number, outcome, run, cost, time, steps, lines, problems, verdicts };
-    cases.get(id)?.trials.push(trial);
-    if (!run) trials.push(trial);
-  }
-  for (const item of cases.values()) item.trials.sort((a, b) => a.number - b.number);
+  for (const trial of trials) cases.get(trial.case)?.trials.push(trial);
+  const own = trials.filter((trial) => !trial.run);
   const having = (outcome) => (item) => item.trials.some((trial) => trial.outcome === outcome);
   const filters = {
     'All cases': () => true,
-    'Failing the gate': (item) => item.tone === 'failed',
+    'Failing the gate': (item) => item.fails_gate,
     'With failed trials': having('failed'),
     'With errored trials': having('errored'),
-    Improved: (item) => item.status === 'IMPROVED',
+    Improved: (item) => item.improved,
   };
-  const textOf = (item) =>
-    [item.id, item.trials.map((trial) => [trial.lines?.map((line) => line[1]), trial.problems, trial.verdicts])]
-      .flat(4)
-      .join('\n');
+  const textsOf = (trial) => [
+    trial.lines?.map((line) => line.text),
+    [...trial.problems, ...trial.verdicts].map(Object.values),
+  ];
+  const textOf = (item) => [item.id, item.trials.map(textsOf)].flat(4).join('\n');
   return [
     make(
       'div.columns',
@@ -316,7 +303,7 @@ function runPage() {
       make(
         'section.plots',
         {},
-        ['cost', 'time', 'steps'].map((name) => plot(name, trials)),
+        ['cost', 'time', 'steps'].map((name) => plot(name, own)),
       ),
     ),
     browser(
@@ -325,7 +312,7 @@ function runPage() {
       filters,
       [...cases.values()],
       textOf,
-      (item, first) => caseRows(item, first && item.tone === 'failed'),
+      (item, first) => caseRows(item, first && item.fails_gate),
     ),
   ];
 }

@@ -12,9 +12,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::raised::Raised;
-use super::items;
-use crate::transcript::structured;
-use crate::trial::{Fault, FaultKind};
+use crate::base::json::{items, structured};
+use crate::domain::trial::{Fault, FaultKind};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum FailureKind {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::trial::FaultKind::{Crashed, Fatal, Limit, Refused, Unanswered, Unavailable};
+use crate::domain::trial::FaultKind::{Crashed, Fatal, Limit, Refused, Unanswered, Unavailable};
 
 fn read(status: u16, headers: &[(&str, &str)], body: &str) -> Failure {
     let header = |name: &str| headers.iter().find(|(key, _)| *key == name).map(|(_, value)| *value);

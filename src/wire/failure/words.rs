@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::FailureKind;
-use crate::transcript::as_text;
-use crate::wire::{items, word};
+use crate::base::json::{as_text, items, word};
 
 /// The key or the budget is gone. "Billing" and "current quota" are not here, since Gemini says both of a limit per minute.
 const NO_ACCESS: [&str; 27] = [

@@ -1,0 +1,168 @@
+//! The loopback server that an agent is pointed at: a proxy for its model calls, and its mocked tools.
+//!
+//! Each agent process gets an unguessable address, which is how a call is attributed to its trial.
+
+mod proxy;
+pub mod session;
+mod tools;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use hyper::{Request, StatusCode};
+use serde_json::{Value, json};
+
+use self::proxy::Proxy;
+use self::session::Session;
+use crate::base::limits::REPLY_BYTES;
+use crate::domain::price::Prices;
+use crate::domain::spec::agent::Upstream;
+
+type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
+
+pub struct Server {
+    port: u16,
+    has_mocks: bool,
+    proxies: Vec<Proxy>,
+    /// Each open address, and the trial that it serves now.
+    sessions: Mutex<HashMap<String, Option<Arc<Session>>>>,
+}
+
+/// One agent process's way in. It closes when dropped.
+pub struct Address {
+    server: Arc<Server>,
+    token: String,
+}
+
+pub fn random_token() -> io::Result<String> {
+    let half = || getrandom::u64().map_err(|error| io::Error::other(error.to_string()));
+    Ok(format!("{:016x}{:016x}", half()?, half()?))
+}
+
+impl Server {
+    pub fn start(upstreams: &[Upstream], has_mocks: bool, prices: &Arc<Prices>) -> io::Result<Arc<Self>> {
+        let socket = tokio::net::TcpSocket::new_v4()?;
+        socket.bind(([127, 0, 0, 1], 0).into())?;
+        let listener = socket.listen(4096)?;
+        let proxies = upstreams
+            .iter()
+            .map(|upstream| Proxy::new(upstream, prices))
+            .collect::<Result<_, _>>()
+            .map_err(io::Error::other)?;
+        let server =
+            Arc::new(Self { port: listener.local_addr()?.port(), proxies, has_mocks, sessions: Mutex::default() });
+        let shared = server.clone();
+        tokio::spawn(async move {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => drop(tokio::spawn(shared.clone().serve(stream))),
+                    // Out of file descriptors, most likely. Connections that end will free some.
+                    Err(_) => tokio::time::sleep(std::time::Duration::from_millis(50)).await,
+                }
+            }
+        });
+        Ok(server)
+    }
+
+    fn sessions(&self) -> MutexGuard<'_, HashMap<String, Option<Arc<Session>>>> {
+        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn open(self: &Arc<Self>) -> io::Result<Address> {
+        let token = random_token()?;
+        self.sessions().insert(token.clone(), None);
+        Ok(Address { server: self.clone(), token })
+    }
+
+    async fn serve(self: Arc<Self>, stream: tokio::net::TcpStream) {
+        // Streamed tokens are small writes, which must not wait for each other.
+        let _ = stream.set_nodelay(true);
+        let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(self.route(request).await) });
+        let _ = hyper::server::conn::http1::Builder::new()
+            .serve_connection(hyper_util::rt::TokioIo::new(stream), service)
+            .await;
+    }
+
+    async fn route(&self, request: Request<Incoming>) -> Response {
+        let (head, body) = request.into_parts();
+        let mut parts = head.uri.path().splitn(4, '/').skip(1);
+        let [token, service, rest] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+        let Some(session) = self.sessions().get(token).cloned() else {
+            return refusal(StatusCode::NOT_FOUND, "this address belongs to no running trial");
+        };
+        let Ok(body) = Limited::new(body, REPLY_BYTES).collect().await.map(|body| body.to_bytes()) else {
+            return refusal(StatusCode::PAYLOAD_TOO_LARGE, "the request is too large, or was cut off");
+        };
+        match (service, self.proxies.iter().find(|proxy| proxy.provider == service), session) {
+            (_, Some(proxy), session) => proxy.forward(&head, rest, body, session).await,
+            ("mcp", _, session) => tools::mcp(&head, &body, session.as_deref()).await,
+            ("tools", _, Some(session)) => tools::plain(&head, rest, &body, &session).await,
+            _ => refusal(StatusCode::NOT_FOUND, "nothing is served here"),
+        }
+    }
+}
+
+impl Address {
+    /// Makes this address the trial's, or nobody's.
+    pub fn bind(&self, session: Option<&Arc<Session>>) {
+        self.server.sessions().insert(self.token.clone(), session.cloned());
+    }
+
+    pub fn url(&self, service: &str) -> String {
+        format!("http://127.0.0.1:{}/{}/{service}", self.server.port, self.token)
+    }
+
+    /// What tells a process, and the vendors' SDKs in it, where to go.
+    pub fn environment(&self) -> Vec<(String, String)> {
+        let proxies = self
+            .server
+            .proxies
+            .iter()
+            .map(|proxy| (format!("{}_BASE_URL", proxy.provider.to_uppercase()), self.url(&proxy.provider)));
+        let mocks = [
+            ("AGENT_EVAL_TOOLS_URL".to_owned(), self.url("tools")),
+            ("AGENT_EVAL_MCP_URL".to_owned(), self.url("mcp")),
+        ];
+        // A company's web proxy cannot reach this machine's loopback.
+        let exempt = ["no_proxy", "NO_PROXY"]
+            .iter()
+            .find_map(|name| std::env::var(name).ok())
+            .map_or_else(|| "127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));
+        proxies
+            .chain(mocks.into_iter().filter(|_| self.server.has_mocks))
+            .chain(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), exempt.clone())))
+            .collect()
+    }
+}
+
+impl Drop for Address {
+    fn drop(&mut self) {
+        self.server.sessions().remove(&self.token);
+    }
+}
+
+fn respond(status: StatusCode, body: Option<&Value>) -> Response {
+    let bytes = body.map(Value::to_string).unwrap_or_default();
+    let mut response = hyper::Response::new(Full::from(bytes).map_err(|never| match never {}).boxed_unsync());
+    *response.status_mut() = status;
+    response
+        .headers_mut()
+        .insert(hyper::header::CONTENT_TYPE, hyper::header::HeaderValue::from_static("application/json"));
+    response
+}
+
+/// In the shape that both vendors' SDKs show to their users.
+fn refusal(status: StatusCode, message: &str) -> Response {
+    respond(
+        status,
+        Some(
+            &json!({"type": "error", "error": {"type": "agent_eval_error", "message": format!("agent-eval: {message}")}}),
+        ),
+    )
+}

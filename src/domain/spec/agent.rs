@@ -1,0 +1,97 @@
+//! How to reach the agent under test.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::Value;
+use serde_json_path::JsonPath;
+
+use super::model::Model;
+use crate::base::diagnostic::{Diagnostic, Span};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    Text,
+    Json,
+    ClaudeCode,
+    Codex,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Language {
+    Python,
+    Node,
+}
+
+/// A program and its arguments. No shell is involved.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub words: Vec<String>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub url: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Option<Value>,
+    /// Where each field of our reply is, such as `usage.cost_usd`, for an endpoint with a reply of its own.
+    pub paths: Vec<(String, JsonPath)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum AgentKind {
+    Command { program: Program, format: Format },
+    Worker(Program),
+    Function { language: Language, interpreter: Program, module: String, function: String, reset: Option<String> },
+    Http(Endpoint),
+    Model { model: Box<Model>, system: Option<String> },
+    Replay(PathBuf, Span),
+}
+
+#[derive(Clone, Debug)]
+pub struct Upstream {
+    /// `openai` or `anthropic`.
+    pub provider: String,
+    pub url: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    /// None for the one under `agent:`.
+    pub name: Option<String>,
+    pub kind: AgentKind,
+    pub environment: Vec<(String, String)>,
+    pub observe: Vec<Upstream>,
+    /// Each tracked file's hash.
+    pub tracks: BTreeMap<String, String>,
+    /// A hash of its settings, without addresses and secrets, which differ between machines.
+    pub hash: String,
+    /// Why it cannot be run here, such as a variable that is not set.
+    pub unusable: Vec<Diagnostic>,
+}
+
+impl Agent {
+    /// Whether a transcript of this agent can hold `field` of a reply: `tool_calls` or `usage`.
+    pub fn can_report(&self, field: &str) -> bool {
+        let maps = |endpoint: &Endpoint| {
+            endpoint.paths.iter().any(|(key, _)| key.starts_with(field) || (key == "messages" && field == "tool_calls"))
+        };
+        match &self.kind {
+            AgentKind::Command { format: Format::Text, .. } => !self.observe.is_empty(),
+            AgentKind::Http(endpoint) => endpoint.paths.is_empty() || maps(endpoint),
+            _ => true,
+        }
+    }
+}
+
+impl AgentKind {
+    /// Where it is called, if it is not run here.
+    pub fn url(&self) -> Option<&str> {
+        match self {
+            Self::Http(endpoint) => Some(&endpoint.url),
+            Self::Model { model, .. } => Some(&model.url),
+            Self::Command { .. } | Self::Worker(_) | Self::Function { .. } | Self::Replay(..) => None,
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! A suite after loading: every pattern compiled, every name found. Nothing here can be invalid.
+
+pub mod agent;
+pub mod case;
+pub mod check;
+pub mod model;
+pub mod policy;
+pub mod tool;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use self::agent::Agent;
+use self::case::{Case, Criterion};
+use self::model::{Judge, Model};
+use self::policy::{Policy, Trials};
+use crate::domain::price::Prices;
+use crate::domain::redact::Redactor;
+
+/// What `agent-eval.yaml` says, apart from what is folded into each case.
+#[derive(Debug)]
+pub struct Config {
+    /// The folder of the config file, which all paths and commands are relative to.
+    pub root: PathBuf,
+    pub file: String,
+    pub agent: Agent,
+    pub judge: Option<Judge>,
+    /// The model that plays the user.
+    pub user: Option<Model>,
+    pub trials: Trials,
+    pub concurrency: u32,
+    pub policy: Policy,
+    pub prices: Arc<Prices>,
+    pub redactor: Redactor,
+    pub commit_transcripts: bool,
+    /// A hash of the tools that all cases share.
+    pub tools_hash: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Suite {
+    pub config: Config,
+    pub cases: Vec<Arc<Case>>,
+    /// Cases marked `skip`, with the reason.
+    pub skipped: BTreeMap<String, String>,
+    /// The criteria of each rubric file, with their variables not yet filled in.
+    pub rubrics: BTreeMap<String, Vec<Criterion>>,
+}

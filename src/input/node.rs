@@ -1,0 +1,152 @@
+//! A value from a user's file that remembers where it stood. YAML, JSON and table rows all become nodes.
+
+use serde_json::Value;
+
+use crate::base::diagnostic::{Diagnostic, Span};
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub kind: Kind,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Null,
+    Text(String),
+    /// A number or a boolean, and how it was spelt: as text, `1.10` is not `1.1`.
+    Literal(Box<Value>, String),
+    List(Vec<Node>),
+    Map(Vec<Field>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub key: String,
+    pub span: Span,
+    pub value: Node,
+}
+
+impl Node {
+    /// Every part of `value` gets the same span.
+    pub fn from_json(value: Value, span: &Span) -> Self {
+        let kind = match value {
+            Value::Null => Kind::Null,
+            Value::String(text) => Kind::Text(text),
+            Value::Array(items) => Kind::List(items.into_iter().map(|item| Self::from_json(item, span)).collect()),
+            Value::Object(fields) => {
+                let field = |(key, value)| Field { key, span: span.clone(), value: Self::from_json(value, span) };
+                Kind::Map(fields.into_iter().map(field).collect())
+            }
+            literal => Kind::Literal(Box::new(literal.clone()), literal.to_string()),
+        };
+        Self { kind, span: span.clone() }
+    }
+
+    pub fn json(&self) -> Value {
+        match &self.kind {
+            Kind::Null => Value::Null,
+            Kind::Text(text) => text.clone().into(),
+            Kind::Literal(value, _) => (**value).clone(),
+            Kind::List(items) => items.iter().map(Self::json).collect(),
+            Kind::Map(fields) => fields.iter().map(|field| (field.key.clone(), field.value.json())).collect(),
+        }
+    }
+
+    pub fn fields(&self) -> &[Field] {
+        if let Kind::Map(fields) = &self.kind { fields } else { &[] }
+    }
+
+    pub fn field(&self, key: &str) -> Option<&Field> {
+        self.fields().iter().find(|field| field.key == key)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.field(key).map(|field| &field.value)
+    }
+
+    /// A list's items. Anything else is a list of one, since most keys take either.
+    pub fn items(&self) -> &[Self] {
+        match &self.kind {
+            Kind::List(items) => items,
+            Kind::Null => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn list_at(&self, key: &str) -> &[Self] {
+        self.get(key).map_or(&[], Self::items)
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.kind, Kind::Map(_))
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.kind, Kind::List(_))
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        if let Kind::Text(text) | Kind::Literal(_, text) = &self.kind { Some(text) } else { None }
+    }
+
+    pub fn text_at(&self, key: &str) -> Option<&str> {
+        self.get(key)?.text()
+    }
+
+    pub fn string_at(&self, key: &str) -> Option<String> {
+        self.text_at(key).map(str::to_owned)
+    }
+
+    pub fn strings(&self) -> Vec<String> {
+        self.items().iter().filter_map(Self::text).map(str::to_owned).collect()
+    }
+
+    pub fn strings_at(&self, key: &str) -> Vec<String> {
+        self.get(key).map(Self::strings).unwrap_or_default()
+    }
+
+    /// Text counts too, because cells and `${NAME}` values are always text.
+    pub fn number(&self) -> Option<f64> {
+        self.text()?.trim().parse().ok().filter(|number: &f64| number.is_finite())
+    }
+
+    pub fn number_at(&self, key: &str) -> Option<f64> {
+        self.get(key)?.number()
+    }
+
+    pub fn count(&self) -> Option<u64> {
+        self.number().filter(|number| *number >= 0.0 && number.fract() == 0.0).map(|number| number as u64)
+    }
+
+    pub fn count_at(&self, key: &str) -> Option<u64> {
+        self.get(key)?.count()
+    }
+
+    /// `0.05` or `5%`.
+    pub fn share(&self) -> Option<f64> {
+        match self.text()?.trim().strip_suffix('%') {
+            Some(percent) => percent.trim().parse().ok().filter(|n: &f64| n.is_finite()).map(|percent| percent / 100.0),
+            None => self.number(),
+        }
+    }
+
+    pub fn flag(&self) -> Option<bool> {
+        crate::base::text::yes_or_no(self.text()?)
+    }
+
+    pub fn flag_at(&self, key: &str) -> Option<bool> {
+        self.get(key)?.flag()
+    }
+
+    /// At most a week, which also refuses `2M`: that is months, where minutes were meant.
+    pub fn duration(&self) -> Option<std::time::Duration> {
+        humantime::parse_duration(self.text()?.trim())
+            .ok()
+            .filter(|time| !time.is_zero() && time.as_secs() <= 7 * 86_400)
+    }
+
+    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
+        self.span.error(message)
+    }
+}

@@ -1,0 +1,72 @@
+//! The little that is asked of git.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::base::diagnostic::Diagnostic;
+
+fn git(folder: &Path, arguments: &[&str]) -> Result<String, String> {
+    let mut command = Command::new("git");
+    command.args(arguments).current_dir(folder).stdin(Stdio::null());
+    let output = command.output().map_err(|error| format!("cannot run git: {error}"))?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+}
+
+pub fn commit(root: &Path) -> Option<String> {
+    // Outside a repository this saves starting a process.
+    root.ancestors().find(|folder| folder.join(".git").exists())?;
+    git(root, &["rev-parse", "HEAD"]).ok()
+}
+
+/// Writes `paths` of the suite at `root`, as they were at `reference`, into a new folder.
+pub fn checkout(root: &Path, reference: &str, paths: &[&str]) -> Result<tempfile::TempDir, Diagnostic> {
+    let failed = |why: String| Diagnostic::new(format!("cannot read the suite at `{reference}`: {why}"));
+    let commit = git(root, &["rev-parse", "--verify", "--end-of-options", &format!("{reference}^{{commit}}")])
+        .map_err(|why| {
+            failed(why).help("fetch that branch first; in GitHub Actions, check out with `fetch-depth: 0`")
+        })?;
+    let folder = tempfile::tempdir().map_err(|error| failed(error.to_string()))?;
+    let names = git(root, &[&["ls-tree", "-r", "-z", &commit, "--"], paths].concat()).map_err(failed)?;
+
+    // One `cat-file` for all of them, since a suite may have thousands of files.
+    let entries: Vec<_> = names
+        .split('\0')
+        .filter_map(|entry| entry.split_once('\t'))
+        .filter_map(|(about, name)| Some((about.split_once(" blob ")?.1, name)))
+        .collect();
+    let read = || -> std::io::Result<()> {
+        use std::io::{BufRead, BufReader, Read, Write};
+        let mut child = Command::new("git")
+            .args(["cat-file", "--batch=%(objectsize)"])
+            .current_dir(root)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        if let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) {
+            let mut stdout = BufReader::new(stdout);
+            for (object, name) in entries {
+                let mut size = String::new();
+                let path = folder.path().join(name);
+                writeln!(stdin, "{object}")?;
+                stdout.read_line(&mut size)?;
+                std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+                let size = size.trim().parse().map_err(std::io::Error::other)?;
+                std::io::copy(&mut stdout.by_ref().take(size), &mut std::fs::File::create(path)?)?;
+                stdout.read_exact(&mut [0])?;
+            }
+        }
+        child.wait().map(drop)
+    };
+    read().map_err(|error| failed(error.to_string()))?;
+    Ok(folder)
+}
+
+/// The files of the whole repository that differ from its commit, or are new and not ignored.
+pub fn uncommitted(root: &Path) -> Option<Vec<PathBuf>> {
+    let top = root.ancestors().find(|folder| folder.join(".git").exists())?;
+    let status =
+        git(top, &["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])
+            .ok()?;
+    Some(status.split('\0').filter_map(|entry| Some(top.join(entry.get(3..)?))).collect())
+}

@@ -1,0 +1,291 @@
+//! Child processes. Each leads its own group, and the whole group ends when its handle is dropped.
+
+#[cfg(unix)]
+pub mod reaper;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+
+use crate::base::diagnostic::Diagnostic;
+use crate::base::limits::{LOG_BYTES, REPLY_BYTES};
+use crate::domain::spec::agent::Program;
+
+/// How long a process has to leave by itself, and how long a pipe is read after its group has ended.
+/// A child that left the group can hold a pipe open for ever.
+const GRACE: Duration = Duration::from_millis(300);
+
+/// A program that was found, ready to start many times.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    program: PathBuf,
+    arguments: Vec<OsString>,
+    root: PathBuf,
+    pub environment: Vec<(String, String)>,
+}
+
+impl Launch {
+    pub fn find(program: &Program, root: &Path) -> Result<Self, Diagnostic> {
+        let name = &program.words[0];
+        let found = match name.as_str() {
+            // The example's agent is part of this binary, which need not be on the PATH.
+            "agent-eval" => std::env::current_exe().ok(),
+            _ => which::which_in(name, std::env::var_os("PATH"), root).ok(),
+        };
+        let found = found.ok_or_else(|| {
+            let help = match root.join(name).is_file() {
+                true => format!(
+                    "name its interpreter before it, or make it executable and write ./{}",
+                    name.trim_start_matches("./")
+                ),
+                false => "install it, or give its path from the folder of agent-eval.yaml".into(),
+            };
+            program.span.error(format!("cannot find a program `{name}` to run")).help(help)
+        })?;
+        let arguments = program.words[1..].iter().map(Into::into).collect();
+        Ok(Self {
+            program: found,
+            arguments,
+            root: root.to_owned(),
+            environment: vec![("AGENT_EVAL".into(), "1".into())],
+        })
+    }
+
+    pub fn with_arguments(mut self, more: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.arguments.extend(more.into_iter().map(Into::into));
+        self
+    }
+
+    /// Starts in `folder`, or else in the suite's.
+    pub fn spawn(&self, folder: Option<&Path>, environment: &[(String, String)]) -> std::io::Result<Process> {
+        // Commands are written from the suite's folder, so its files must be found from a workspace too.
+        let argument = |word: &OsString| {
+            let in_suite = folder.is_some_and(|folder| self.root.join(word).is_file() && !folder.join(word).exists());
+            if in_suite { self.root.join(word).into() } else { word.clone() }
+        };
+        let mut command = CommandWrap::with_new(&self.program, |command| {
+            command.args(self.arguments.iter().map(argument)).current_dir(folder.unwrap_or(&self.root));
+            command.envs(self.environment.iter().chain(environment).map(|(name, value)| (name, value)));
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        });
+        #[cfg(unix)]
+        {
+            reaper::prepare();
+            command.command_mut().env(&*reaper::MARK, "1");
+            command.wrap(process_wrap::tokio::ProcessGroup::leader());
+        }
+        #[cfg(windows)]
+        command.wrap(process_wrap::tokio::JobObject);
+        let mut child = command.spawn()?;
+        let pipes = (child.stdin().take(), child.stdout().take(), child.stderr().take());
+        let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+            return Err(std::io::Error::other("the child has no pipes"));
+        };
+        let leader = child.id();
+        #[cfg(unix)]
+        leader.inspect(|&leader| reaper::group_started(leader));
+        Ok(Process { group: Group { child, leader }, stdin, stdout, stderr })
+    }
+}
+
+pub struct Group {
+    child: Box<dyn ChildWrapper>,
+    leader: Option<u32>,
+}
+
+impl Group {
+    /// Waits for the leader alone, then ends whatever it left behind.
+    pub async fn wait(&mut self) -> Option<ExitStatus> {
+        let status = self.child.inner_mut().wait().await.ok();
+        let _ = self.child.start_kill();
+        status
+    }
+
+    /// Gives the leader a moment to leave by itself.
+    pub async fn wait_briefly(&mut self) -> Option<ExitStatus> {
+        let status = tokio::time::timeout(GRACE, self.wait()).await.ok().flatten();
+        let _ = self.child.start_kill();
+        status
+    }
+
+    pub async fn stop(&mut self) {
+        #[cfg(unix)]
+        let _ = self.child.signal(tokio::signal::unix::SignalKind::terminate().as_raw_value());
+        self.wait_briefly().await;
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = self.child.start_kill();
+        #[cfg(unix)]
+        self.leader.inspect(|&leader| reaper::group_ended(leader));
+    }
+}
+
+/// A process's standard input, for asking whether it has read what was sent.
+pub struct Inbox(#[cfg(unix)] std::os::fd::OwnedFd);
+
+#[cfg(unix)]
+impl Inbox {
+    pub fn of(stdin: &ChildStdin) -> Option<Self> {
+        std::os::fd::AsFd::as_fd(stdin).try_clone_to_owned().ok().map(Self)
+    }
+
+    /// True also where the system does not say.
+    pub fn is_empty(&self) -> bool {
+        !matches!(rustix::io::ioctl_fionread(&self.0), Ok(1..))
+    }
+}
+
+#[cfg(windows)]
+impl Inbox {
+    pub fn of(_: &ChildStdin) -> Option<Self> {
+        None
+    }
+
+    pub fn is_empty(&self) -> bool {
+        true
+    }
+}
+
+pub struct Process {
+    pub group: Group,
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+/// The end of what a process printed. A flood costs no more memory than this.
+#[derive(Default)]
+pub struct Log {
+    bytes: Vec<u8>,
+    cut: bool,
+}
+
+impl Log {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+        self.trim(4 * LOG_BYTES);
+    }
+
+    fn trim(&mut self, over: usize) {
+        if self.bytes.len() > over {
+            self.bytes.drain(..self.bytes.len() - LOG_BYTES);
+            self.cut = true;
+        }
+    }
+
+    /// Reads until the pipe closes. Nothing is lost if this is cancelled.
+    pub async fn drain(&mut self, pipe: &mut (impl AsyncRead + Unpin)) {
+        loop {
+            self.bytes.reserve(self.bytes.len().clamp(64, LOG_BYTES));
+            if !matches!(pipe.read_buf(&mut self.bytes).await, Ok(1..)) {
+                return;
+            }
+            self.trim(4 * LOG_BYTES);
+        }
+    }
+
+    pub async fn drain_briefly(&mut self, pipe: &mut (impl AsyncRead + Unpin)) {
+        let _ = tokio::time::timeout(GRACE, self.drain(pipe)).await;
+    }
+
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.bytes)
+    }
+
+    pub fn take(&mut self) -> String {
+        self.trim(LOG_BYTES);
+        let Self { bytes, cut } = std::mem::take(self);
+        let text = String::from_utf8_lossy(&bytes);
+        // The word that was cut through may be the tail of a secret, which redaction would not know.
+        if cut { format!("…{}", text.trim_start_matches(|c: char| !c.is_whitespace())) } else { text.into_owned() }
+    }
+}
+
+pub enum End<T> {
+    Exited(Option<ExitStatus>),
+    /// It was stopped, for this reason.
+    Stopped(T),
+    /// It printed more than a reply may hold.
+    Flooded,
+}
+
+pub struct Output<T> {
+    pub end: End<T>,
+    pub stdout: Vec<u8>,
+    pub log: String,
+}
+
+pub fn describe(status: Option<ExitStatus>) -> String {
+    match status.map(|status| (status.code(), status)) {
+        Some((Some(code), _)) => format!("exited with code {code}"),
+        Some((None, status)) => format!("was ended by {status}"),
+        None => "closed its output".into(),
+    }
+}
+
+impl Process {
+    /// Feeds `input` and collects both pipes, all at once so that none can block another, until the
+    /// process exits or `stop` resolves.
+    pub async fn run<T>(self, input: &[u8], stop: impl Future<Output = T>) -> Output<T> {
+        let Self { mut group, mut stdin, stdout: pipe, mut stderr } = self;
+        let mut pipe = pipe.take(REPLY_BYTES as u64 + 1);
+        let mut stdout = Vec::new();
+        let mut log = Log::default();
+        let end = {
+            let flood = async {
+                while matches!(pipe.read_buf(&mut stdout).await, Ok(1..)) {}
+                if pipe.limit() > 0 {
+                    std::future::pending::<()>().await;
+                }
+            };
+            // An agent need not read its input, so a broken pipe is no fault.
+            let feed = async move { drop(stdin.write_all(input).await) };
+            let others = async {
+                tokio::join!(feed, log.drain(&mut stderr));
+                std::future::pending().await
+            };
+            tokio::select! {
+                biased;
+                reason = stop => End::Stopped(reason),
+                () = flood => End::Flooded,
+                status = group.wait() => End::Exited(status),
+                () = others => End::Flooded,
+            }
+        };
+        if !matches!(end, End::Exited(_)) {
+            group.stop().await;
+        }
+        let _ =
+            tokio::join!(tokio::time::timeout(GRACE, pipe.read_to_end(&mut stdout)), log.drain_briefly(&mut stderr));
+        Output { end: if stdout.len() > REPLY_BYTES { End::Flooded } else { end }, stdout, log: log.take() }
+    }
+}
+
+/// Runs one of the suite's own helpers: a script, a setup or a teardown. Gives its exit code and what it printed.
+pub async fn run_helper(
+    launch: &Launch,
+    folder: Option<&Path>,
+    environment: &[(String, String)],
+    input: &[u8],
+    limit: Duration,
+) -> Result<(Option<ExitStatus>, String), String> {
+    let process = launch.spawn(folder, environment).map_err(|error| format!("could not start: {error}"))?;
+    let output = process.run(input, tokio::time::sleep(limit)).await;
+    match output.end {
+        End::Exited(status) => {
+            let mut printed = Log::default();
+            printed.push(&output.stdout);
+            Ok((status, [printed.take().trim(), output.log.trim()].join("\n").trim().to_owned()))
+        }
+        End::Stopped(()) => Err(format!("was stopped after {}", humantime::format_duration(limit))),
+        End::Flooded => Err("printed without end".into()),
+    }
+}

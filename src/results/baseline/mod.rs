@@ -1,0 +1,159 @@
+//! The stored baseline: one line a case, each with where it came from. `docs/formats.md` specifies the file.
+
+pub mod review;
+pub mod update;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::pin::Pin;
+use crate::domain::spec::policy::Measure;
+use crate::stats::Tally;
+use crate::stats::spread::Spread;
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    pub cases: BTreeMap<String, Line>,
+    /// Cases that were dropped, and why.
+    pub removed: BTreeMap<String, Reason>,
+    pub pins: BTreeMap<String, Pin>,
+    pub runs: BTreeMap<String, Provenance>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub passed: u32,
+    pub trials: u32,
+    /// The trials that every case got. Further ones went to mixed cases, and would bias a suite's rate.
+    pub first: Tally,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    pub input: String,
+    pub grading: String,
+    /// Keys into [`Baseline::pins`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub judge: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// A key into [`Baseline::runs`].
+    pub run: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub measures: BTreeMap<Measure, Vec<f64>>,
+    /// The forbidden tools that the agent offered its model in every trial, so that a rename shows.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub offered: BTreeSet<String>,
+}
+
+impl Line {
+    /// Whether it was recorded for a case with these hashes.
+    pub fn covers(&self, input: &str, grading: &str) -> bool {
+        self.input == input && self.grading == grading
+    }
+
+    pub fn tally(&self) -> Tally {
+        Tally::new(self.passed, self.trials.saturating_sub(self.passed))
+    }
+}
+
+/// Why a case was accepted as worse, or dropped. The run tells a new reason from an old one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reason {
+    pub text: String,
+    pub run: String,
+}
+
+/// What was under test in a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Provenance {
+    pub commit: Option<String>,
+    pub agent: Option<String>,
+    /// Hashes of the agent's settings, its system prompt, and the suite's `tools`.
+    pub settings: String,
+    /// The model that the built-in loop asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requested: Option<String>,
+    pub system: Option<String>,
+    pub tools: Option<String>,
+    /// Each tracked file's hash.
+    pub tracks: BTreeMap<String, String>,
+    /// The models that the agent's trials reported.
+    pub models: Vec<String>,
+    pub tool_use: BTreeMap<String, ToolUse>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolUse {
+    pub calls: u64,
+    pub errors: u64,
+    pub seconds: Option<Spread>,
+}
+
+impl Provenance {
+    /// What differs from `before`, in words.
+    pub fn changes_from(&self, before: &Self) -> Vec<String> {
+        let mut changes = Vec::new();
+        let name = |run: &Self| run.agent.clone().unwrap_or_else(|| "the default".into());
+        // A run of a few cases may meet only some of the models that the whole suite does.
+        if !before.models.is_empty() && self.models.iter().any(|model| !before.models.contains(model)) {
+            changes.push(format!("model (from {} to {})", before.models.join(", "), self.models.join(", ")));
+        } else if let Some((was, now)) =
+            before.requested.as_ref().zip(self.requested.as_ref()).filter(|(was, now)| was != now)
+        {
+            changes.push(format!("model (from {was} to {now})"));
+        }
+        if self.agent != before.agent {
+            changes.push(format!("agent (from {} to {})", name(before), name(self)));
+        } else if self.settings != before.settings {
+            changes.push("the agent's settings".into());
+        }
+        changes.extend((self.system != before.system).then(|| "system prompt".into()));
+        changes.extend((self.tools != before.tools).then(|| "tools".into()));
+        let files: BTreeSet<_> = self.tracks.keys().chain(before.tracks.keys()).collect();
+        changes.extend(files.into_iter().filter_map(|file| match (before.tracks.get(file), self.tracks.get(file)) {
+            (None, _) => Some(format!("{file} (new)")),
+            (_, None) => Some(format!("{file} (gone)")),
+            (was, now) => (was != now).then(|| file.clone()),
+        }));
+        changes
+    }
+}
+
+impl Baseline {
+    /// Whether it has a line for the case as it is today.
+    pub fn covers(&self, case: &crate::domain::spec::case::Case) -> bool {
+        self.cases.get(&case.id).is_some_and(|line| line.covers(&case.input_hash, &case.grading_hash))
+    }
+
+    pub fn tallies(&self) -> Vec<Tally> {
+        self.cases.values().map(Line::tally).collect()
+    }
+
+    /// Takes a line from another baseline, with what it refers to.
+    pub fn adopt(&mut self, id: &str, from: &Self) {
+        let Some(line) = from.cases.get(id) else { return };
+        let pins = line.judge.iter().chain(&line.user).filter_map(|pin| from.pins.get_key_value(pin));
+        self.pins.extend(pins.map(|(id, pin)| (id.clone(), pin.clone())));
+        self.runs.extend(from.runs.get(&line.run).map(|run| (line.run.clone(), run.clone())));
+        self.cases.insert(id.to_owned(), line.clone());
+    }
+
+    /// JSON with one entry on each line, so that a review shows one line for each case that moved.
+    pub fn to_text(&self) -> String {
+        fn section<T: Serialize>(name: &str, entries: &BTreeMap<String, T>) -> String {
+            let line = |(key, value)| format!("\n    {}: {}", serde_json::json!(key), serde_json::json!(value));
+            let end = if entries.is_empty() { "" } else { "\n  " };
+            format!("  \"{name}\": {{{}{end}}}", entries.iter().map(line).collect::<Vec<_>>().join(","))
+        }
+        let sections = [
+            section("cases", &self.cases),
+            section("removed", &self.removed),
+            section("pins", &self.pins),
+            section("runs", &self.runs),
+        ];
+        format!("{{\n  \"version\": {VERSION},\n{}\n}}\n", sections.join(",\n"))
+    }
+}

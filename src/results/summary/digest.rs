@@ -1,0 +1,47 @@
+//! What the history shows of a run.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Conclusion, Status, Summary};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Digest {
+    pub run: String,
+    pub started: String,
+    pub recording: bool,
+    pub verdict: Conclusion,
+    pub agent: Option<String>,
+    pub commit: Option<String>,
+    pub trials: u32,
+    pub pass_rate: f64,
+    pub cost_usd: Option<f64>,
+    /// Each case's passed and failed trials.
+    pub cases: BTreeMap<String, [u32; 2]>,
+    /// The status of each case that did not simply pass.
+    pub statuses: BTreeMap<String, Status>,
+}
+
+impl Digest {
+    pub fn of(summary: &Summary, recording: bool) -> Self {
+        Self {
+            run: summary.run.clone(),
+            started: summary.started.clone(),
+            recording,
+            verdict: summary.verdict,
+            agent: summary.provenance.agent.clone(),
+            commit: summary.provenance.commit.clone(),
+            trials: summary.totals.trials,
+            pass_rate: summary.totals.pass_rate,
+            cost_usd: summary.agent_spending.cost_usd,
+            cases: summary.cases.iter().map(|case| (case.id.clone(), [case.passed, case.failed])).collect(),
+            statuses: summary
+                .cases
+                .iter()
+                .filter(|case| case.status != Status::Pass)
+                .map(|case| (case.id.clone(), case.status))
+                .collect(),
+        }
+    }
+}

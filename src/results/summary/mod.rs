@@ -1,0 +1,333 @@
+//! What every report shows of a run. Serialised, a [`Summary`] is the `--json` output.
+
+pub mod bans;
+pub mod cause;
+pub mod difference;
+pub mod digest;
+mod facts;
+pub mod ledger;
+mod measures;
+mod notes;
+mod rates;
+pub mod refusal;
+pub mod ruling;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use self::cause::Cause;
+use self::ledger::{CaseLedger, Ledger, Spending};
+pub use self::measures::{Measured, ToolChange};
+pub use self::rates::Totals;
+use self::ruling::Ruling;
+use crate::base::diagnostic::Place;
+use crate::domain::pin::Pin;
+use crate::domain::spec::policy::Measure;
+use crate::domain::trial::Outcome;
+use crate::gate::{Assessment, Strength};
+use crate::results::baseline::review::Remark;
+use crate::results::baseline::{Line, Provenance};
+use crate::results::calibration::stored::{self, Standing};
+use crate::results::event::{CaseHeader, Header, Options, Pinned, Stop};
+use crate::stats::Tally;
+use crate::stats::interval::{Estimate, Rate};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Conclusion {
+    Pass,
+    Fail,
+    Incomplete,
+}
+
+impl Conclusion {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Incomplete => "incomplete",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Same,
+    Regressed,
+    Improved,
+    New,
+    Edited,
+}
+
+/// The one word for a case in a report, the most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Critical,
+    Regressed,
+    UnderFloor,
+    NeedsBaseline,
+    /// Its graded trials are too few to tell.
+    Unknown,
+    Improved,
+    /// It failed trials, but no more than the baseline or its floor allows.
+    Tolerated,
+    Pass,
+}
+
+impl Status {
+    pub fn fails_gate(self) -> bool {
+        self <= Self::NeedsBaseline
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CaseSummary {
+    pub id: String,
+    pub passed: u32,
+    pub failed: u32,
+    pub errored: u32,
+    pub missing: u32,
+    pub change: Change,
+    pub status: Status,
+    pub pass_rate: Option<Estimate>,
+    /// The line that it was compared with.
+    pub baseline: Option<Tally>,
+    pub min_pass_rate: Option<f64>,
+    pub place: Place,
+    pub seconds: f64,
+    pub causes: Vec<Cause>,
+}
+
+impl CaseSummary {
+    pub fn tally(&self) -> Tally {
+        Tally::new(self.passed, self.failed)
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct JudgeSummary {
+    pub pin: Pin,
+    pub recorded: bool,
+    pub cached_verdicts: u64,
+    pub calibration: Standing,
+    /// How many labels that rests on.
+    pub labels: Option<u32>,
+    /// The suite's pass rate once the judge's known errors are taken out.
+    pub corrected_pass_rate: Option<Estimate>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    pub version: u32,
+    pub run: String,
+    pub verdict: Conclusion,
+    #[serde(skip)]
+    pub ruling: Ruling,
+    /// The comparison with the baseline went red.
+    #[serde(skip)]
+    pub is_worse: bool,
+    /// Cases that mostly passed in the baseline, and have not passed in this run.
+    #[serde(skip)]
+    pub flipped: Vec<String>,
+    #[serde(skip)]
+    pub has_baseline: bool,
+    #[serde(skip)]
+    pub options: Options,
+    pub started: String,
+    pub seconds: f64,
+    pub stop: Option<Stop>,
+    pub suite_cases: usize,
+    pub totals: Totals,
+    pub evidence: Option<Strength>,
+    /// The smallest fall in the suite's pass rate that the trials speak clearly against.
+    pub drop_ruled_out: Option<f64>,
+    pub remarks: Vec<Remark>,
+    /// What differs from the baseline's agent.
+    pub changes: Vec<String>,
+    pub notes: Vec<String>,
+    pub removed: Vec<String>,
+    pub provenance: Provenance,
+    pub judge: Option<JudgeSummary>,
+    pub agent_spending: Spending,
+    pub grading_spending: Spending,
+    pub measures: BTreeMap<Measure, Measured>,
+    pub tools: BTreeMap<String, ToolChange>,
+    pub cases: Vec<CaseSummary>,
+}
+
+impl Summary {
+    pub fn of(ledger: &Ledger) -> Self {
+        let header = &ledger.header;
+        let gate = header.gate();
+        let tallies = ledger.tallies();
+        let decision = gate.decide(&tallies);
+        let missing = |case: &CaseHeader| {
+            ledger.ending.as_ref().and_then(|ending| ending.missing.get(&case.id)).copied().unwrap_or(0)
+        };
+        let mut intervals = BTreeMap::new();
+        let cases =
+            header.cases.iter().zip(&ledger.cases).zip(&decision.assessments).map(|((case, trials), assessment)| {
+                let interval = *intervals.entry(trials.tally()).or_insert_with(|| Rate::of(trials.tally()).estimate());
+                summarise_case(header, case, trials, assessment, missing(case), interval)
+            });
+        let cases: Vec<_> = cases.collect();
+        let provenance = ledger.provenance();
+        let totals = Totals::of(ledger);
+        let flipped = header.cases.iter().zip(&decision.assessments).filter(|(_, assessment)| assessment.flipped);
+        let mut summary = Self {
+            version: 1,
+            run: header.run.clone(),
+            verdict: Conclusion::Incomplete,
+            ruling: Ruling::Incomplete(ruling::Doubt::Interrupted),
+            is_worse: decision.worse,
+            flipped: flipped.map(|(case, _)| case.id.clone()).collect(),
+            has_baseline: header.baseline.is_some(),
+            options: header.options.clone(),
+            started: header.started.clone(),
+            seconds: ledger.seconds,
+            stop: ledger.ending.as_ref().map(|ending| ending.stop.clone()),
+            suite_cases: header.suite_cases,
+            evidence: decision.strength,
+            drop_ruled_out: gate.drop_ruled_out(&tallies).filter(|_| !decision.worse),
+            remarks: header.remarks.clone(),
+            changes: changes(header, &provenance),
+            notes: Vec::new(),
+            removed: if header.options.shard.is_some() { Vec::new() } else { header.removed.clone() },
+            judge: judge(ledger, totals.common_trials),
+            agent_spending: ledger.agent,
+            grading_spending: ledger.grading,
+            measures: measures::per_trial(ledger, &gate),
+            tools: measures::per_tool(header, &provenance),
+            provenance,
+            totals,
+            cases,
+        };
+        summary.notes = notes::on(&summary, ledger, gate.is_thin());
+        summary.ruling = ruling::rule(&facts::gather(&summary, ledger, &gate, &decision));
+        summary.verdict = summary.ruling.verdict();
+        summary
+    }
+
+    /// One case, from a ledger that may hold no other's trials. Its status depends on them all, so it is given.
+    pub fn of_case(ledger: &Ledger, id: &str, status: Option<Status>) -> Option<CaseSummary> {
+        let (case, trials) = ledger.index_of(id).map(|index| (&ledger.header.cases[index], &ledger.cases[index]))?;
+        let summary = summarise_case(
+            &ledger.header,
+            case,
+            trials,
+            &Assessment::default(),
+            0,
+            Rate::of(trials.tally()).estimate(),
+        );
+        Some(CaseSummary { status: status.unwrap_or(Status::Pass), ..summary })
+    }
+
+    pub fn with_status(&self, status: Status) -> impl Iterator<Item = &CaseSummary> + Clone {
+        self.cases.iter().filter(move |case| case.status == status)
+    }
+
+    /// The most pressing first, and within a status those that fell furthest.
+    pub fn by_urgency(&self) -> Vec<&CaseSummary> {
+        let mut cases: Vec<_> = self.cases.iter().collect();
+        let moved = |case: &CaseSummary| {
+            if case.failed == 0 { 0.0 } else { case.tally().rate() - case.baseline.map_or(1.0, Tally::rate) }
+        };
+        cases.sort_by(|a, b| a.status.cmp(&b.status).then(moved(a).total_cmp(&moved(b))));
+        cases
+    }
+}
+
+fn summarise_case(
+    header: &Header,
+    case: &CaseHeader,
+    trials: &CaseLedger,
+    assessment: &Assessment,
+    missing: u32,
+    interval: Estimate,
+) -> CaseSummary {
+    let (tally, baseline) = (trials.tally(), header.covering(case).map(Line::tally));
+    let change = match (baseline, header.line(case)) {
+        (None, None) => Change::New,
+        (None, Some(_)) => Change::Edited,
+        _ if assessment.regressed => Change::Regressed,
+        _ if assessment.improved => Change::Improved,
+        _ => Change::Same,
+    };
+    let statuses = [
+        (trials.count(|mark| mark.critical) > 0, Status::Critical),
+        (assessment.regressed, Status::Regressed),
+        (assessment.under_floor, Status::UnderFloor),
+        (assessment.needs_baseline, Status::NeedsBaseline),
+        (
+            missing > 0
+                || tally.trials() == 0
+                || trials.count(|mark| mark.critical_unknown) > 0
+                || assessment.unresolved,
+            Status::Unknown,
+        ),
+        (assessment.improved, Status::Improved),
+        (tally.failed > 0, Status::Tolerated),
+    ];
+    let mut causes = trials.causes.clone();
+    causes.sort_by_key(|cause| {
+        (
+            cause.outcome != Outcome::Failed,
+            !cause.critical,
+            std::cmp::Reverse(cause.trials),
+            cause.first_trial,
+            cause.place.as_ref().map(|place| place.line),
+        )
+    });
+    CaseSummary {
+        id: case.id.clone(),
+        passed: tally.passed,
+        failed: tally.failed,
+        errored: trials.errored(),
+        missing,
+        change,
+        status: statuses.into_iter().find(|(applies, _)| *applies).map_or(Status::Pass, |(_, status)| status),
+        pass_rate: (tally.trials() > 0).then_some(interval),
+        baseline,
+        min_pass_rate: case.floor,
+        place: case.place.clone(),
+        seconds: trials
+            .marks
+            .iter()
+            .filter_map(|mark| mark.measure(Measure::Time))
+            .fold(0.0, |sum, seconds| sum + seconds),
+        causes,
+    }
+}
+
+/// The runs that the compared lines came from.
+fn source_runs(header: &Header) -> Vec<&Provenance> {
+    let ids: std::collections::BTreeSet<_> =
+        header.cases.iter().filter_map(|case| Some(&header.covering(case)?.run)).collect();
+    ids.into_iter().filter_map(|id| header.baseline.as_ref()?.runs.get(id)).collect()
+}
+
+fn changes(header: &Header, now: &Provenance) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    source_runs(header)
+        .into_iter()
+        .flat_map(|before| now.changes_from(before))
+        .filter(|change| seen.insert(change.clone()))
+        .collect()
+}
+
+fn judge(ledger: &Ledger, common_trials: u32) -> Option<JudgeSummary> {
+    let judge = ledger.header.judge.as_ref()?;
+    let pin = ledger.pins.get(&Pinned::Judge)?;
+    let (calibration, stored) = stored::standing(&judge.calibrations, pin, &judge.asked, &judge.existing);
+    Some(JudgeSummary {
+        pin: pin.clone(),
+        recorded: judge.recorded,
+        cached_verdicts: ledger.cached_verdicts,
+        calibration,
+        labels: stored.map(|stored| stored.n),
+        corrected_pass_rate: stored.and_then(|stored| rates::corrected(ledger, common_trials, stored)),
+    })
+}
