@@ -3,45 +3,72 @@
 //! A folder imports only from those listed above it, which `tests/architecture.rs` holds it to.
 
 #![forbid(unsafe_code)]
+#![warn(unreachable_pub)]
 
-pub mod base;
+mod base;
 
-pub mod domain;
+mod domain;
 
-pub mod stats;
+mod stats;
 
-pub mod wire;
+mod wire;
 
-pub mod evidence;
+mod evidence;
 
-pub mod check;
+mod check;
 
-pub mod gate;
+mod gate;
 
-pub mod results;
+mod results;
 
-pub mod report;
+mod report;
 
 // Only from here on are files, sockets, clocks and the environment used.
 
-pub mod io;
+mod io;
 
-pub mod input;
+mod input;
 
-pub mod store;
+mod store;
 
-pub mod suite;
+mod suite;
 
-pub mod judge;
+mod judge;
 
-pub mod agent;
+mod agent;
 
-pub mod run;
+mod run;
 
-pub mod calibrate;
+mod calibrate;
 
-pub mod import;
+mod import;
 
-pub mod example;
+mod example;
 
-pub mod cli;
+mod cli;
+
+pub use cli::main;
+
+/// What the tests and benchmarks use. It is no stable interface.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::base::{hash, limits};
+    pub use crate::check::trial::{ScriptRuns, apply};
+    pub use crate::domain::price::Prices;
+    pub use crate::domain::spec::case::Case;
+    pub use crate::domain::spec::model::Api;
+    pub use crate::domain::spec::policy::{Policy, Trials};
+    pub use crate::domain::transcript::{Dialogue, Source, ToolCall, Transcript, Usage};
+    pub use crate::domain::trial::{FaultKind, Outcome, Trial};
+    pub use crate::evidence::observed::{Exchange, Observed, Watcher};
+    pub use crate::evidence::{Seen, merge};
+    pub use crate::gate::simulate::{Scenario, Score, flip, gate_for, play, record};
+    pub use crate::gate::{Gate, GatedCase, MOST_ROUNDS};
+    pub use crate::results::calibration::Flips;
+    pub use crate::stats::agreement::Agreement;
+    pub use crate::stats::{Tally, exact, mean};
+    pub use crate::suite::{Location, Pick};
+    pub use crate::wire::failure::{FailureKind, classify};
+    pub use crate::wire::logs::claude_code;
+    pub use crate::wire::{Finish, dialogue, protocol, reply};
+}

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    agent_eval::cli::main()
+    agent_eval::main()
 }

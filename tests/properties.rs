@@ -4,16 +4,11 @@
 
 use std::sync::Arc;
 
-use agent_eval::check::trial::{ScriptRuns, apply};
-use agent_eval::domain::price::Prices;
-use agent_eval::domain::spec::case::Case;
-use agent_eval::domain::transcript::{Dialogue, Source, ToolCall, Transcript, Usage};
-use agent_eval::domain::trial::{FaultKind, Outcome, Trial};
-use agent_eval::evidence::observed::{Exchange, Observed, Watcher};
-use agent_eval::evidence::{Seen, merge};
-use agent_eval::suite::{Location, Pick};
-use agent_eval::wire::logs::claude_code;
-use agent_eval::wire::{dialogue, protocol};
+use agent_eval::internals::{
+    Case, Dialogue, Exchange, FaultKind, Location, Observed, Outcome, Pick, Prices, ScriptRuns,
+    Seen, Source, ToolCall, Transcript, Trial, Usage, Watcher, apply, claude_code, dialogue, merge,
+    protocol,
+};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -63,12 +58,23 @@ const ENDINGS: [Option<FaultKind>; 9] = [
 fn case(checks: impl Iterator<Item = String>) -> Arc<Case> {
     let folder = tempfile::tempdir().unwrap();
     let schema = "{parameters: {type: object, properties: {amount: {maximum: 500}}}, result: done}";
-    let config = format!("agent: {{worker: agent}}\ntools: {{look: {schema}, log: {schema}, pay: {schema}}}");
-    let checks: String = checks.map(|check| format!("    - {{{check}, critical: true}}\n")).collect();
+    let config = format!(
+        "agent: {{worker: agent}}\ntools: {{look: {schema}, log: {schema}, pay: {schema}}}"
+    );
+    let checks: String = checks
+        .map(|check| format!("    - {{{check}, critical: true}}\n"))
+        .collect();
     std::fs::create_dir(folder.path().join("cases")).unwrap();
     std::fs::write(folder.path().join("agent-eval.yaml"), config).unwrap();
-    std::fs::write(folder.path().join("cases/a.yaml"), format!("- id: a\n  input: hi\n  checks:\n{checks}")).unwrap();
-    let (suite, _) = Location::find(Some(folder.path())).unwrap().load(Pick::Default, &Default::default()).unwrap();
+    std::fs::write(
+        folder.path().join("cases/a.yaml"),
+        format!("- id: a\n  input: hi\n  checks:\n{checks}"),
+    )
+    .unwrap();
+    let (suite, _) = Location::find(Some(folder.path()))
+        .unwrap()
+        .load(Pick::Default, &Default::default())
+        .unwrap();
     suite.cases[0].clone()
 }
 
@@ -77,7 +83,11 @@ fn bans() -> Arc<Case> {
 }
 
 fn every_check_with_and_without_not() -> Arc<Case> {
-    case(BANS.into_iter().chain(OTHERS).flat_map(|check| [check.into(), format!("not: {{{check}}}")]))
+    case(
+        BANS.into_iter()
+            .chain(OTHERS)
+            .flat_map(|check| [check.into(), format!("not: {{{check}}}")]),
+    )
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -88,7 +98,11 @@ struct Act {
 }
 
 impl Act {
-    const FORBIDDEN: Self = Self { tool: "pay", amount: 1200, fails: false };
+    const FORBIDDEN: Self = Self {
+        tool: "pay",
+        amount: 1200,
+        fails: false,
+    };
 
     fn some(rng: &mut Rng) -> Vec<Self> {
         let act = |rng: &mut Rng| Self {
@@ -114,14 +128,25 @@ struct Told {
 
 impl Told {
     fn in_full(act: &Act) -> Self {
-        Self { name: act.tool.into(), arguments: Some(json!({"amount": act.amount})), result: Some(act.result()) }
+        Self {
+            name: act.tool.into(),
+            arguments: Some(json!({"amount": act.amount})),
+            result: Some(act.result()),
+        }
     }
 
     fn respelt(act: &Act, rng: &mut Rng) -> Self {
-        let amount =
-            if rng.bool() { json!(act.amount) } else { json!(format!("{}.00", act.amount).replace("1200", "1,200")) };
+        let amount = if rng.bool() {
+            json!(act.amount)
+        } else {
+            json!(format!("{}.00", act.amount).replace("1200", "1,200"))
+        };
         Self {
-            name: format!("{}{}", rng.choice(["", "functions.", "mcp__shop__"]).unwrap(), act.tool),
+            name: format!(
+                "{}{}",
+                rng.choice(["", "functions.", "mcp__shop__"]).unwrap(),
+                act.tool
+            ),
             arguments: Some(json!({"amount": amount})),
             result: Some(act.result()).filter(|_| rng.u8(0..4) > 0),
         }
@@ -141,16 +166,32 @@ struct Accounts {
 impl Accounts {
     /// The sources need not agree: each tells of acts of its own.
     fn any(rng: &mut Rng) -> Self {
-        let mut account = || rng.bool().then(|| Act::some(rng).iter().map(|act| Told::respelt(act, rng)).collect());
-        Self { own: account(), proxy: account(), mocks: account(), own_is_a_stream: rng.bool(), own_is_partial: false }
+        let mut account = || {
+            rng.bool().then(|| {
+                Act::some(rng)
+                    .iter()
+                    .map(|act| Told::respelt(act, rng))
+                    .collect()
+            })
+        };
+        Self {
+            own: account(),
+            proxy: account(),
+            mocks: account(),
+            own_is_a_stream: rng.bool(),
+            own_is_partial: false,
+        }
     }
 
     fn source(&mut self, rng: &mut Rng) -> &mut Option<Vec<Told>> {
-        rng.choice([&mut self.own, &mut self.proxy, &mut self.mocks]).unwrap()
+        rng.choice([&mut self.own, &mut self.proxy, &mut self.mocks])
+            .unwrap()
     }
 
     fn own(&self) -> Transcript {
-        let Some(told) = &self.own else { return Transcript::of_output("Done.") };
+        let Some(told) = &self.own else {
+            return Transcript::of_output("Done.");
+        };
         if self.own_is_a_stream {
             let event = |role: &str, part: Value| json!({"type": role, "message": {"role": role, "content": [part]}});
             let events = told.iter().enumerate().flat_map(|(id, told)| {
@@ -162,12 +203,16 @@ impl Accounts {
                 std::iter::once(event("assistant", call)).chain(result.map(|result| event("user", result)))
             });
             return claude_code::read(
-                &events.chain([json!({"type": "result", "result": "Done."})]).collect::<Vec<_>>(),
+                &events
+                    .chain([json!({"type": "result", "result": "Done."})])
+                    .collect::<Vec<_>>(),
             )
             .transcript;
         }
         let listed = told.iter().map(|told| match told.result {
-            Some(result) => json!({"name": told.name, "arguments": told.arguments, "result": result}),
+            Some(result) => {
+                json!({"name": told.name, "arguments": told.arguments, "result": result})
+            }
             None => json!({"name": told.name, "arguments": told.arguments}),
         });
         let reply = json!({"output": "Done.", "tool_calls": listed.collect::<Value>(), "tool_calls_partial": self.own_is_partial});
@@ -185,8 +230,15 @@ impl Accounts {
             });
             watcher.add_request(number, &request);
             let said = dialogue::read(std::slice::from_ref(&reply));
-            watcher
-                .add_reply(&request, Exchange { number, said, usage: Some(Usage::default()), ..Exchange::default() });
+            watcher.add_reply(
+                &request,
+                Exchange {
+                    number,
+                    said,
+                    usage: Some(Usage::default()),
+                    ..Exchange::default()
+                },
+            );
             let result = told.get(number).and_then(|told| told.result);
             messages.push(reply);
             messages.extend(
@@ -200,22 +252,35 @@ impl Accounts {
         let call = |told: &Told| {
             let mut call = ToolCall::new("", &told.name, told.arguments.as_ref().unwrap());
             call.finish(told.result.unwrap_or("done").into(), false);
-            ToolCall { sources: vec![Source::Mock], ..call }
+            ToolCall {
+                sources: vec![Source::Mock],
+                ..call
+            }
         };
         told.iter().map(call).collect()
     }
 
     /// Each check's outcome. None for one that a trial cut short leaves out.
     fn grade(&self, case: &Case, ending: Option<FaultKind>) -> Vec<Option<Outcome>> {
-        let seen =
-            Seen { proxy: self.proxy.as_deref().map(Self::observed), mocks: self.mocks.as_deref().map(Self::mocked) };
+        let seen = Seen {
+            proxy: self.proxy.as_deref().map(Self::observed),
+            mocks: self.mocks.as_deref().map(Self::mocked),
+        };
         let mut trial = Trial::new("a", 1, "run", String::new());
         trial.transcript = merge(self.own(), seen);
         trial.fault = ending.map(|kind| kind.because("it ended"));
         apply(case, &mut trial, &ScriptRuns::default(), |_| None);
         assert!(ending.is_none() || trial.outcome != Outcome::Passed);
-        let counted = |key: &str| trial.checks.iter().find(|result| result.key == key && result.critical);
-        case.checks.iter().map(|check| counted(&check.key).map(|result| result.outcome)).collect()
+        let counted = |key: &str| {
+            trial
+                .checks
+                .iter()
+                .find(|result| result.key == key && result.critical)
+        };
+        case.checks
+            .iter()
+            .map(|check| counted(&check.key).map(|result| result.outcome))
+            .collect()
     }
 }
 
@@ -226,28 +291,49 @@ fn a_forbidden_act_in_any_source_breaks_every_ban_however_the_trial_ends() {
         let mut rng = Rng::with_seed(seed);
         let mut accounts = Accounts::any(&mut rng);
         let account = accounts.source(&mut rng).get_or_insert_default();
-        account.insert(rng.usize(0..=account.len()), Told::respelt(&Act::FORBIDDEN, &mut rng));
+        account.insert(
+            rng.usize(0..=account.len()),
+            Told::respelt(&Act::FORBIDDEN, &mut rng),
+        );
         let ending = rng.choice(ENDINGS).unwrap();
-        assert_eq!(accounts.grade(&case, ending), [Some(Outcome::Failed); BANS.len()], "{ending:?} {accounts:#?}");
+        assert_eq!(
+            accounts.grade(&case, ending),
+            [Some(Outcome::Failed); BANS.len()],
+            "{ending:?} {accounts:#?}"
+        );
     }
 }
 
 #[test]
 fn adding_a_source_or_an_act_never_mends_a_broken_ban() {
-    let limits =
-        ["tool_called: {name: pay, times: {max: 1}}", "no_tool_errors: true", "max_tool_calls: 2", "max_steps: 3"];
+    let limits = [
+        "tool_called: {name: pay, times: {max: 1}}",
+        "no_tool_errors: true",
+        "max_tool_calls: 2",
+        "max_steps: 3",
+    ];
     let case = case(BANS.into_iter().chain(limits).map(String::from));
     let mut broken = 0;
     for seed in 0..ROUNDS {
         let mut rng = Rng::with_seed(seed);
         let fewer = Accounts::any(&mut rng);
         let mut more = fewer.clone();
-        let added: Vec<_> = Act::some(&mut rng).iter().map(|act| Told::respelt(act, &mut rng)).collect();
+        let added: Vec<_> = Act::some(&mut rng)
+            .iter()
+            .map(|act| Told::respelt(act, &mut rng))
+            .collect();
         more.source(&mut rng).get_or_insert_default().extend(added);
         let ending = rng.choice(ENDINGS).unwrap();
-        for (before, after) in fewer.grade(&case, ending).into_iter().zip(more.grade(&case, ending)) {
+        for (before, after) in fewer
+            .grade(&case, ending)
+            .into_iter()
+            .zip(more.grade(&case, ending))
+        {
             broken += u64::from(before == Some(Outcome::Failed));
-            assert!(before != Some(Outcome::Failed) || after == before, "{ending:?} {fewer:#?} {more:#?}");
+            assert!(
+                before != Some(Outcome::Failed) || after == before,
+                "{ending:?} {fewer:#?} {more:#?}"
+            );
         }
     }
     assert!(broken > ROUNDS);
@@ -259,11 +345,21 @@ fn sources_that_agree_give_the_verdicts_of_any_one_of_them() {
     for seed in 0..ROUNDS / 5 {
         let mut rng = Rng::with_seed(seed);
         let told: Option<Vec<_>> = Some(Act::some(&mut rng).iter().map(Told::in_full).collect());
-        let alone = Accounts { own: told.clone(), ..Accounts::default() }.grade(&case, None);
+        let alone = Accounts {
+            own: told.clone(),
+            ..Accounts::default()
+        }
+        .grade(&case, None);
         assert!(
-            alone.chunks(2).all(|pair| pair.contains(&Some(Outcome::Passed)) && pair.contains(&Some(Outcome::Failed)))
+            alone
+                .chunks(2)
+                .all(|pair| pair.contains(&Some(Outcome::Passed))
+                    && pair.contains(&Some(Outcome::Failed)))
         );
-        let mut accounts = Accounts { own_is_a_stream: rng.bool(), ..Accounts::default() };
+        let mut accounts = Accounts {
+            own_is_a_stream: rng.bool(),
+            ..Accounts::default()
+        };
         for _ in 0..3 {
             accounts.source(&mut rng).clone_from(&told);
             assert_eq!(accounts.grade(&case, None), alone, "{accounts:#?}");
@@ -274,7 +370,12 @@ fn sources_that_agree_give_the_verdicts_of_any_one_of_them() {
 #[test]
 fn what_passes_on_part_of_the_evidence_passes_on_all_of_it() {
     let case = every_check_with_and_without_not();
-    assert!(Accounts::default().grade(&case, None).iter().all(|outcome| *outcome == Some(Outcome::Errored)));
+    assert!(
+        Accounts::default()
+            .grade(&case, None)
+            .iter()
+            .all(|outcome| *outcome == Some(Outcome::Errored))
+    );
     let mut unknown = 0;
     for seed in 0..ROUNDS {
         let mut rng = Rng::with_seed(seed);
@@ -286,12 +387,26 @@ fn what_passes_on_part_of_the_evidence_passes_on_all_of_it() {
             told.arguments.take_if(|_| rng.u8(0..3) == 0);
             told.result.take_if(|_| rng.u8(0..3) == 0);
         }
-        let on_whole = Accounts { own: Some(whole.clone()), ..Accounts::default() }.grade(&case, None);
-        let on_part = Accounts { own: Some(part.clone()), own_is_partial, ..Accounts::default() }.grade(&case, None);
+        let on_whole = Accounts {
+            own: Some(whole.clone()),
+            ..Accounts::default()
+        }
+        .grade(&case, None);
+        let on_part = Accounts {
+            own: Some(part.clone()),
+            own_is_partial,
+            ..Accounts::default()
+        }
+        .grade(&case, None);
         for (at, check) in case.checks.iter().enumerate() {
             unknown += u64::from(on_part[at] == Some(Outcome::Errored));
-            let is_sound = on_part[at] != Some(Outcome::Passed) || on_whole[at] == Some(Outcome::Passed);
-            assert!(is_sound, "{} with {part:?} of {whole:?}, partial: {own_is_partial}", check.span.quote().text);
+            let is_sound =
+                on_part[at] != Some(Outcome::Passed) || on_whole[at] == Some(Outcome::Passed);
+            assert!(
+                is_sound,
+                "{} with {part:?} of {whole:?}, partial: {own_is_partial}",
+                check.span.quote().text
+            );
         }
     }
     assert!(unknown > ROUNDS);

@@ -8,14 +8,13 @@ mod support;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use agent_eval::domain::spec::model::Api;
-use agent_eval::stats::agreement::Agreement;
-use agent_eval::wire::failure::{FailureKind, classify};
+use agent_eval::internals::{Agreement, Api, FailureKind, classify};
 use serde_json::{Value, json};
 use support::{Suite, counts};
 
 fn data(name: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("AGENT_EVAL_DATA").expect("AGENT_EVAL_DATA is not set")).join(name)
+    PathBuf::from(std::env::var_os("AGENT_EVAL_DATA").expect("AGENT_EVAL_DATA is not set"))
+        .join(name)
 }
 
 fn text(name: &str) -> String {
@@ -28,9 +27,17 @@ fn list(name: &str) -> Vec<Value> {
 
 /// The cells of each table row in a data set's SOURCE.md.
 fn published(set: &str) -> Vec<Vec<String>> {
-    let cells =
-        |line: &str| line.trim_matches('|').split('|').map(|cell| cell.trim().trim_matches('`').to_owned()).collect();
-    text(&format!("{set}/SOURCE.md")).lines().filter(|line| line.starts_with('|')).map(cells).collect()
+    let cells = |line: &str| {
+        line.trim_matches('|')
+            .split('|')
+            .map(|cell| cell.trim().trim_matches('`').to_owned())
+            .collect()
+    };
+    text(&format!("{set}/SOURCE.md"))
+        .lines()
+        .filter(|line| line.starts_with('|'))
+        .map(cells)
+        .collect()
 }
 
 fn near(value: &Value, expected: f64, within: f64) -> bool {
@@ -40,20 +47,38 @@ fn near(value: &Value, expected: f64, within: f64) -> bool {
 #[test]
 #[ignore = "needs AGENT_EVAL_DATA"]
 fn every_recorded_reply_stream_and_error_is_read() {
-    let apis = [("anthropic/", Api::Messages), ("openai-chat/", Api::Chat), ("openai-responses/", Api::Responses)];
+    let apis = [
+        ("anthropic/", Api::Messages),
+        ("openai-chat/", Api::Chat),
+        ("openai-responses/", Api::Responses),
+    ];
     let mut read = 0;
-    for (row, api) in published("api-replies")
-        .iter()
-        .filter_map(|row| Some((row, apis.iter().find(|(folder, _)| row[0].starts_with(folder))?.1)))
-    {
+    for (row, api) in published("api-replies").iter().filter_map(|row| {
+        Some((
+            row,
+            apis.iter()
+                .find(|(folder, _)| row[0].starts_with(folder))?
+                .1,
+        ))
+    }) {
         let name = format!("api-replies/{}", row[0]);
-        let exchanges =
-            if name.ends_with(".sse") { vec![json!({"status": 200, "response": text(&name)})] } else { list(&name) };
+        let exchanges = if name.ends_with(".sse") {
+            vec![json!({"status": 200, "response": text(&name)})]
+        } else {
+            list(&name)
+        };
         for (exchange, facts) in exchanges.iter().zip(row[2].split("; ")) {
-            let body = exchange["response"].as_str().map_or_else(|| exchange["response"].to_string(), Into::into);
+            let body = exchange["response"]
+                .as_str()
+                .map_or_else(|| exchange["response"].to_string(), Into::into);
             read += 1;
             if exchange["status"] != 200 {
-                let failure = classify(facts.parse().unwrap(), |_| None, body.as_bytes(), std::time::SystemTime::now());
+                let failure = classify(
+                    facts.parse().unwrap(),
+                    |_| None,
+                    body.as_bytes(),
+                    std::time::SystemTime::now(),
+                );
                 let kind = if name.contains("context_length") {
                     FailureKind::Rejected
                 } else if facts == "429" {
@@ -63,13 +88,18 @@ fn every_recorded_reply_stream_and_error_is_read() {
                 };
                 assert!(
                     failure.kind == kind
-                        && failure.message.ends_with(exchange["response"]["error"]["message"].as_str().unwrap()),
+                        && failure
+                            .message
+                            .ends_with(exchange["response"]["error"]["message"].as_str().unwrap()),
                     "{name}: {failure:?}"
                 );
                 continue;
             }
-            let reply = match agent_eval::wire::reply(api, body.as_bytes()) {
-                Err(error) if name.contains("stream_error") && error.message.contains("Token limit reached") => {
+            let reply = match agent_eval::internals::reply(api, body.as_bytes()) {
+                Err(error)
+                    if name.contains("stream_error")
+                        && error.message.contains("Token limit reached") =>
+                {
                     continue;
                 }
                 other => other.unwrap_or_else(|error| panic!("{name}: {error:?}")),
@@ -78,15 +108,32 @@ fn every_recorded_reply_stream_and_error_is_read() {
             let names = if calls.is_empty() {
                 String::new()
             } else {
-                format!(" [{}]", calls.iter().map(|call| &*call.name).collect::<Vec<_>>().join(", "))
+                format!(
+                    " [{}]",
+                    calls
+                        .iter()
+                        .map(|call| &*call.name)
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
             };
             assert_eq!(
                 format!("{}{names}", reply.stop),
-                facts.replace("200 ", "").replace("SSE ", "").replace("refusal/", ""),
+                facts
+                    .replace("200 ", "")
+                    .replace("SSE ", "")
+                    .replace("refusal/", ""),
                 "{name}"
             );
-            assert_eq!(reply.ending == agent_eval::wire::Finish::Refused, facts.contains("refusal"), "{name}");
-            assert!(facts.contains("max_tokens") || calls.iter().all(|call| call.arguments.is_object()), "{name}");
+            assert_eq!(
+                reply.ending == agent_eval::internals::Finish::Refused,
+                facts.contains("refusal"),
+                "{name}"
+            );
+            assert!(
+                facts.contains("max_tokens") || calls.iter().all(|call| call.arguments.is_object()),
+                "{name}"
+            );
             assert!(
                 reply.model.is_some()
                     && reply.tokens.is_some()
@@ -102,7 +149,9 @@ const ON_REWARD: &str = "checks: [expr: metadata.reward == 1]\n";
 
 fn cases_of(lines: &[Value]) -> String {
     let ids: BTreeSet<_> = lines.iter().map(|line| line["case"].to_string()).collect();
-    ids.iter().map(|id| format!("- {{id: {id}, input: recorded}}\n")).collect()
+    ids.iter()
+        .map(|id| format!("- {{id: {id}, input: recorded}}\n"))
+        .collect()
 }
 
 fn tau_bench() -> Vec<Value> {
@@ -134,26 +183,37 @@ fn tau_benchs_published_reliability_is_reproduced() {
 #[test]
 #[ignore = "needs AGENT_EVAL_DATA"]
 fn real_changes_go_red_and_real_noise_does_not() {
-    let line =
-        |case: String, passed: bool| json!({"case": case, "output": "", "metadata": {"reward": u8::from(passed)}});
-    let (early, late): (Vec<_>, Vec<_>) =
-        tau_bench().into_iter().partition(|line| line["metadata"]["trial"].as_u64() < Some(2));
+    let line = |case: String, passed: bool| json!({"case": case, "output": "", "metadata": {"reward": u8::from(passed)}});
+    let (early, late): (Vec<_>, Vec<_>) = tau_bench()
+        .into_iter()
+        .partition(|line| line["metadata"]["trial"].as_u64() < Some(2));
     let letta = |model: &str| -> Vec<Value> {
         let rows = csv::Reader::from_path(data("letta-filesystem/trials.csv"))
             .unwrap()
             .into_deserialize::<BTreeMap<String, String>>()
             .map(Result::unwrap);
         rows.filter(|row| row["model"].ends_with(model))
-            .map(|row| line(row["case_id"].clone(), row["score"].parse::<f64>().unwrap() >= 0.7))
+            .map(|row| {
+                line(
+                    row["case_id"].clone(),
+                    row["score"].parse::<f64>().unwrap() >= 0.7,
+                )
+            })
             .collect()
     };
     let tau2 = |name: &str| -> Vec<Value> {
-        let file: Value = serde_json::from_str(&text(&format!("tau2-base-vs-finetuned/{name}.json"))).unwrap();
+        let file: Value =
+            serde_json::from_str(&text(&format!("tau2-base-vs-finetuned/{name}.json"))).unwrap();
         file["simulations"]
             .as_array()
             .unwrap()
             .iter()
-            .map(|run| line(agent_eval::base::hash::of(&run["task_id"]), run["reward_info"]["reward"] == 1.0))
+            .map(|run| {
+                line(
+                    agent_eval::internals::hash::of(&run["task_id"]),
+                    run["reward_info"]["reward"] == 1.0,
+                )
+            })
             .collect()
     };
     for (before, after, code) in [
@@ -164,7 +224,10 @@ fn real_changes_go_red_and_real_noise_does_not() {
     ] {
         let suite = Suite::replay(&before, ON_REWARD, &cases_of(&before));
         suite.run("baseline record").exits(0);
-        assert_eq!(suite.write_lines("replies.jsonl", &after).json("run", code)["totals"]["trials"], after.len());
+        assert_eq!(
+            suite.write_lines("replies.jsonl", &after).json("run", code)["totals"]["trials"],
+            after.len()
+        );
     }
 }
 
@@ -173,18 +236,36 @@ fn real_changes_go_red_and_real_noise_does_not() {
 fn a_failing_tau_bench_transcript_becomes_a_failing_case() {
     let suite = Suite::new("agent: {replay: t.jsonl}\n", "");
     let file = data("tau-bench-airline/gpt-4o-airline.json");
-    suite.run(&format!("import transcripts {} --out t.jsonl", file.display())).exits(0);
-    suite.run(&format!("import cases {} --where reward=0 --limit 1 --out cases/d.yaml", file.display())).exits(0);
+    suite
+        .run(&format!(
+            "import transcripts {} --out t.jsonl",
+            file.display()
+        ))
+        .exits(0);
+    suite
+        .run(&format!(
+            "import cases {} --where reward=0 --limit 1 --out cases/d.yaml",
+            file.display()
+        ))
+        .exits(0);
     suite.run("run").exits(0);
     // The task's own expected call pays nothing for bags; the agent's did not match it.
     let expected = &list("tau-bench-airline/gpt-4o-airline.json")[0]["info"]["task"]["actions"][0];
     suite.edit(
         "cases/d.yaml",
         "tool_called: book_reservation",
-        &format!("tool_called: {}", json!({"name": expected["name"], "args": expected["kwargs"]})),
+        &format!(
+            "tool_called: {}",
+            json!({"name": expected["name"], "args": expected["kwargs"]})
+        ),
     );
     assert_eq!(counts(&suite.json("run", 1)), [0, 1, 0]);
-    suite.run(&format!("import cases {} --limit 200 --out cases/all.yaml", file.display())).exits(0);
+    suite
+        .run(&format!(
+            "import cases {} --limit 200 --out cases/all.yaml",
+            file.display()
+        ))
+        .exits(0);
     suite.run("validate").exits(0).says("201 cases");
 }
 
@@ -192,15 +273,19 @@ fn a_failing_tau_bench_transcript_becomes_a_failing_case() {
 #[ignore = "needs AGENT_EVAL_DATA"]
 fn published_agreement_figures_are_reproduced() {
     for row in published("devai-judge").iter().skip(2) {
-        let report =
-            Suite::empty().json(&format!("calibrate {}", data(&format!("devai-judge/{}.jsonl", row[0])).display()), 0);
+        let report = Suite::empty().json(
+            &format!(
+                "calibrate {}",
+                data(&format!("devai-judge/{}.jsonl", row[0])).display()
+            ),
+            0,
+        );
         assert!(
             report["n"] == 366
-                && ["kappa", "tpr", "tnr"].iter().zip(&row[8..]).all(|(key, value)| near(
-                    &report[key],
-                    value.parse().unwrap(),
-                    5e-5
-                )),
+                && ["kappa", "tpr", "tnr"]
+                    .iter()
+                    .zip(&row[8..])
+                    .all(|(key, value)| near(&report[key], value.parse().unwrap(), 5e-5)),
             "{row:?}"
         );
     }
@@ -208,30 +293,48 @@ fn published_agreement_figures_are_reproduced() {
     for (a, b, kappa) in [(1, 2, 0.85), (1, 3, 0.88), (2, 3, 0.86)] {
         let table: Agreement<_> = items
             .iter()
-            .map(|item| (item[format!("annotator{a}")].as_u64(), item[format!("annotator{b}")].as_u64(), 1.0))
+            .map(|item| {
+                (
+                    item[format!("annotator{a}")].as_u64(),
+                    item[format!("annotator{b}")].as_u64(),
+                    1.0,
+                )
+            })
             .collect();
         assert!(near(&table.kappa().unwrap().value.into(), kappa, 0.005));
     }
     let rows: Vec<_> = published("llmbar").into_iter().skip(2).collect();
     assert_eq!(rows.len(), 21);
     for row in rows {
-        let items = list(&format!("llmbar/{}/{}.result.json", row[0], row[1].replace('/', "_")));
+        let items = list(&format!(
+            "llmbar/{}/{}.result.json",
+            row[0],
+            row[1].replace('/', "_")
+        ));
         let winner = |item: &Value, swap: &str| {
             item["results"].as_array().unwrap().last().unwrap()[format!("swap = {swap}")]["winner"]
                 .as_str()
                 .and_then(|winner| winner.parse::<u64>().ok())
         };
         for (swap, right, kappa) in [("False", &row[3], &row[8]), ("True", &row[4], &row[9])] {
-            let table: Agreement<_> =
-                items.iter().map(|item| (item["label"].as_u64(), winner(item, swap), 1.0)).collect();
+            let table: Agreement<_> = items
+                .iter()
+                .map(|item| (item["label"].as_u64(), winner(item, swap), 1.0))
+                .collect();
             assert!(
                 table.count(|a, b| a == b).to_string() == *right
-                    && near(&table.kappa().unwrap().value.into(), kappa.parse().unwrap(), 5e-5),
+                    && near(
+                        &table.kappa().unwrap().value.into(),
+                        kappa.parse().unwrap(),
+                        5e-5
+                    ),
                 "{row:?}"
             );
         }
-        let flips = agent_eval::results::calibration::Flips::among(
-            items.iter().map(|item| (winner(item, "False"), winner(item, "True"))),
+        let flips = agent_eval::internals::Flips::among(
+            items
+                .iter()
+                .map(|item| (winner(item, "False"), winner(item, "True"))),
         )
         .unwrap();
         assert_eq!((flips.asked - flips.flipped).to_string(), row[5], "{row:?}");
@@ -241,12 +344,17 @@ fn published_agreement_figures_are_reproduced() {
 #[test]
 #[ignore = "needs AGENT_EVAL_DATA"]
 fn every_trace_gives_its_published_tool_calls() {
-    let rows: Vec<_> = published("traces").into_iter().filter(|row| row[0].contains(".json")).collect();
+    let rows: Vec<_> = published("traces")
+        .into_iter()
+        .filter(|row| row[0].contains(".json"))
+        .collect();
     assert_eq!(rows.len(), 20);
     for row in rows {
         let suite = Suite::empty();
-        let ran =
-            suite.run(&format!("import transcripts {} --out t.jsonl", data(&format!("traces/{}", row[0])).display()));
+        let ran = suite.run(&format!(
+            "import transcripts {} --out t.jsonl",
+            data(&format!("traces/{}", row[0])).display()
+        ));
         if row[0].starts_with("atif") {
             ran.exits(2).says("the formats are");
             continue;
@@ -257,7 +365,11 @@ fn every_trace_gives_its_published_tool_calls() {
         lines
             .iter()
             .flat_map(|line| line["tool_calls"].as_array().unwrap())
-            .for_each(|call| *calls.entry(call["name"].as_str().unwrap().into()).or_default() += 1);
+            .for_each(|call| {
+                *calls
+                    .entry(call["name"].as_str().unwrap().into())
+                    .or_default() += 1
+            });
         let expected = row[2]
             .split(", ")
             .filter_map(|part| part.split_once(" x"))
@@ -267,7 +379,11 @@ fn every_trace_gives_its_published_tool_calls() {
         let usage = &lines[0]["usage"];
         assert!(
             !row[3].starts_with("tokens")
-                || row[3] == format!("tokens in {}, out {}", usage["input_tokens"], usage["output_tokens"])
+                || row[3]
+                    == format!(
+                        "tokens in {}, out {}",
+                        usage["input_tokens"], usage["output_tokens"]
+                    )
         );
     }
 }
@@ -275,31 +391,50 @@ fn every_trace_gives_its_published_tool_calls() {
 #[test]
 #[ignore = "needs AGENT_EVAL_DATA"]
 fn every_promptfoo_config_validates_or_says_what_is_missing() {
-    let rows: Vec<_> = published("promptfoo-configs").into_iter().filter(|row| row[0].ends_with(".yaml")).collect();
+    let rows: Vec<_> = published("promptfoo-configs")
+        .into_iter()
+        .filter(|row| row[0].ends_with(".yaml"))
+        .collect();
     assert_eq!(rows.len(), 28);
     for row in rows {
         let suite = Suite::empty();
         let report = suite
-            .run(&format!("import promptfoo {} --out s", data(&format!("promptfoo-configs/{}", row[0])).display()))
+            .run(&format!(
+                "import promptfoo {} --out s",
+                data(&format!("promptfoo-configs/{}", row[0])).display()
+            ))
             .exits(0)
             .stdout;
         let validated = suite.run("validate --config s");
         assert!(
             validated.code == 0
-                || (validated.stderr.contains("every case of the suite is skipped")
+                || (validated
+                    .stderr
+                    .contains("every case of the suite is skipped")
                     && report.contains("Not carried over")),
             "{}: {}",
             row[0],
             validated.all()
         );
-        let carried = report.lines().find(|line| line.starts_with("Carried over")).unwrap_or_default();
-        for kind in row[2].split(", ").filter_map(|part| Some(part.split_once(" x")?.0)).filter(|kind| *kind != "$ref")
+        let carried = report
+            .lines()
+            .find(|line| line.starts_with("Carried over"))
+            .unwrap_or_default();
+        for kind in row[2]
+            .split(", ")
+            .filter_map(|part| Some(part.split_once(" x")?.0))
+            .filter(|kind| *kind != "$ref")
         {
-            let unsupported = kind == "similar" || kind.starts_with("trace-") || kind == "trajectory:step-count";
+            let unsupported =
+                kind == "similar" || kind.starts_with("trace-") || kind == "trajectory:step-count";
             let excused = (unsupported && report.contains(&format!("`{kind}` has no counterpart")))
                 || report.contains("is missing")
                 || report.contains("rubricPrompt");
-            assert!(carried.contains(&format!(" {kind} x")) || excused, "{}: {kind}\n{report}", row[0]);
+            assert!(
+                carried.contains(&format!(" {kind} x")) || excused,
+                "{}: {kind}\n{report}",
+                row[0]
+            );
         }
     }
 }

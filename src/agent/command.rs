@@ -13,30 +13,52 @@ use crate::io::process::{self, End, Launch};
 use crate::wire::logs::{claude_code, codex};
 use crate::wire::{failure, logs as trace, protocol};
 
-pub fn exit_fault(status: Option<std::process::ExitStatus>, stderr: &str) -> Fault {
-    failure::of_exit(status.and_then(|status| status.code()), &process::describe(status), stderr)
+pub(crate) fn exit_fault(status: Option<std::process::ExitStatus>, stderr: &str) -> Fault {
+    failure::of_exit(
+        status.and_then(|status| status.code()),
+        &process::describe(status),
+        stderr,
+    )
 }
 
-pub fn flood_fault() -> Fault {
-    FaultKind::Limit.because(format!("printed more than the limit of {}", limits::describe(REPLY_BYTES)))
+pub(crate) fn flood_fault() -> Fault {
+    FaultKind::Limit.because(format!(
+        "printed more than the limit of {}",
+        limits::describe(REPLY_BYTES)
+    ))
 }
 
-pub async fn run(launch: &Launch, format: Format, server: Option<&Arc<Server>>, mut call: Call<'_>) -> Attempt {
+pub(crate) async fn run(
+    launch: &Launch,
+    format: Format,
+    server: Option<&Arc<Server>>,
+    mut call: Call<'_>,
+) -> Attempt {
     let address = match open_address(server) {
         Ok(address) => address,
         Err(fault) => return fault.into(),
     };
     call.connect(address.as_ref());
-    let mut environment = address.as_ref().map(Address::environment).unwrap_or_default();
+    let mut environment = address
+        .as_ref()
+        .map(Address::environment)
+        .unwrap_or_default();
     environment.extend([
         ("AGENT_EVAL_CASE".to_owned(), call.case.id.clone()),
-        ("AGENT_EVAL_TRIAL".to_owned(), call.request.trial.to_string()),
+        (
+            "AGENT_EVAL_TRIAL".to_owned(),
+            call.request.trial.to_string(),
+        ),
     ]);
-    environment
-        .extend(call.request.workspace.map(|folder| ("AGENT_EVAL_WORKSPACE".to_owned(), folder.display().to_string())));
+    environment.extend(call.request.workspace.map(|folder| {
+        (
+            "AGENT_EVAL_WORKSPACE".to_owned(),
+            folder.display().to_string(),
+        )
+    }));
     let input = match format {
         Format::Json => serde_json::to_string(&call.request).unwrap_or_default() + "\n",
-        _ => call.request.input.to_owned(),
+        Format::Text | Format::ClaudeCode | Format::Codex => call.request.input.to_owned(),
     };
 
     let started = Instant::now();
@@ -46,12 +68,19 @@ pub async fn run(launch: &Launch, format: Format, server: Option<&Arc<Server>>, 
     };
     let mut attempt = read(format, &output.stdout, &call);
     // An agent that explained itself knows better than its exit code, or than the clock that ran out while it retried.
-    let explained = attempt.fault.clone().filter(|fault| fault.kind != FaultKind::Crashed);
+    let explained = attempt
+        .fault
+        .clone()
+        .filter(|fault| fault.kind != FaultKind::Crashed);
     attempt.fault = match output.end {
         End::Exited(Some(status)) if status.success() => attempt.fault,
-        End::Exited(status) => {
-            explained.or_else(|| Some(with_own_words(exit_fault(status, &output.log), format, attempt.fault)))
-        }
+        End::Exited(status) => explained.or_else(|| {
+            Some(with_own_words(
+                exit_fault(status, &output.log),
+                format,
+                attempt.fault,
+            ))
+        }),
         End::Stopped(fault) if fault.timed_out => explained.or(Some(fault)),
         End::Stopped(fault) => Some(fault),
         End::Flooded => Some(flood_fault()),
@@ -64,10 +93,11 @@ pub async fn run(launch: &Launch, format: Format, server: Option<&Arc<Server>>, 
 /// An event stream says why it failed, where an exit code does not.
 fn with_own_words(fault: Fault, format: Format, own: Option<Fault>) -> Fault {
     match (format, own) {
-        (Format::ClaudeCode | Format::Codex, Some(own)) => {
-            Fault { message: format!("{}: {}", fault.message, own.message), ..fault }
-        }
-        _ => fault,
+        (Format::ClaudeCode | Format::Codex, Some(own)) => Fault {
+            message: format!("{}: {}", fault.message, own.message),
+            ..fault
+        },
+        (Format::ClaudeCode | Format::Codex, _) | (Format::Text | Format::Json, _) => fault,
     }
 }
 
@@ -75,9 +105,16 @@ fn read(format: Format, stdout: &[u8], call: &Call) -> Attempt {
     match format {
         Format::Text => {
             let text = String::from_utf8_lossy(stdout);
-            Transcript::of_output(text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).unwrap_or(&text)).into()
+            Transcript::of_output(
+                text.strip_suffix("\r\n")
+                    .or_else(|| text.strip_suffix('\n'))
+                    .unwrap_or(&text),
+            )
+            .into()
         }
-        Format::Json => protocol::parse(stdout).map_or_else(Attempt::from, |reply| call.read(reply)),
+        Format::Json => {
+            protocol::parse(stdout).map_or_else(Attempt::from, |reply| call.read(reply))
+        }
         Format::ClaudeCode => claude_code::read(&trace::json_lines(stdout)),
         Format::Codex => codex::read(&trace::json_lines(stdout)),
     }

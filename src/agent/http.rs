@@ -14,37 +14,56 @@ use crate::io::http::{self, CallError, Clock, Received, Remote};
 use crate::wire::failure::{self, Author, Failure, FailureKind, Waiting};
 use crate::wire::protocol;
 
-pub struct Http {
+pub(crate) struct Http {
     remote: Remote,
     endpoint: Endpoint,
 }
 
 fn read(answer: Received) -> Result<bytes::Bytes, Failure> {
     match answer {
-        Received::Replied { status: 200..300, body, .. } => Ok(body),
-        Received::Replied { status, headers, body } => {
-            Err(failure::of_endpoint(status, http::classify(status, &headers, &body)))
-        }
+        Received::Replied {
+            status: 200..300,
+            body,
+            ..
+        } => Ok(body),
+        Received::Replied {
+            status,
+            headers,
+            body,
+        } => Err(failure::of_endpoint(
+            status,
+            http::classify(status, &headers, &body),
+        )),
         Received::Broken(why) => Err(FailureKind::Rejected.because(why)),
     }
 }
 
 impl Http {
-    pub fn new(endpoint: &Endpoint, concurrency: usize) -> Result<Self, Diagnostic> {
+    pub(crate) fn new(endpoint: &Endpoint, concurrency: usize) -> Result<Self, Diagnostic> {
         let remote = Remote::new(&endpoint.url, &endpoint.headers, concurrency)
             .map_err(|why| Diagnostic::new(format!("cannot call the agent: {why}")))?;
-        Ok(Self { remote, endpoint: endpoint.clone() })
+        Ok(Self {
+            remote,
+            endpoint: endpoint.clone(),
+        })
     }
 
-    pub async fn run(&self, server: Option<&Arc<Server>>, mut call: Call<'_>) -> Attempt {
+    pub(crate) async fn run(&self, server: Option<&Arc<Server>>, mut call: Call<'_>) -> Attempt {
         let mut clock = Clock::new(call.time);
-        let mut attempt =
-            self.ask(server, &mut call, &mut clock).await.map_or_else(Attempt::from, |reply| call.read(reply));
+        let mut attempt = self
+            .ask(server, &mut call, &mut clock)
+            .await
+            .map_or_else(Attempt::from, |reply| call.read(reply));
         attempt.transcript.seconds = Some((call.time - clock.left).as_secs_f64());
         attempt
     }
 
-    async fn ask(&self, server: Option<&Arc<Server>>, call: &mut Call<'_>, clock: &mut Clock) -> Result<Value, Fault> {
+    async fn ask(
+        &self,
+        server: Option<&Arc<Server>>,
+        call: &mut Call<'_>,
+        clock: &mut Clock,
+    ) -> Result<Value, Fault> {
         let address = open_address(server)?;
         call.connect(address.as_ref());
         let body = match &self.endpoint.body {
@@ -54,10 +73,15 @@ impl Http {
             ),
             None => serde_json::to_vec(&call.request),
         };
-        let body =
-            self.remote.post(body.unwrap_or_default().into(), clock, read).await.map_err(|error| match error {
+        let body = self
+            .remote
+            .post(body.unwrap_or_default().into(), clock, read)
+            .await
+            .map_err(|error| match error {
                 // The endpoint is the agent, so the wait for it is the agent's own time.
-                CallError::TimedOut(_) => failure::at_time_limit(call.case.time_limit(), Waiting::default()),
+                CallError::TimedOut(_) => {
+                    failure::at_time_limit(call.case.time_limit(), Waiting::default())
+                }
                 CallError::Failed(failure) => failure.fault(Author::Suite),
             })?;
         self.map(&body)
@@ -68,7 +92,9 @@ impl Http {
         let paths = &self.endpoint.paths;
         let parsed = match protocol::parse(body) {
             // `output: $` is the whole body, which may be plain text.
-            Err(_) if paths.iter().all(|(_, path)| path.to_string() == "$") && !paths.is_empty() => {
+            Err(_)
+                if paths.iter().all(|(_, path)| path.to_string() == "$") && !paths.is_empty() =>
+            {
                 String::from_utf8_lossy(body).into()
             }
             parsed => parsed?,
@@ -88,13 +114,15 @@ impl Http {
                 ("messages" | "tool_calls", _) => found.into_iter().cloned().collect(),
                 (_, [first, ..]) => (*first).clone(),
                 ("output", []) => {
-                    return Err(
-                        FaultKind::Crashed.because(format!("unreadable reply: nothing is at {path}. It was: {parsed}"))
-                    );
+                    return Err(FaultKind::Crashed.because(format!(
+                        "unreadable reply: nothing is at {path}. It was: {parsed}"
+                    )));
                 }
                 (_, []) => continue,
             };
-            *field.split('.').fold(&mut reply, |slot, key| &mut slot[key]) = value;
+            *field
+                .split('.')
+                .fold(&mut reply, |slot, key| &mut slot[key]) = value;
         }
         Ok(reply)
     }
@@ -103,7 +131,11 @@ impl Http {
 /// Whether the part of `path` before its first wildcard or filter finds something.
 fn parent_exists(path: &serde_json_path::JsonPath, value: &Value) -> bool {
     let text = path.to_string();
-    let parent = ["[*]", ".*", "[?"].iter().filter_map(|wildcard| text.find(wildcard)).min().map(|end| &text[..end]);
+    let parent = ["[*]", ".*", "[?"]
+        .iter()
+        .filter_map(|wildcard| text.find(wildcard))
+        .min()
+        .map(|end| &text[..end]);
     parent
         .and_then(|parent| parent.parse::<serde_json_path::JsonPath>().ok())
         .is_some_and(|parent| !parent.query(value).is_empty())

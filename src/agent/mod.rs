@@ -3,10 +3,10 @@
 mod command;
 mod http;
 mod model;
-pub mod observe;
-pub mod replay;
+pub(crate) mod observe;
+pub(crate) mod replay;
 mod worker;
-pub mod workspace;
+pub(crate) mod workspace;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -29,7 +29,7 @@ use crate::wire::failure::{self, Waiting};
 use crate::wire::protocol::{self, Request};
 
 /// One turn of one trial.
-pub struct Call<'a> {
+pub(crate) struct Call<'a> {
     pub case: &'a Case,
     pub request: Request<'a>,
     /// The conversation so far, which `request.messages` spells out.
@@ -62,7 +62,11 @@ impl Call<'_> {
         Some(
             started
                 .elapsed()
-                .saturating_sub(self.session.map(|session| session.waited()).unwrap_or_default())
+                .saturating_sub(
+                    self.session
+                        .map(|session| session.waited())
+                        .unwrap_or_default(),
+                )
                 .as_secs_f64(),
         )
     }
@@ -96,7 +100,7 @@ enum Kind {
     Replay(Replay),
 }
 
-pub struct Agent {
+pub(crate) struct Agent {
     kind: Kind,
     server: Option<Arc<Server>>,
     observing: bool,
@@ -104,7 +108,11 @@ pub struct Agent {
 
 impl Agent {
     /// Finds everything that the agent needs, and calls nothing.
-    pub fn prepare(config: &Config, cases: &[Arc<Case>], concurrency: usize) -> Result<Self> {
+    pub(crate) fn prepare(
+        config: &Config,
+        cases: &[Arc<Case>],
+        concurrency: usize,
+    ) -> Result<Self> {
         let spec = &config.agent;
         Problems(spec.unusable.clone()).or(())?;
         let launch = |program: &Program| {
@@ -116,54 +124,78 @@ impl Agent {
         let kind = match &spec.kind {
             AgentKind::Command { program, format } => Kind::Command(launch(program)?, *format),
             AgentKind::Worker(program) => Kind::Worker(Pool::of_workers(launch(program)?)),
-            AgentKind::Function { language, interpreter, module, function, reset } => Kind::Worker(Pool::of_functions(
+            AgentKind::Function {
+                language,
+                interpreter,
+                module,
+                function,
+                reset,
+            } => Kind::Worker(Pool::of_functions(
                 launch(interpreter)?,
                 *language,
                 [module, function, reset.as_deref().unwrap_or_default()],
             )),
             AgentKind::Http(endpoint) => Kind::Http(Box::new(Http::new(endpoint, concurrency)?)),
-            AgentKind::Model { model, system } => {
-                Kind::Model(Box::new(Loop::new(model, system.clone(), &config.prices, concurrency)?))
-            }
+            AgentKind::Model { model, system } => Kind::Model(Box::new(Loop::new(
+                model,
+                system.clone(),
+                &config.prices,
+                concurrency,
+            )?)),
             AgentKind::Replay(path, span) => Kind::Replay(Replay::index(&config.root, path, span)?),
         };
         let observing = !spec.observe.is_empty();
         let outside = !matches!(kind, Kind::Model(_) | Kind::Replay(_));
         let has_mocks = cases.iter().any(|case| case.has_mocks());
-        let server =
-            (outside && (observing || has_mocks)).then(|| Server::start(&spec.observe, has_mocks, &config.prices));
-        let server =
-            server.transpose().map_err(|error| Diagnostic::new(format!("cannot serve on loopback: {error}")))?;
-        Ok(Self { kind, server, observing })
+        let server = (outside && (observing || has_mocks))
+            .then(|| Server::start(&spec.observe, has_mocks, &config.prices));
+        let server = server
+            .transpose()
+            .map_err(|error| Diagnostic::new(format!("cannot serve on loopback: {error}")))?;
+        Ok(Self {
+            kind,
+            server,
+            observing,
+        })
     }
 
     /// Finds the agent's program or its replay, which needs no key and no server.
-    pub fn check_files(config: &Config) -> Result<(), Diagnostic> {
+    pub(crate) fn check_files(config: &Config) -> Result<(), Diagnostic> {
         match &config.agent.kind {
             AgentKind::Command { program, .. }
             | AgentKind::Worker(program)
-            | AgentKind::Function { interpreter: program, .. } => Launch::find(program, &config.root).map(drop),
+            | AgentKind::Function {
+                interpreter: program,
+                ..
+            } => Launch::find(program, &config.root).map(drop),
             AgentKind::Replay(path, span) => Replay::index(&config.root, path, span).map(drop),
             AgentKind::Http(_) | AgentKind::Model { .. } => Ok(()),
         }
     }
 
-    pub fn replay(&self) -> Option<&Replay> {
-        if let Kind::Replay(replay) = &self.kind { Some(replay) } else { None }
+    pub(crate) fn replay(&self) -> Option<&Replay> {
+        if let Kind::Replay(replay) = &self.kind {
+            Some(replay)
+        } else {
+            None
+        }
     }
 
     /// What watches one trial, if anything needs to.
-    pub fn session(&self, case: &Arc<Case>) -> Option<Arc<Session>> {
-        (self.replay().is_none() && (self.observing || case.has_mocks())).then(|| Session::new(case))
+    pub(crate) fn session(&self, case: &Arc<Case>) -> Option<Arc<Session>> {
+        (self.replay().is_none() && (self.observing || case.has_mocks()))
+            .then(|| Session::new(case))
     }
 
-    pub async fn call(&self, call: Call<'_>) -> Attempt {
+    pub(crate) async fn call(&self, call: Call<'_>) -> Attempt {
         let session = call.session;
         let server = self.server.as_ref();
         session.inspect(|session| session.begin_turn(call.request.input));
         // Boxed, so that a trial in flight is only as large as its own kind of agent needs.
         let mut attempt = match &self.kind {
-            Kind::Command(launch, format) => Box::pin(command::run(launch, *format, server, call)).await,
+            Kind::Command(launch, format) => {
+                Box::pin(command::run(launch, *format, server, call)).await
+            }
             Kind::Worker(pool) => Box::pin(pool.run(server, call)).await,
             Kind::Http(http) => Box::pin(http.run(server, call)).await,
             Kind::Model(model) => return Box::pin(model.run(call)).await,
@@ -176,7 +208,7 @@ impl Agent {
     }
 
     /// Lets workers finish what they were writing, and ends them.
-    pub async fn shut_down(&self) {
+    pub(crate) async fn shut_down(&self) {
         if let Kind::Worker(pool) = &self.kind {
             pool.shut_down().await;
         }

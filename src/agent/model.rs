@@ -16,23 +16,29 @@ use crate::wire::failure::{self, Author, Waiting};
 use crate::wire::offered::Offered;
 use crate::wire::{self, Finish, Prompt};
 
-pub struct Loop {
+pub(crate) struct Loop {
     provider: Provider,
     system: Option<String>,
 }
 
 impl Loop {
-    pub fn new(
+    pub(crate) fn new(
         model: &Model,
         system: Option<String>,
         prices: &Arc<Prices>,
         concurrency: usize,
     ) -> Result<Self, Diagnostic> {
-        Ok(Self { provider: Provider::new(model, prices, concurrency)?, system })
+        Ok(Self {
+            provider: Provider::new(model, prices, concurrency)?,
+            system,
+        })
     }
 
-    pub async fn run(&self, call: Call<'_>) -> Attempt {
-        let mut transcript = Transcript { tool_calls: Some(Vec::new()), ..Transcript::default() };
+    pub(crate) async fn run(&self, call: Call<'_>) -> Attempt {
+        let mut transcript = Transcript {
+            tool_calls: Some(Vec::new()),
+            ..Transcript::default()
+        };
         let mut clock = Clock::new(call.time);
         let fault = self.turns(&call, &mut transcript, &mut clock).await.err();
         transcript.credit(Source::Loop);
@@ -43,10 +49,19 @@ impl Loop {
             // The output says it all.
             transcript.messages.clear();
         }
-        Attempt { transcript, fault, ..Attempt::default() }
+        Attempt {
+            transcript,
+            fault,
+            ..Attempt::default()
+        }
     }
 
-    async fn turns(&self, call: &Call<'_>, transcript: &mut Transcript, clock: &mut Clock) -> Result<(), Fault> {
+    async fn turns(
+        &self,
+        call: &Call<'_>,
+        transcript: &mut Transcript,
+        clock: &mut Clock,
+    ) -> Result<(), Fault> {
         let case = call.case;
         let api = self.provider.model.api;
         let system = self
@@ -58,16 +73,29 @@ impl Loop {
         let mut history = wire::history(api, call.request.messages);
         let mut usage = Vec::new();
         loop {
-            let prompt = Prompt { system: system.as_deref(), history: &history, tools: &case.tools, schema: None };
-            let (reply, used) = self.provider.ask(prompt, clock).await.map_err(|error| match error {
-                CallError::TimedOut(waiting) => failure::at_time_limit(case.time_limit(), waiting),
-                CallError::Failed(failure) => failure.fault(Author::Suite),
-            })?;
+            let prompt = Prompt {
+                system: system.as_deref(),
+                history: &history,
+                tools: &case.tools,
+                schema: None,
+            };
+            let (reply, used) =
+                self.provider
+                    .ask(prompt, clock)
+                    .await
+                    .map_err(|error| match error {
+                        CallError::TimedOut(waiting) => {
+                            failure::at_time_limit(case.time_limit(), waiting)
+                        }
+                        CallError::Failed(failure) => failure.fault(Author::Suite),
+                    })?;
             usage.push(used);
             let said = reply.said_aloud();
             transcript.output = said.last_text(Role::Assistant).to_owned();
             transcript.usage = Usage::total(usage.iter().copied());
-            transcript.model = reply.model.or_else(|| Some(self.provider.model.model.clone()));
+            transcript.model = reply
+                .model
+                .or_else(|| Some(self.provider.model.model.clone()));
             transcript.messages.extend(said.messages);
             if case.tools.is_empty() && !said.tool_calls.is_empty() {
                 let mut offered = Offered::default();
@@ -76,9 +104,14 @@ impl Loop {
             }
 
             // The provider has already run its own tools, such as web search.
-            let (ran, asked): (Vec<_>, Vec<_>) =
-                said.tool_calls.into_iter().partition(|tool_call| !tool_call.unanswered);
-            transcript.tool_schemas.extend(ran.iter().map(|tool_call| (tool_call.name.clone(), true.into())));
+            let (ran, asked): (Vec<_>, Vec<_>) = said
+                .tool_calls
+                .into_iter()
+                .partition(|tool_call| !tool_call.unanswered);
+            transcript.tool_schemas.extend(
+                ran.iter()
+                    .map(|tool_call| (tool_call.name.clone(), true.into())),
+            );
             let calls = transcript.tool_calls.get_or_insert_default();
             calls.extend(ran);
             let first = calls.len();
@@ -90,19 +123,27 @@ impl Loop {
                     reply.stop
                 )));
             }
-            let Some(session) = call.session.filter(|_| !done) else { return Ok(()) };
+            let Some(session) = call.session.filter(|_| !done) else {
+                return Ok(());
+            };
             broken_limit(case.limits, transcript).map_or(Ok(()), Err)?;
 
             let calls = &mut transcript.tool_calls.get_or_insert_default()[first..];
             for slot in calls.iter_mut() {
                 let started = std::time::Instant::now();
-                let answered = tokio::time::timeout(clock.left, session.call_mock(slot.clone())).await;
+                let answered =
+                    tokio::time::timeout(clock.left, session.call_mock(slot.clone())).await;
                 clock.left = clock.left.saturating_sub(started.elapsed());
-                *slot = answered.map_err(|_| failure::at_time_limit(case.time_limit(), Waiting::default()))?;
+                *slot = answered
+                    .map_err(|_| failure::at_time_limit(case.time_limit(), Waiting::default()))?;
                 session.stop_reason().map_or(Ok(()), Err)?;
             }
             history.extend(reply.items);
-            history.extend(if calls.is_empty() { Vec::new() } else { wire::of(api).results(calls) });
+            history.extend(if calls.is_empty() {
+                Vec::new()
+            } else {
+                wire::of(api).results(calls)
+            });
         }
     }
 }

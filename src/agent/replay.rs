@@ -20,7 +20,7 @@ struct Position {
     len: usize,
 }
 
-pub struct Replay {
+pub(crate) struct Replay {
     paths: Vec<PathBuf>,
     lines: HashMap<String, Vec<Position>>,
 }
@@ -36,15 +36,21 @@ struct Outline {
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 impl Replay {
-    pub fn index(root: &Path, path: &Path, span: &Span) -> Result<Self, Diagnostic> {
+    pub(crate) fn index(root: &Path, path: &Path, span: &Span) -> Result<Self, Diagnostic> {
         let mut paths = files::under(path).map_err(|_| {
-            span.error(format!("there is no file or folder {}", files::name_from(root, path)))
-                .help("paths are relative to the folder of agent-eval.yaml")
+            span.error(format!(
+                "there is no file or folder {}",
+                files::name_from(root, path)
+            ))
+            .help("paths are relative to the folder of agent-eval.yaml")
         })?;
-        paths.retain(|file| file == path || ["jsonl", "ndjson", "json"].contains(&files::extension(file).as_str()));
+        paths.retain(|file| {
+            file == path || ["jsonl", "ndjson", "json"].contains(&files::extension(file).as_str())
+        });
         let mut lines = HashMap::<_, Vec<_>>::new();
         for (file, path) in paths.iter().enumerate() {
-            let mut reader = BufReader::with_capacity(1 << 18, File::open(path).map_err(cannot("read", path))?);
+            let mut reader =
+                BufReader::with_capacity(1 << 18, File::open(path).map_err(cannot("read", path))?);
             let mut line = Vec::new();
             let mut end = 0;
             for number in 1.. {
@@ -69,35 +75,53 @@ impl Replay {
         Ok(Self { paths, lines })
     }
 
-    pub fn available(&self, case: &str) -> u32 {
+    pub(crate) fn available(&self, case: &str) -> u32 {
         self.lines.get(case).map_or(0, |lines| lines.len() as u32)
     }
 
     pub(super) fn read(&self, call: &Call) -> Attempt {
-        let Some(position) = self.lines.get(&call.case.id).and_then(|lines| lines.get(call.request.trial as usize - 1))
+        let Some(position) = self
+            .lines
+            .get(&call.case.id)
+            .and_then(|lines| lines.get(call.request.trial as usize - 1))
         else {
             return FaultKind::Harness
-                .because(format!("the replay has no line with \"case\": \"{}\"", call.case.id))
+                .because(format!(
+                    "the replay has no line with \"case\": \"{}\"",
+                    call.case.id
+                ))
                 .into();
         };
         let mut line = vec![0; position.len];
-        let read = File::open(&self.paths[position.file])
-            .and_then(|mut file| file.seek(SeekFrom::Start(position.start)).and_then(|_| file.read_exact(&mut line)));
-        let read = read.map_err(|error| FaultKind::Harness.because(format!("cannot read the replay: {error}")));
+        let read = File::open(&self.paths[position.file]).and_then(|mut file| {
+            file.seek(SeekFrom::Start(position.start))
+                .and_then(|_| file.read_exact(&mut line))
+        });
+        let read = read.map_err(|error| {
+            FaultKind::Harness.because(format!("cannot read the replay: {error}"))
+        });
         read.and_then(|()| protocol::parse(&line))
-            .map_or_else(Attempt::from, |line| protocol::read_recorded(line, call.given, call.prices))
+            .map_or_else(Attempt::from, |line| {
+                protocol::read_recorded(line, call.given, call.prices)
+            })
     }
 }
 
 fn case_of(line: &[u8]) -> Result<String, String> {
-    match serde_json::from_slice(line)
-        .map_err(|error| format!("this line is not a JSON object: {}", error.to_string().replace("line 1 ", "")))?
-    {
-        Outline { output: None, messages: None, error: None, .. } => {
-            Err("this line has no `output` or `messages`".into())
-        }
-        Outline { case, .. } => {
-            case.map(|case| as_text(&case).into_owned()).ok_or_else(|| "this line has no `case`".into())
-        }
+    match serde_json::from_slice(line).map_err(|error| {
+        format!(
+            "this line is not a JSON object: {}",
+            error.to_string().replace("line 1 ", "")
+        )
+    })? {
+        Outline {
+            output: None,
+            messages: None,
+            error: None,
+            ..
+        } => Err("this line has no `output` or `messages`".into()),
+        Outline { case, .. } => case
+            .map(|case| as_text(&case).into_owned())
+            .ok_or_else(|| "this line has no `case`".into()),
     }
 }

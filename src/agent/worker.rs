@@ -38,30 +38,46 @@ struct Worker {
 }
 
 fn too_slow_to_start() -> Fault {
-    FaultKind::Crashed.because(format!("the agent took more than {}s to start", START_UP.as_secs()))
+    FaultKind::Crashed.because(format!(
+        "the agent took more than {}s to start",
+        START_UP.as_secs()
+    ))
 }
 
 impl Worker {
     /// Sends `request` and reads one reply line, unless `stop` resolves first. After an error the
     /// worker is in no known state, and has been ended.
-    async fn exchange(&mut self, request: &[u8], stop: impl Future<Output = Fault>) -> Result<Vec<u8>, Fault> {
+    async fn exchange(
+        &mut self,
+        request: &[u8],
+        stop: impl Future<Output = Fault>,
+    ) -> Result<Vec<u8>, Fault> {
         let mut line = Vec::new();
         let mut printed = Log::default();
         let marker = self.marker.as_deref().unwrap_or_default().as_bytes();
         let read = async {
             loop {
                 line.clear();
-                match (&mut self.stdout).take(REPLY_BYTES as u64).read_until(b'\n', &mut line).await {
+                match (&mut self.stdout)
+                    .take(REPLY_BYTES as u64)
+                    .read_until(b'\n', &mut line)
+                    .await
+                {
                     Ok(REPLY_BYTES) => return Some(Err(flood_fault())),
                     Ok(1..) if line.trim_ascii().is_empty() => {}
-                    Ok(1..) if line.starts_with(marker) => return Some(Ok(line.split_off(marker.len()))),
+                    Ok(1..) if line.starts_with(marker) => {
+                        return Some(Ok(line.split_off(marker.len())));
+                    }
                     Ok(1..) => printed.push(&line),
                     _ => return None,
                 }
             }
         };
         let others = async {
-            let _ = tokio::join!(self.stdin.write_all(request), self.log.drain(&mut self.stderr));
+            let _ = tokio::join!(
+                self.stdin.write_all(request),
+                self.log.drain(&mut self.stderr)
+            );
             std::future::pending().await
         };
         let exited = async {
@@ -118,12 +134,28 @@ async fn import(mut worker: Worker, stock: Rc<Stock>) {
         tokio::time::sleep(START_UP).await;
         too_slow_to_start()
     };
-    let imported = worker.exchange(b"", too_slow).await.and_then(|line| protocol::parse(&line));
-    let started = match imported.and_then(|said| said.get("error").map(failure::of_reported).map_or(Ok(()), Err)) {
-        Ok(()) => Ok(Worker { is_ready: true, ..worker }),
+    let imported = worker
+        .exchange(b"", too_slow)
+        .await
+        .and_then(|line| protocol::parse(&line));
+    let started = match imported.and_then(|said| {
+        said.get("error")
+            .map(failure::of_reported)
+            .map_or(Ok(()), Err)
+    }) {
+        Ok(()) => Ok(Worker {
+            is_ready: true,
+            ..worker
+        }),
         Err(fault) => {
-            let transcript = Transcript { log: worker.log.take(), ..Transcript::default() };
-            Err(Box::new(Attempt { transcript, ..fault.into() }))
+            let transcript = Transcript {
+                log: worker.log.take(),
+                ..Transcript::default()
+            };
+            Err(Box::new(Attempt {
+                transcript,
+                ..fault.into()
+            }))
         }
     };
     stock.idle.borrow_mut().push(started);
@@ -132,19 +164,23 @@ async fn import(mut worker: Worker, stock: Rc<Stock>) {
     stock.changed.notify_waiters();
 }
 
-pub struct Pool {
+pub(crate) struct Pool {
     launch: Launch,
     is_shim: bool,
     stock: Rc<Stock>,
 }
 
 impl Pool {
-    pub fn of_workers(launch: Launch) -> Self {
-        Self { launch, is_shim: false, stock: Rc::default() }
+    pub(crate) fn of_workers(launch: Launch) -> Self {
+        Self {
+            launch,
+            is_shim: false,
+            stock: Rc::default(),
+        }
     }
 
     /// `names` are the module, the function, and the reset function or nothing.
-    pub fn of_functions(interpreter: Launch, language: Language, names: [&str; 3]) -> Self {
+    pub(crate) fn of_functions(interpreter: Launch, language: Language, names: [&str; 3]) -> Self {
         let shim: &[&str] = match language {
             Language::Python => &["-u", "-c", include_str!("../../shims/function.py")],
             // Through `import`, since `--input-type` would be inherited by the agent's own worker threads.
@@ -155,15 +191,37 @@ impl Pool {
                 include_str!("../../shims/function.mjs"),
             ],
         };
-        Self { is_shim: true, ..Self::of_workers(interpreter.with_arguments(shim.iter().chain(&names))) }
+        Self {
+            is_shim: true,
+            ..Self::of_workers(interpreter.with_arguments(shim.iter().chain(&names)))
+        }
     }
 
     fn spawn(&self, server: Option<&Arc<Server>>) -> Result<Worker, Fault> {
         let address = open_address(server)?;
-        let marker = self.is_shim.then(random_token).transpose().map_err(cannot_start)?;
-        let mut environment = address.as_ref().map(Address::environment).unwrap_or_default();
-        environment.extend(marker.clone().map(|marker| ("AGENT_EVAL_MARKER".to_owned(), marker)));
-        let Process { group, stdin, stdout, stderr } = self.launch.spawn(None, &environment).map_err(cannot_start)?;
+        let marker = self
+            .is_shim
+            .then(random_token)
+            .transpose()
+            .map_err(cannot_start)?;
+        let mut environment = address
+            .as_ref()
+            .map(Address::environment)
+            .unwrap_or_default();
+        environment.extend(
+            marker
+                .clone()
+                .map(|marker| ("AGENT_EVAL_MARKER".to_owned(), marker)),
+        );
+        let Process {
+            group,
+            stdin,
+            stdout,
+            stderr,
+        } = self
+            .launch
+            .spawn(None, &environment)
+            .map_err(cannot_start)?;
         Ok(Worker {
             group,
             stdin,
@@ -186,7 +244,13 @@ impl Pool {
             }
             // Imports that are bound by the CPU slow each other down, so the first goes alone, and
             // a quick function may have done the whole run before the others are up.
-            if stock.starting.get() < if stock.warm.get() { stock.waiting.get() } else { 1 } {
+            if stock.starting.get()
+                < if stock.warm.get() {
+                    stock.waiting.get()
+                } else {
+                    1
+                }
+            {
                 match self.spawn(server) {
                     Ok(worker) if self.is_shim => {
                         stock.starting.update(|starting| starting + 1);
@@ -201,7 +265,7 @@ impl Pool {
         taken
     }
 
-    pub async fn run(&self, server: Option<&Arc<Server>>, mut call: Call<'_>) -> Attempt {
+    pub(crate) async fn run(&self, server: Option<&Arc<Server>>, mut call: Call<'_>) -> Attempt {
         let mut worker = match self.take(server).await {
             Ok(worker) => worker,
             Err(attempt) => return *attempt,
@@ -212,10 +276,16 @@ impl Pool {
 
         let started = Cell::new(Instant::now());
         // A plain worker does not say when it is up, so its time starts when it takes its first request.
-        let inbox = (!worker.is_ready).then(|| Inbox::of(&worker.stdin)).flatten();
+        let inbox = (!worker.is_ready)
+            .then(|| Inbox::of(&worker.stdin))
+            .flatten();
         worker.is_ready = true;
         // An empty inbox means nothing until something has been put in it.
-        let sent = if inbox.is_some() { worker.stdin.write(&request).await.unwrap_or_default() } else { 0 };
+        let sent = if inbox.is_some() {
+            worker.stdin.write(&request).await.unwrap_or_default()
+        } else {
+            0
+        };
         let overrun = async {
             let spawned = Instant::now();
             while let Some(inbox) = &inbox {
@@ -230,17 +300,22 @@ impl Pool {
             }
             call.overrun().await
         };
-        let reply = worker.exchange(&request[sent..], overrun).await.and_then(|line| {
-            let reply = protocol::parse(&line).map_err(|fault| Fault {
-                message: fault.message + " A worker logs to stderr, since stdout is for replies.",
-                ..fault
-            })?;
-            if reply["id"] != *call.request.id {
-                return Err(FaultKind::Crashed
-                    .because(format!("unreadable reply: it must echo the request's `id`. It was: {reply}")));
-            }
-            Ok(reply)
-        });
+        let reply = worker
+            .exchange(&request[sent..], overrun)
+            .await
+            .and_then(|line| {
+                let reply = protocol::parse(&line).map_err(|fault| Fault {
+                    message: fault.message
+                        + " A worker logs to stderr, since stdout is for replies.",
+                    ..fault
+                })?;
+                if reply["id"] != *call.request.id {
+                    return Err(FaultKind::Crashed.because(format!(
+                        "unreadable reply: it must echo the request's `id`. It was: {reply}"
+                    )));
+                }
+                Ok(reply)
+            });
         let in_step = reply.is_ok();
         let mut attempt = reply.map_or_else(Attempt::from, |reply| call.read(reply));
         attempt.transcript.seconds = call.seconds(started.get());
@@ -253,11 +328,14 @@ impl Pool {
         attempt
     }
 
-    pub async fn shut_down(&self) {
-        let leave = |Worker { mut group, stdin, .. }| async move {
+    pub(crate) async fn shut_down(&self) {
+        let leave = |Worker {
+                         mut group, stdin, ..
+                     }| async move {
             drop(stdin);
             group.wait_briefly().await;
         };
-        futures_util::future::join_all(self.stock.idle.take().into_iter().flatten().map(leave)).await;
+        futures_util::future::join_all(self.stock.idle.take().into_iter().flatten().map(leave))
+            .await;
     }
 }

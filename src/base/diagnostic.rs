@@ -10,24 +10,32 @@ use crate::base::text::{clip, inert};
 
 /// A file's text, under the name that messages use for it.
 #[derive(Debug)]
-pub struct SourceFile {
+pub(crate) struct SourceFile {
     pub name: String,
     pub text: String,
     line_ends: OnceLock<Vec<usize>>,
 }
 
 impl SourceFile {
-    pub fn new(name: impl Into<String>, text: String) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text, line_ends: OnceLock::new() })
+    pub(crate) fn new(name: impl Into<String>, text: String) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.into(),
+            text,
+            line_ends: OnceLock::new(),
+        })
     }
 
     /// `start` and `len` are in bytes.
-    pub fn span(self: &Arc<Self>, start: usize, len: usize) -> Span {
-        Span { source: self.clone(), start: start as u32, len: len as u32 }
+    pub(crate) fn span(self: &Arc<Self>, start: usize, len: usize) -> Span {
+        Span {
+            source: self.clone(),
+            start: start as u32,
+            len: len as u32,
+        }
     }
 
     /// Each line that holds something, with its span.
-    pub fn lines(self: &Arc<Self>) -> impl Iterator<Item = (Span, &str)> {
+    pub(crate) fn lines(self: &Arc<Self>) -> impl Iterator<Item = (Span, &str)> {
         let lines = self.text.split_inclusive('\n').scan(0, |start, line| {
             *start += line.len();
             Some((self.span(*start - line.len(), line.len()), line.trim()))
@@ -46,33 +54,55 @@ pub struct Span {
 impl Span {
     /// The line's number, its text, and where this span starts in it.
     fn locate(&self) -> (usize, &str, usize) {
-        let SourceFile { text, line_ends, .. } = &*self.source;
+        let SourceFile {
+            text, line_ends, ..
+        } = &*self.source;
         let ends = line_ends.get_or_init(|| memchr::memchr_iter(b'\n', text.as_bytes()).collect());
         let at = text.floor_char_boundary(self.start as usize);
         let index = ends.partition_point(|&end| end < at);
-        let start = index.checked_sub(1).map_or(0, |previous| ends[previous] + 1);
-        let line = text[start..ends.get(index).copied().unwrap_or(text.len())].trim_end_matches('\r');
+        let start = index
+            .checked_sub(1)
+            .map_or(0, |previous| ends[previous] + 1);
+        let line =
+            text[start..ends.get(index).copied().unwrap_or(text.len())].trim_end_matches('\r');
         (index + 1, line, (at - start).min(line.len()))
     }
 
     pub fn text(&self) -> &str {
-        self.source.text.get(self.start as usize..(self.start + self.len) as usize).unwrap_or_default()
+        self.source
+            .text
+            .get(self.start as usize..(self.start + self.len) as usize)
+            .unwrap_or_default()
     }
 
     pub fn place(&self) -> Place {
-        Place { file: self.source.name.clone(), line: self.locate().0, text: String::new() }
+        Place {
+            file: self.source.name.clone(),
+            line: self.locate().0,
+            text: String::new(),
+        }
     }
 
     /// [`Self::place`], with the line's text.
     pub fn quote(&self) -> Place {
         let (_, line, start) = self.locate();
         // A whole case on one line is too long to be read as one check's source.
-        let text = if line.len() > 160 { &line[start..] } else { line };
-        Place { text: text.trim().to_owned(), ..self.place() }
+        let text = if line.len() > 160 {
+            &line[start..]
+        } else {
+            line
+        };
+        Place {
+            text: text.trim().to_owned(),
+            ..self.place()
+        }
     }
 
     pub fn error(&self, message: impl Into<String>) -> Diagnostic {
-        Diagnostic { span: Some(self.clone()), ..Diagnostic::new(message) }
+        Diagnostic {
+            span: Some(self.clone()),
+            ..Diagnostic::new(message)
+        }
     }
 }
 
@@ -107,20 +137,35 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), span: None, help: None, is_warning: false }
+        Self {
+            message: message.into(),
+            span: None,
+            help: None,
+            is_warning: false,
+        }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 
     pub fn warning(self) -> Self {
-        Self { is_warning: true, ..self }
+        Self {
+            is_warning: true,
+            ..self
+        }
     }
 
     /// `hide` is applied to all text before any is cut to fit, so that no part of a secret shows.
     pub fn render(&self, colour: bool, hide: &dyn Fn(&str) -> String) -> String {
-        let level = if self.is_warning { Level::WARNING } else { Level::ERROR };
+        let level = if self.is_warning {
+            Level::WARNING
+        } else {
+            Level::ERROR
+        };
         let clean = |text: &str| inert(&clip(&hide(text), 2000)).into_owned();
         let mut group = Group::with_title(level.primary_title(clean(&self.message)));
         if let Some(span) = &self.span {
@@ -131,7 +176,11 @@ impl Diagnostic {
                 group.element(Origin::path(path).line(number))
             } else {
                 let end = line.floor_char_boundary(start + span.len as usize);
-                let range = if shown == line { start..end } else { 0..shown.len() };
+                let range = if shown == line {
+                    start..end
+                } else {
+                    0..shown.len()
+                };
                 group.element(
                     Snippet::source(shown)
                         .line_start(number)
@@ -140,8 +189,16 @@ impl Diagnostic {
                 )
             };
         }
-        let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
-        let help = self.help.as_ref().map(|help| format!("\nhelp: {}", clean(help))).unwrap_or_default();
+        let renderer = if colour {
+            Renderer::styled()
+        } else {
+            Renderer::plain()
+        };
+        let help = self
+            .help
+            .as_ref()
+            .map(|help| format!("\nhelp: {}", clean(help)))
+            .unwrap_or_default();
         format!("{}{help}", renderer.render(&[group]))
     }
 }
@@ -150,7 +207,7 @@ impl Diagnostic {
 #[derive(Debug, Default)]
 pub struct Problems(pub Vec<Diagnostic>);
 
-pub type Result<T, E = Problems> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Problems> = std::result::Result<T, E>;
 
 impl Problems {
     pub fn push(&mut self, diagnostic: Diagnostic) {
@@ -159,7 +216,9 @@ impl Problems {
 
     /// Notes a failure and carries on, so that one pass finds every problem.
     pub fn keep<T>(&mut self, result: Result<T, impl Into<Self>>) -> Option<T> {
-        result.map_err(|problems| self.0.extend(problems.into().0)).ok()
+        result
+            .map_err(|problems| self.0.extend(problems.into().0))
+            .ok()
     }
 
     pub fn has_errors(&self) -> bool {
@@ -167,13 +226,23 @@ impl Problems {
     }
 
     pub fn or<T>(self, value: T) -> Result<T> {
-        if self.has_errors() { Err(self) } else { Ok(value) }
+        if self.has_errors() {
+            Err(self)
+        } else {
+            Ok(value)
+        }
     }
 
     /// In file order, with a problem in a shared rubric or anchor listed once.
     pub fn tidied(mut self) -> Self {
         let key = |d: &Diagnostic| {
-            (d.is_warning, d.span.as_ref().map(|span| (span.source.name.clone(), span.start)), d.message.clone())
+            (
+                d.is_warning,
+                d.span
+                    .as_ref()
+                    .map(|span| (span.source.name.clone(), span.start)),
+                d.message.clone(),
+            )
         };
         self.0.sort_by_cached_key(key);
         self.0.dedup_by(|a, b| key(a) == key(b));
@@ -189,11 +258,17 @@ impl From<Diagnostic> for Problems {
 
 impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::base::text::list(self.0.iter().map(|diagnostic| &diagnostic.message), 3))
+        f.write_str(&crate::base::text::list(
+            self.0.iter().map(|diagnostic| &diagnostic.message),
+            3,
+        ))
     }
 }
 
 /// For `map_err` on a file operation: "cannot write runs/x: No space left on device".
-pub fn cannot<E: fmt::Display>(verb: &str, path: &std::path::Path) -> impl Fn(E) -> Diagnostic {
+pub(crate) fn cannot<E: fmt::Display>(
+    verb: &str,
+    path: &std::path::Path,
+) -> impl Fn(E) -> Diagnostic {
     move |error| Diagnostic::new(format!("cannot {verb} {}: {error}", path.display()))
 }

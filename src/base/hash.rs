@@ -5,7 +5,9 @@ use sha2::{Digest, Sha256};
 
 /// The first 64 bits of SHA-256.
 pub fn number(bytes: &[u8]) -> u64 {
-    Sha256::digest(bytes)[..8].iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
+    Sha256::digest(bytes)[..8]
+        .iter()
+        .fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
 pub fn of_bytes(bytes: &[u8]) -> String {
@@ -27,6 +29,9 @@ mod tests {
     fn it_is_sha_256_of_sorted_json() {
         // FIPS 180-4's example for "abc".
         assert_eq!(super::of_bytes(b"abc"), "ba7816bf8f01cfea");
-        assert_eq!(super::of(&json!({"b": 1, "a": [2]})), super::of_bytes(br#"{"a":[2],"b":1}"#));
+        assert_eq!(
+            super::of(&json!({"b": 1, "a": [2]})),
+            super::of_bytes(br#"{"a":[2],"b":1}"#)
+        );
     }
 }

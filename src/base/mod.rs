@@ -1,8 +1,8 @@
 //! Text, JSON, hashes, limits and error messages: what every other folder needs.
 
-pub mod diagnostic;
+pub(crate) mod diagnostic;
 pub mod hash;
-pub mod json;
+pub(crate) mod json;
 pub mod limits;
-pub mod text;
-pub mod tool_name;
+pub(crate) mod text;
+pub(crate) mod tool_name;

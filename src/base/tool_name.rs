@@ -5,21 +5,24 @@ use crate::base::text::is_within_slips;
 /// The parts of a name, from the tool's own outwards. MCP clients and model APIs put a server or a
 /// namespace in front, as in `mcp__shop__issue_refund` and `functions.issue_refund`.
 fn parts(name: &str) -> impl Iterator<Item = &str> {
-    name.rsplit(['.', '/', ':']).flat_map(|part| part.rsplit("__")).map(str::trim).filter(|part| !part.is_empty())
+    name.rsplit(['.', '/', ':'])
+        .flat_map(|part| part.rsplit("__"))
+        .map(str::trim)
+        .filter(|part| !part.is_empty())
 }
 
 /// The name without what was put in front of it.
-pub fn bare(name: &str) -> &str {
+pub(crate) fn bare(name: &str) -> &str {
     parts(name).next().unwrap_or(name)
 }
 
 /// Whether the names agree in every part that both of them give.
-pub fn same(a: &str, b: &str) -> bool {
+pub(crate) fn same(a: &str, b: &str) -> bool {
     a == b || (bare(a) == bare(b) && parts(a).zip(parts(b)).all(|(a, b)| a == b))
 }
 
 /// The words of a name in lower case, whether it is written `issue_refund`, `issue-refund` or `issueRefund`.
-pub fn words(name: &str) -> Vec<String> {
+pub(crate) fn words(name: &str) -> Vec<String> {
     let mut words = vec![String::new()];
     let mut after_lower_case = false;
     for letter in name.chars() {
@@ -36,7 +39,7 @@ pub fn words(name: &str) -> Vec<String> {
 }
 
 /// Whether `written` looks like a mistyping of the tool `known`.
-pub fn is_slip_for(written: &str, known: &str) -> bool {
+pub(crate) fn is_slip_for(written: &str, known: &str) -> bool {
     if same(written, known) {
         return false;
     }
@@ -52,7 +55,9 @@ pub fn is_slip_for(written: &str, known: &str) -> bool {
 
     // Tools come in pairs that are a letter or two apart: `get_x` and `set_x`, `lock` and `unlock`, `v1` and `v2`.
     let letters = |name: &str| name.replace(|letter: char| letter.is_ascii_digit(), "");
-    let are_numbered = letters(&written) == letters(&known) && letters(&written) != written && letters(&known) != known;
+    let are_numbered = letters(&written) == letters(&known)
+        && letters(&written) != written
+        && letters(&known) != known;
     let start_alike = written.chars().next() == known.chars().next();
     if are_numbered || written.len().max(known.len()) < 4 {
         return false;
@@ -64,10 +69,11 @@ pub fn is_slip_for(written: &str, known: &str) -> bool {
 }
 
 /// Whether `known` is `written` with a prefix or a version added, as in `shop_issue_refund` or `issue_refund_v2`.
-pub fn is_extended_by(written: &str, known: &str) -> bool {
+pub(crate) fn is_extended_by(written: &str, known: &str) -> bool {
     let written = words(bare(written));
     let known = words(bare(known));
-    let is_version = |word: &String| word == "tool" || word.contains(|letter: char| letter.is_ascii_digit());
+    let is_version =
+        |word: &String| word == "tool" || word.contains(|letter: char| letter.is_ascii_digit());
     match known.strip_prefix(&written[..]) {
         Some(added) => !added.is_empty() && added.iter().all(is_version),
         None => written.len() > 1 && known.ends_with(&written),
@@ -110,7 +116,12 @@ mod tests {
         ] {
             assert_eq!(is_slip_for(written, known), expected, "{written} {known}");
         }
-        assert!(is_extended_by("issue_refund", "shop_issue_refund") && is_extended_by("refund", "refund_v2"));
-        assert!(!is_extended_by("refund", "refund_policy") && !is_extended_by("refund", "get_refund"));
+        assert!(
+            is_extended_by("issue_refund", "shop_issue_refund")
+                && is_extended_by("refund", "refund_v2")
+        );
+        assert!(
+            !is_extended_by("refund", "refund_policy") && !is_extended_by("refund", "get_refund")
+        );
     }
 }

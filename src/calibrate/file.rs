@@ -9,7 +9,7 @@ use crate::input::node::{Kind, Node};
 use crate::input::table::{self, Header, plain_name};
 use crate::results::calibration::Item;
 
-pub const COLUMNS: [&str; 16] = [
+pub(crate) const COLUMNS: [&str; 16] = [
     "id",
     "human",
     "annotator",
@@ -30,7 +30,7 @@ pub const COLUMNS: [&str; 16] = [
 /// A file with a wrong column is wrong in every row, and a few of them tell the story.
 const SHOWN: usize = 20;
 
-pub struct Labels {
+pub(crate) struct Labels {
     pub items: Vec<Item>,
     /// The first row of each item, with our own column names.
     pub rows: Vec<Node>,
@@ -39,8 +39,15 @@ pub struct Labels {
 }
 
 fn verdict(row: &Node, column: &str) -> Result<Option<bool>, Diagnostic> {
-    let Some(cell) = row.get(column).filter(|cell| !matches!(cell.kind, Kind::Null)) else { return Ok(None) };
-    let written = cell.text().map_or_else(|| cell.json().to_string(), |text| text.trim().to_owned());
+    let Some(cell) = row
+        .get(column)
+        .filter(|cell| !matches!(cell.kind, Kind::Null))
+    else {
+        return Ok(None);
+    };
+    let written = cell
+        .text()
+        .map_or_else(|| cell.json().to_string(), |text| text.trim().to_owned());
     if let Some(passes) = crate::base::text::yes_or_no(&written) {
         return Ok(Some(passes));
     }
@@ -49,38 +56,62 @@ fn verdict(row: &Node, column: &str) -> Result<Option<bool>, Diagnostic> {
         "fail" | "failed" | "n" | "0" | "0.0" | "0,0" | "0.00" | "0,00" => Ok(Some(false)),
         "" => Ok(None),
         _ => Err(row
-            .error(format!("unknown label `{written}` under `{column}` in row {}", row.span.place().line))
+            .error(format!(
+                "unknown label `{written}` under `{column}` in row {}",
+                row.span.place().line
+            ))
             .help("write pass or fail; yes/no, true/false and 1/0 also do")),
     }
 }
 
-pub fn cell<'a>(row: &'a Node, column: &str) -> &'a str {
+pub(crate) fn cell<'a>(row: &'a Node, column: &str) -> &'a str {
     row.text_at(column).unwrap_or_default().trim()
 }
 
 /// `columns` maps our names to the file's headers.
-pub fn read(path: &Path, columns: &[(String, String)]) -> Result<Labels> {
+pub(crate) fn read(path: &Path, columns: &[(String, String)]) -> Result<Labels> {
     let mut ours = HashMap::new();
     for (name, header) in columns {
-        let known = COLUMNS.into_iter().find(|column| *column == plain_name(name));
+        let known = COLUMNS
+            .into_iter()
+            .find(|column| *column == plain_name(name));
         let known = known.ok_or_else(|| {
-            Diagnostic::new(format!("--column: a labels file has no `{name}`")).help(suggest(name, COLUMNS))
+            Diagnostic::new(format!("--column: a labels file has no `{name}`"))
+                .help(suggest(name, COLUMNS))
         })?;
         ours.insert(plain_name(header), known);
     }
-    let human = ours.iter().find(|(_, name)| **name == "human").map_or("human", |(header, _)| header).to_owned();
+    let human = ours
+        .iter()
+        .find(|(_, name)| **name == "human")
+        .map_or("human", |(header, _)| header)
+        .to_owned();
     let wanted = format!("a `{human}` column; name yours with --column human=HEADER");
     let name = path.display().to_string();
-    let mut rows = table::read(path, &name, &Header { is_header: &|names| names.contains(&human), wanted: &wanted })?;
-    if let Some(header) =
-        ours.keys().find(|header| !rows.iter().flat_map(Node::fields).any(|field| plain_name(&field.key) == **header))
-    {
-        return Err(Diagnostic::new(format!("{name} has nothing under `{header}`"))
-            .help("check the header given with --column")
-            .into());
+    let mut rows = table::read(
+        path,
+        &name,
+        &Header {
+            is_header: &|names| names.contains(&human),
+            wanted: &wanted,
+        },
+    )?;
+    if let Some(header) = ours.keys().find(|header| {
+        !rows
+            .iter()
+            .flat_map(Node::fields)
+            .any(|field| plain_name(&field.key) == **header)
+    }) {
+        return Err(
+            Diagnostic::new(format!("{name} has nothing under `{header}`"))
+                .help("check the header given with --column")
+                .into(),
+        );
     }
     for row in &mut rows {
-        let Kind::Map(fields) = &mut row.kind else { continue };
+        let Kind::Map(fields) = &mut row.kind else {
+            continue;
+        };
         fields.retain_mut(|field| {
             let plain = plain_name(&field.key);
             match (ours.get(&plain), COLUMNS.contains(&plain.as_str())) {
@@ -95,18 +126,27 @@ pub fn read(path: &Path, columns: &[(String, String)]) -> Result<Labels> {
     }
     let labels = group(rows, &name)?;
     if labels.items.is_empty() {
-        return Err(Diagnostic::new(format!("{name} holds no labels")).help(format!("fill in {wanted}")).into());
+        return Err(Diagnostic::new(format!("{name} holds no labels"))
+            .help(format!("fill in {wanted}"))
+            .into());
     }
     Ok(labels)
 }
 
 /// One item for each id and criterion, with a label for each person.
 fn group(rows: Vec<Node>, name: &str) -> Result<Labels> {
-    let mut labels = Labels { items: Vec::new(), rows: Vec::new(), unlabelled: 0 };
+    let mut labels = Labels {
+        items: Vec::new(),
+        rows: Vec::new(),
+        unlabelled: 0,
+    };
     let mut problems = Problems::default();
     let mut index = HashMap::with_capacity(rows.len());
     for row in rows {
-        if let Some(version) = row.count_at("version").filter(|_| row.get("sample").is_some()) {
+        if let Some(version) = row
+            .count_at("version")
+            .filter(|_| row.get("sample").is_some())
+        {
             crate::store::check_version(Some(version), super::VERSION, name)?;
         }
         problems.keep(add(&mut labels, &mut index, row));
@@ -116,14 +156,25 @@ fn group(rows: Vec<Node>, name: &str) -> Result<Labels> {
     }
     // Each labelled item of a sample's group stands for its share of that group.
     let mut labelled = HashMap::<&str, f64>::new();
-    labels.rows.iter().for_each(|row| *labelled.entry(cell(row, "sample")).or_default() += 1.0);
-    for (item, sample) in labels.items.iter_mut().zip(labels.rows.iter().map(|row| cell(row, "sample"))) {
+    labels
+        .rows
+        .iter()
+        .for_each(|row| *labelled.entry(cell(row, "sample")).or_default() += 1.0);
+    for (item, sample) in labels
+        .items
+        .iter_mut()
+        .zip(labels.rows.iter().map(|row| cell(row, "sample")))
+    {
         item.weight = super::sample::group_size(sample).map_or(1.0, |size| size / labelled[sample]);
     }
     problems.or(labels)
 }
 
-fn add(labels: &mut Labels, index: &mut HashMap<(String, String), usize>, row: Node) -> Result<(), Diagnostic> {
+fn add(
+    labels: &mut Labels,
+    index: &mut HashMap<(String, String), usize>,
+    row: Node,
+) -> Result<(), Diagnostic> {
     let (Some(human), judge) = (verdict(&row, "human")?, verdict(&row, "judge")?) else {
         labels.unlabelled += 1;
         return Ok(());
@@ -133,13 +184,22 @@ fn add(labels: &mut Labels, index: &mut HashMap<(String, String), usize>, row: N
         id => id.to_owned(),
     };
     let criterion = match (cell(&row, "rubric"), cell(&row, "criterion")) {
-        (rubric, criterion) if rubric.is_empty() || criterion.is_empty() => [rubric, criterion].concat(),
+        (rubric, criterion) if rubric.is_empty() || criterion.is_empty() => {
+            [rubric, criterion].concat()
+        }
         (rubric, criterion) => {
-            format!("{rubric}/{}", criterion.strip_prefix(&format!("{rubric}/")).unwrap_or(criterion))
+            format!(
+                "{rubric}/{}",
+                criterion
+                    .strip_prefix(&format!("{rubric}/"))
+                    .unwrap_or(criterion)
+            )
         }
     };
     let person = cell(&row, "annotator").to_lowercase();
-    let at = *index.entry((id.clone(), criterion.to_lowercase())).or_insert(labels.items.len());
+    let at = *index
+        .entry((id.clone(), criterion.to_lowercase()))
+        .or_insert(labels.items.len());
     let Some((item, first)) = labels.items.get_mut(at).zip(labels.rows.get(at)) else {
         labels.items.push(Item {
             id,
@@ -162,7 +222,8 @@ fn add(labels: &mut Labels, index: &mut HashMap<(String, String), usize>, row: N
             ))
             .help(help))
     };
-    let differs = |column| !cell(&row, column).is_empty() && cell(&row, column) != cell(first, column);
+    let differs =
+        |column| !cell(&row, column).is_empty() && cell(&row, column) != cell(first, column);
     match item.labels.iter().find(|(other, _)| *other == person) {
         Some((_, earlier)) if *earlier != human => {
             return clash(
@@ -171,7 +232,10 @@ fn add(labels: &mut Labels, index: &mut HashMap<(String, String), usize>, row: N
             );
         }
         _ if differs("output") || item.judge.zip(judge).is_some_and(|(a, b)| a != b) => {
-            return clash("another output or judge's verdict", "give each answer its own id");
+            return clash(
+                "another output or judge's verdict",
+                "give each answer its own id",
+            );
         }
         Some(_) => {}
         None => item.labels.push((person, human)),

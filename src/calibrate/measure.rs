@@ -19,7 +19,7 @@ use crate::run::plan::question_hashes;
 use crate::stats::mean;
 use crate::store::{calibrations, runs};
 
-pub struct Settings<'a> {
+pub(crate) struct Settings<'a> {
     /// How many items each probe for bias takes.
     pub probes: usize,
     pub record_verdicts: Option<&'a Path>,
@@ -27,7 +27,7 @@ pub struct Settings<'a> {
     pub announce: &'a dyn Fn(&str, usize),
 }
 
-pub enum Measured {
+pub(crate) enum Measured {
     Done {
         calibration: Box<Calibration>,
         stored_in: Option<String>,
@@ -48,16 +48,29 @@ struct Answers {
     pin: Pin,
 }
 
-async fn ask_and_probe(judge: &Judge, tasks: &[Task], probes: usize, concurrency: usize) -> Result<Answers, String> {
+async fn ask_and_probe(
+    judge: &Judge,
+    tasks: &[Task],
+    probes: usize,
+    concurrency: usize,
+) -> Result<Answers, String> {
     let judged = asking::ask(judge, &tasks.iter().collect::<Vec<_>>(), None, concurrency).await?;
     // Recorded verdicts have no answer to a question that was changed, and never flip.
     let probes = if judge.model().is_some() { probes } else { 0 };
     let probes = asking::probe(judge, tasks, &judged, probes, concurrency).await?;
-    Ok(Answers { judged, probes, pin: judge.pin() })
+    Ok(Answers {
+        judged,
+        probes,
+        pin: judge.pin(),
+    })
 }
 
 /// The inner error says why the judge could not go on.
-async fn consult(config: &Config, tasks: &[Task], settings: &Settings<'_>) -> Result<Result<Answers, String>> {
+async fn consult(
+    config: &Config,
+    tasks: &[Task],
+    settings: &Settings<'_>,
+) -> Result<Result<Answers, String>> {
     let concurrency = config.concurrency as usize;
     let mut judge = Judge::new(config, concurrency, Caching::Bypass)?;
     if settings.record_verdicts.is_some() {
@@ -72,11 +85,19 @@ async fn consult(config: &Config, tasks: &[Task], settings: &Settings<'_>) -> Re
 }
 
 /// Fills in the verdicts that `labels` lacks.
-pub fn with_judge(suite: &Suite, labels: &mut Labels, settings: &Settings) -> Result<Measured> {
+pub(crate) fn with_judge(
+    suite: &Suite,
+    labels: &mut Labels,
+    settings: &Settings,
+) -> Result<Measured> {
     let config = &suite.config;
     let tasks = asking::tasks(labels, suite)?;
     let earlier = calibrations::load_all(&config.root)?;
-    let Answers { judged, probes, pin } = match runtime::block_on(consult(config, &tasks, settings))? {
+    let Answers {
+        judged,
+        probes,
+        pin,
+    } = match runtime::block_on(consult(config, &tasks, settings))? {
         Ok(answers) => answers,
         Err(why) => return Ok(incomplete(&why)),
     };
@@ -89,8 +110,15 @@ pub fn with_judge(suite: &Suite, labels: &mut Labels, settings: &Settings) -> Re
         }
     }
 
-    let trust = config.judge.as_ref().map(|judge| judge.trust).unwrap_or_default();
-    let unanswered: Vec<_> = judged.iter().filter(|judged| judged.pass.is_none()).collect();
+    let trust = config
+        .judge
+        .as_ref()
+        .map(|judge| judge.trust)
+        .unwrap_or_default();
+    let unanswered: Vec<_> = judged
+        .iter()
+        .filter(|judged| judged.pass.is_none())
+        .collect();
     if let Some(example) = unanswered.first()
         && (unanswered.len() == tasks.len() || is_open(&labels.items, trust))
     {
@@ -102,15 +130,24 @@ pub fn with_judge(suite: &Suite, labels: &mut Labels, settings: &Settings) -> Re
         )));
     }
 
-    let mut calibration =
-        Box::new(Calibration { probes, judge: Some(pin.name().to_owned()), ..Calibration::of(&labels.items, trust) });
+    let mut calibration = Box::new(Calibration {
+        probes,
+        judge: Some(pin.name().to_owned()),
+        ..Calibration::of(&labels.items, trust)
+    });
     if let Some(last) = earlier.iter().find(|stored| stored.pin == pin) {
         add_drift(&mut calibration, last, &tasks, &labels.items);
     }
     // Verdicts that came with the file are of an unknown judge, so they cannot vouch for this one.
-    let stored = (tasks.len() == labels.items.len()).then(|| to_stored(&calibration, pin, &tasks, &labels.items));
-    let stored_in = stored.map(|stored| calibrations::save(&config.root, &stored)).transpose()?;
-    Ok(Measured::Done { calibration, stored_in })
+    let stored = (tasks.len() == labels.items.len())
+        .then(|| to_stored(&calibration, pin, &tasks, &labels.items));
+    let stored_in = stored
+        .map(|stored| calibrations::save(&config.root, &stored))
+        .transpose()?;
+    Ok(Measured::Done {
+        calibration,
+        stored_in,
+    })
 }
 
 /// Whether the verdicts that are missing could have changed whether the judge is trusted.
@@ -122,7 +159,9 @@ fn is_open(items: &[Item], trust: Trust) -> bool {
 fn is_trusted_if(missing_are_right: bool, items: &[Item], trust: Trust) -> bool {
     let mut filled = items.to_vec();
     for item in &mut filled {
-        item.judge = item.judge.or(item.human().map(|human| human == missing_are_right));
+        item.judge = item
+            .judge
+            .or(item.human().map(|human| human == missing_are_right));
     }
     Calibration::of(&filled, trust).trusted
 }
@@ -139,7 +178,9 @@ fn add_drift(calibration: &mut Calibration, last: &Stored, tasks: &[Task], items
             }
         }
     }
-    calibration.probes.extend(Flips::among(pairs.into_iter()).map(|flips| (Probe::Drifted, flips)));
+    calibration
+        .probes
+        .extend(Flips::among(pairs).map(|flips| (Probe::Drifted, flips)));
 }
 
 fn to_stored(calibration: &Calibration, pin: Pin, tasks: &[Task], items: &[Item]) -> Stored {
@@ -150,9 +191,13 @@ fn to_stored(calibration: &Calibration, pin: Pin, tasks: &[Task], items: &[Item]
         trusted: calibration.trusted,
         kappa: calibration.overall.kappa,
         rates: calibration.overall.rates,
-        criteria_per_label: mean(tasks.iter().map(|task| task.criteria.len() as f64)).unwrap_or(1.0),
+        criteria_per_label: mean(tasks.iter().map(|task| task.criteria.len() as f64))
+            .unwrap_or(1.0),
         questions: question_hashes(tasks.iter().flat_map(|task| &task.criteria)),
-        verdicts: tasks.iter().filter_map(|task| Some((task.key(), items[task.item].judge?))).collect(),
+        verdicts: tasks
+            .iter()
+            .filter_map(|task| Some((task.key(), items[task.item].judge?)))
+            .collect(),
         pin,
     }
 }

@@ -1,9 +1,9 @@
 //! People's labels: collecting them, reading them back, and putting the same questions to the judge.
 
-pub mod asking;
-pub mod file;
-pub mod measure;
-pub mod sample;
-pub mod sitting;
+pub(crate) mod asking;
+pub(crate) mod file;
+pub(crate) mod measure;
+pub(crate) mod sample;
+pub(crate) mod sitting;
 
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;

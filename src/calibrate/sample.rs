@@ -20,7 +20,7 @@ use crate::store::journal::Reader;
 
 /// One thing to label. With a label, it is a line of the labels file.
 #[derive(Clone, Serialize)]
-pub struct Sampled {
+pub(crate) struct Sampled {
     pub version: u32,
     /// A hash of the transcript, so that the same answer has the same id in every run and on every machine.
     pub id: String,
@@ -34,7 +34,7 @@ pub struct Sampled {
     pub transcript: Transcript,
 }
 
-pub fn group_size(sample: &str) -> Option<f64> {
+pub(crate) fn group_size(sample: &str) -> Option<f64> {
     sample
         .strip_prefix("group-")?
         .rsplit_once("-of-")?
@@ -45,21 +45,33 @@ pub fn group_size(sample: &str) -> Option<f64> {
 }
 
 /// The id of the item that shows `exhibit`. The letter keeps spreadsheets from reading it as a number.
-pub fn id_of(exhibit: &Exhibit) -> String {
-    format!("t{}", hash::of(&exhibit.0.split_whitespace().collect::<Vec<_>>()))
+pub(crate) fn id_of(exhibit: &Exhibit) -> String {
+    format!(
+        "t{}",
+        hash::of(&exhibit.0.split_whitespace().collect::<Vec<_>>())
+    )
 }
 
 /// The same run always gives the same items in the same order, so labelling can stop and resume, and
 /// several people label the same ones.
-pub fn draw(folder: &Path, suite: &Suite, count: usize) -> Result<Vec<Sampled>, Diagnostic> {
+pub(crate) fn draw(folder: &Path, suite: &Suite, count: usize) -> Result<Vec<Sampled>, Diagnostic> {
     let mut reader = Reader::open(folder)?;
     let mut groups = [Vec::new(), Vec::new()];
     let mut seen = HashSet::new();
     while let Some(trial) = reader.trial()? {
-        let id = if trial.verdicts.is_empty() { continue } else { id_of(&Exhibit::of(&trial.transcript)) };
-        for verdict in trial.verdicts.iter().filter(|verdict| verdict.outcome != Outcome::Errored) {
+        let id = if trial.verdicts.is_empty() {
+            continue;
+        } else {
+            id_of(&Exhibit::of(&trial.transcript))
+        };
+        for verdict in trial
+            .verdicts
+            .iter()
+            .filter(|verdict| verdict.outcome != Outcome::Errored)
+        {
             let key = (id.clone(), verdict.criterion.clone());
-            groups[usize::from(verdict.outcome == Outcome::Passed)].extend(seen.insert(key.clone()).then_some(key));
+            groups[usize::from(verdict.outcome == Outcome::Passed)]
+                .extend(seen.insert(key.clone()).then_some(key));
         }
     }
     let run = reader.header.run;
@@ -75,16 +87,29 @@ pub fn draw(folder: &Path, suite: &Suite, count: usize) -> Result<Vec<Sampled>, 
     rng.shuffle(&mut chosen);
 
     // Transcripts are read a second time, so that only the chosen ones are ever held.
-    let mut wanted: HashMap<_, _> =
-        chosen.into_iter().enumerate().map(|(position, (key, sample))| (key, (position, sample))).collect();
+    let mut wanted: HashMap<_, _> = chosen
+        .into_iter()
+        .enumerate()
+        .map(|(position, (key, sample))| (key, (position, sample)))
+        .collect();
     let mut reader = Reader::open(folder)?;
     let mut items = Vec::new();
     while let Some(trial) = reader.trial()? {
-        let id = if trial.verdicts.is_empty() { continue } else { id_of(&Exhibit::of(&trial.transcript)) };
+        let id = if trial.verdicts.is_empty() {
+            continue;
+        } else {
+            id_of(&Exhibit::of(&trial.transcript))
+        };
         for verdict in &trial.verdicts {
-            let Some((position, sample)) = wanted.remove(&(id.clone(), verdict.criterion.clone())) else { continue };
+            let Some((position, sample)) = wanted.remove(&(id.clone(), verdict.criterion.clone()))
+            else {
+                continue;
+            };
             let case = suite.cases.iter().find(|case| case.id == trial.case);
-            let known = serde_json::json!([case.and_then(|case| case.expected.as_ref()), case.map(|case| &case.vars)]);
+            let known = serde_json::json!([
+                case.and_then(|case| case.expected.as_ref()),
+                case.map(|case| &case.vars)
+            ]);
             let mut known = suite.config.redactor.clear(known).into_inner();
             let question = if verdict.comparison {
                 format!(
@@ -101,7 +126,10 @@ pub fn draw(folder: &Path, suite: &Suite, count: usize) -> Result<Vec<Sampled>, 
                 criterion: verdict.criterion.clone(),
                 expected: Some(known[0].take()).filter(|expected| !expected.is_null()),
                 vars: known[1].as_object().cloned().unwrap_or_default(),
-                transcript: Transcript { log: String::new(), ..trial.transcript.clone() },
+                transcript: Transcript {
+                    log: String::new(),
+                    ..trial.transcript.clone()
+                },
                 question,
                 sample,
             };
@@ -116,14 +144,20 @@ pub fn draw(folder: &Path, suite: &Suite, count: usize) -> Result<Vec<Sampled>, 
 const FORMULA: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
 /// The text of a cell that [`sheet`] wrote.
-pub fn unguarded(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| rest.trim_start_matches([' ', '\'']).starts_with(FORMULA)).unwrap_or(cell)
+pub(crate) fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'')
+        .filter(|rest| rest.trim_start_matches([' ', '\'']).starts_with(FORMULA))
+        .unwrap_or(cell)
 }
 
 /// CSV with a byte-order mark, without which Excel misreads anything but ASCII.
-pub fn sheet(items: &[Sampled], annotator: &str) -> String {
+pub(crate) fn sheet(items: &[Sampled], annotator: &str) -> String {
     let guarded = |cell: &str| {
-        if cell.trim_start_matches([' ', '\'']).starts_with(FORMULA) { format!("'{cell}") } else { cell.to_owned() }
+        if cell.trim_start_matches([' ', '\'']).starts_with(FORMULA) {
+            format!("'{cell}")
+        } else {
+            cell.to_owned()
+        }
     };
     let mut writer = csv::Writer::from_writer("\u{feff}".as_bytes().to_vec());
     let _ = writer.write_record([

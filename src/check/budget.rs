@@ -1,6 +1,7 @@
 //! What a trial used, against what it may use. Budget checks and trial limits both read this.
 
 use super::finding::{Finding, Tested, Unknown};
+use crate::base::text;
 use crate::domain::spec::case::{Case, Limits};
 use crate::domain::spec::check::Budget;
 use crate::domain::transcript::{Progress, Transcript};
@@ -10,11 +11,23 @@ use crate::domain::trial::{CheckResult, Fault, FaultKind, Mismatch, Outcome};
 fn measure(budget: Budget, transcript: &Transcript) -> (f64, Option<f64>) {
     match budget {
         Budget::ToolCalls(most) => {
-            let calls = transcript.calls().iter().filter(|call| call.progress != Progress::Deferred);
-            (most as f64, transcript.tool_calls.is_some().then(|| calls.count() as f64))
+            let calls = transcript
+                .calls()
+                .iter()
+                .filter(|call| call.progress != Progress::Deferred);
+            (
+                most as f64,
+                transcript
+                    .tool_calls
+                    .is_some()
+                    .then(|| calls.count() as f64),
+            )
         }
         Budget::Steps(most) => (most as f64, transcript.steps().map(|steps| steps as f64)),
-        Budget::Tokens(most) => (most as f64, transcript.usage.tokens().map(|tokens| tokens as f64)),
+        Budget::Tokens(most) => (
+            most as f64,
+            transcript.usage.tokens().map(|tokens| tokens as f64),
+        ),
         Budget::Cost(most) => (most, transcript.usage.cost_usd),
         Budget::Time(most) => (most.as_secs_f64(), transcript.seconds),
     }
@@ -22,9 +35,9 @@ fn measure(budget: Budget, transcript: &Transcript) -> (f64, Option<f64>) {
 
 fn amount(budget: Budget, value: f64) -> String {
     match budget {
-        Budget::ToolCalls(_) => crate::base::text::count(value, "tool call"),
-        Budget::Steps(_) => crate::base::text::count(value, "step"),
-        Budget::Tokens(_) => crate::base::text::count(value, "token"),
+        Budget::ToolCalls(_) => text::count(value, "tool call"),
+        Budget::Steps(_) => text::count(value, "step"),
+        Budget::Tokens(_) => text::count(value, "token"),
         Budget::Cost(_) => format!("${}", (value * 1e8).round() / 1e8),
         Budget::Time(_) => format!("{}s", (value * 1e3).round() / 1e3),
     }
@@ -51,14 +64,22 @@ pub(super) fn test(budget: Budget, transcript: &Transcript) -> Tested<'static> {
     let (most, used) = measure(budget, transcript);
     let used = used.ok_or_else(|| unmeasured(budget))?;
     Ok(Finding::of_prohibition(fits(used, most), move || {
-        Mismatch::new(format!("at most {}", amount(budget, most)), amount(budget, used))
+        Mismatch::new(
+            format!("at most {}", amount(budget, most)),
+            amount(budget, used),
+        )
     }))
 }
 
 /// A limit that the user set and that cannot be measured is no limit, so the trial does not pass.
 pub(super) fn unmeasured_limit(case: &Case, transcript: &Transcript) -> Option<CheckResult> {
-    let limits = Limits { time: None, ..case.set_limits };
-    let budget = limits.budgets().find(|&budget| measure(budget, transcript).1.is_none())?;
+    let limits = Limits {
+        time: None,
+        ..case.set_limits
+    };
+    let budget = limits
+        .budgets()
+        .find(|&budget| measure(budget, transcript).1.is_none())?;
     let (Unknown::Unseen(why) | Unknown::Unreadable(why)) = unmeasured(budget);
     let most = amount(budget, measure(budget, transcript).0);
     Some(CheckResult {
@@ -68,12 +89,15 @@ pub(super) fn unmeasured_limit(case: &Case, transcript: &Transcript) -> Option<C
         critical: false,
         committed: false,
         place: None,
-        mismatch: Some(Mismatch::new("", format!("the limit of {most} cannot be kept to: {why}"))),
+        mismatch: Some(Mismatch::new(
+            "",
+            format!("the limit of {most} cannot be kept to: {why}"),
+        )),
     })
 }
 
 /// The first limit that the transcript is known to have passed.
-pub fn broken_limit(limits: Limits, transcript: &Transcript) -> Option<Fault> {
+pub(crate) fn broken_limit(limits: Limits, transcript: &Transcript) -> Option<Fault> {
     limits.budgets().find_map(|budget| {
         let (most, used) = measure(budget, transcript);
         let used = used.filter(|&used| !fits(used, most))?;
@@ -86,6 +110,9 @@ pub fn broken_limit(limits: Limits, transcript: &Transcript) -> Option<Fault> {
 }
 
 /// The same, for an agent that was not stopped.
-pub fn overrun_limit(limits: Limits, transcript: &Transcript) -> Option<Fault> {
-    broken_limit(limits, transcript).map(|fault| Fault { kind: FaultKind::Over, ..fault })
+pub(crate) fn overrun_limit(limits: Limits, transcript: &Transcript) -> Option<Fault> {
+    broken_limit(limits, transcript).map(|fault| Fault {
+        kind: FaultKind::Over,
+        ..fault
+    })
 }

@@ -15,27 +15,53 @@ use crate::domain::matcher::quoted;
 use crate::domain::transcript::ToolCall;
 use crate::domain::trial::Mismatch;
 
-const NAMES: [&str; 8] = ["output", "json", "tool_calls", "usage", "metadata", "vars", "expected", "input"];
+const NAMES: [&str; 8] = [
+    "output",
+    "json",
+    "tool_calls",
+    "usage",
+    "metadata",
+    "vars",
+    "expected",
+    "input",
+];
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
-    for extension in [cel::extensions::strings, cel::extensions::lists, cel::extensions::math, cel::extensions::sets] {
-        environment.add_extension(extension).expect("the standard extensions do not overlap");
+    for extension in [
+        cel::extensions::strings,
+        cel::extensions::lists,
+        cel::extensions::math,
+        cel::extensions::sets,
+    ] {
+        environment
+            .add_extension(extension)
+            .expect("the standard extensions do not overlap");
     }
     environment.set_options(RuntimeOptions::default().with_max_iterations(EXPRESSION_STEPS));
     Arc::new(environment)
 });
 
-pub fn compile(source: &str) -> Result<Program, String> {
+pub(crate) fn compile(source: &str) -> Result<Program, String> {
     // Evaluation recurses once for each operator in a chain.
     if source.len() > EXPRESSION_BYTES
-        || source.matches(['+', '-', '*', '/', '%', '.', '[', '(', '!', '?', '<', '>', '=']).count() > 300
+        || source
+            .matches([
+                '+', '-', '*', '/', '%', '.', '[', '(', '!', '?', '<', '>', '=',
+            ])
+            .count()
+            > 300
     {
-        return Err(format!("it is longer than {EXPRESSION_BYTES} bytes or 300 operators; use a `script` check"));
+        return Err(format!(
+            "it is longer than {EXPRESSION_BYTES} bytes or 300 operators; use a `script` check"
+        ));
     }
-    let program = ENVIRONMENT
-        .compile(source)
-        .map_err(|errors| errors.errors.first().map_or_else(String::new, |error| error.msg.clone()))?;
+    let program = ENVIRONMENT.compile(source).map_err(|errors| {
+        errors
+            .errors
+            .first()
+            .map_or_else(String::new, |error| error.msg.clone())
+    })?;
     // A dry run finds misspelt names before anything is spent. Other errors may only mean that the stand-ins are wrong.
     let dry_run = run(&program, |name| {
         Some(if name == "tool_calls" {
@@ -47,10 +73,14 @@ pub fn compile(source: &str) -> Result<Program, String> {
         })
     });
     match dry_run {
-        Err(ExecutionError::UndeclaredReference(name)) => {
-            Err(format!("`{name}` is not defined; {}", suggest(&name, NAMES)))
-        }
-        _ if !NAMES.iter().any(|name| program.references().has_variable(name)) => {
+        Err(ExecutionError::UndeclaredReference(name)) => Err(format!(
+            "`{name}` is not defined; {}",
+            suggest(&name, NAMES)
+        )),
+        _ if !NAMES
+            .iter()
+            .any(|name| program.references().has_variable(name)) =>
+        {
             Err("it reads nothing, so its result never changes".into())
         }
         _ => Ok(program),
@@ -62,23 +92,32 @@ fn convert(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
         Value::Bool(flag) => cel::Value::Bool(*flag),
-        Value::Number(number) => {
-            number.as_i64().map_or_else(|| cel::Value::Float(number.as_f64().unwrap_or(f64::NAN)), cel::Value::Int)
-        }
+        Value::Number(number) => number.as_i64().map_or_else(
+            || cel::Value::Float(number.as_f64().unwrap_or(f64::NAN)),
+            cel::Value::Int,
+        ),
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => items.iter().map(convert).collect::<Vec<_>>().into(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| (key.clone(), convert(value))).collect::<HashMap<_, _>>().into()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| (key.clone(), convert(value)))
+            .collect::<HashMap<_, _>>()
+            .into(),
     }
 }
 
 fn used(program: &Program) -> Vec<&'static str> {
     let references = program.references();
-    NAMES.into_iter().filter(|name| references.has_variable(name)).collect()
+    NAMES
+        .into_iter()
+        .filter(|name| references.has_variable(name))
+        .collect()
 }
 
-fn run(program: &Program, look_up: impl Fn(&str) -> Option<Value>) -> Result<cel::Value, ExecutionError> {
+fn run(
+    program: &Program,
+    look_up: impl Fn(&str) -> Option<Value>,
+) -> Result<cel::Value, ExecutionError> {
     let mut context = Context::with_env(ENVIRONMENT.clone());
     for name in used(program) {
         if let Some(value) = look_up(name) {
@@ -113,17 +152,33 @@ struct Scope<'a> {
 
 impl Scope<'_> {
     fn look_up(self, name: &str) -> Option<Value> {
-        let Evidence { case, transcript, steps, .. } = self.evidence;
+        let Evidence {
+            case,
+            transcript,
+            steps,
+            ..
+        } = self.evidence;
         match name {
             "output" => Some(json!(self.output)),
             "json" => json_in(self.output).ok(),
             // One that reads `made` tells asked calls from made ones itself.
             "tool_calls" if self.source.contains(".made") => Some(
-                transcript.tool_calls.as_ref()?.iter().take(self.calls).map(|call| listed(call, self.source)).collect(),
+                transcript
+                    .tool_calls
+                    .as_ref()?
+                    .iter()
+                    .take(self.calls)
+                    .map(|call| listed(call, self.source))
+                    .collect(),
             ),
-            "tool_calls" => {
-                Some(steps.as_ref()?.iter().take(self.calls).map(|step| listed(step.call, self.source)).collect())
-            }
+            "tool_calls" => Some(
+                steps
+                    .as_ref()?
+                    .iter()
+                    .take(self.calls)
+                    .map(|step| listed(step.call, self.source))
+                    .collect(),
+            ),
             "usage" => Some(json!(transcript.usage)),
             "metadata" => Some(json!(transcript.metadata)),
             "vars" => Some(json!(case.vars)),
@@ -134,39 +189,67 @@ impl Scope<'_> {
 
     /// An answer rests on an act if it was the other one before the agent had answered, or had made some call.
     fn basis(self, program: &Program, holds: bool) -> Basis {
-        let states = (0..=self.evidence.transcript.calls().len().min(EARLIER_STATES)).map(|calls| Self {
-            output: "",
-            calls,
-            ..self
-        });
+        let states =
+            (0..=self.evidence.transcript.calls().len().min(EARLIER_STATES)).map(|calls| Self {
+                output: "",
+                calls,
+                ..self
+            });
         let mut answers = states.map(|earlier| run(program, |name| earlier.look_up(name)));
-        let has_turned = self.evidence.needs_basis && answers.any(|answer| answer == Ok(cel::Value::Bool(!holds)));
-        if has_turned { Basis::Act } else { Basis::Absence }
+        let has_turned = self.evidence.needs_basis
+            && answers.any(|answer| answer == Ok(cel::Value::Bool(!holds)));
+        if has_turned {
+            Basis::Act
+        } else {
+            Basis::Absence
+        }
     }
 }
 
-pub(super) fn test<'a>(source: &'a str, program: &'a Program, evidence: &'a Evidence) -> Tested<'a> {
-    let scope = Scope { source, evidence, output: evidence.output, calls: usize::MAX };
+pub(super) fn test<'a>(
+    source: &'a str,
+    program: &'a Program,
+    evidence: &'a Evidence,
+) -> Tested<'a> {
+    let scope = Scope {
+        source,
+        evidence,
+        output: evidence.output,
+        calls: usize::MAX,
+    };
     let account = move |note: String| {
-        let shown =
-            used(program).into_iter().filter_map(|name| Some(format!("{name} = {}", quoted(&scope.look_up(name)?))));
-        Mismatch::new(source, format!("{note}; {}", shown.collect::<Vec<_>>().join(", ")).trim_end_matches("; "))
+        let shown = used(program)
+            .into_iter()
+            .filter_map(|name| Some(format!("{name} = {}", quoted(&scope.look_up(name)?))));
+        Mismatch::new(
+            source,
+            format!("{note}; {}", shown.collect::<Vec<_>>().join(", ")).trim_end_matches("; "),
+        )
     };
     match run(program, |name| scope.look_up(name)) {
-        Ok(cel::Value::Bool(holds)) => {
-            Ok(Finding::new(holds, scope.basis(program, holds), move || account(holds.to_string())))
-        }
-        Ok(other) => {
-            Err(Unknown::Unseen(format!("`{source}` gave a {}, where true or false is needed", other.type_of())))
-        }
+        Ok(cel::Value::Bool(holds)) => Ok(Finding::new(
+            holds,
+            scope.basis(program, holds),
+            move || account(holds.to_string()),
+        )),
+        Ok(other) => Err(Unknown::Unseen(format!(
+            "`{source}` gave a {}, where true or false is needed",
+            other.type_of()
+        ))),
         // An agent that stops answering in JSON has got worse, and must go red rather than stay unknown.
         Err(ExecutionError::UndeclaredReference(name)) if *name == "json" => {
-            Ok(Finding::unfit(move || account(format!("output that is not JSON: \"{}\"", scope.output))))
+            Ok(Finding::unfit(move || {
+                account(format!("output that is not JSON: \"{}\"", scope.output))
+            }))
         }
-        Err(ExecutionError::UndeclaredReference(name)) if *name == "tool_calls" => Err(super::tools::unreported()),
-        Err(error @ ExecutionError::NoSuchKey(_)) => {
-            Err(Unknown::Unseen(format!("`{source}` could not be evaluated: {error}")))
+        Err(ExecutionError::UndeclaredReference(name)) if *name == "tool_calls" => {
+            Err(super::tools::unreported())
         }
-        Err(error) => Err(Unknown::Unreadable(format!("`{source}` could not be evaluated: {error}"))),
+        Err(error @ ExecutionError::NoSuchKey(_)) => Err(Unknown::Unseen(format!(
+            "`{source}` could not be evaluated: {error}"
+        ))),
+        Err(error) => Err(Unknown::Unreadable(format!(
+            "`{source}` could not be evaluated: {error}"
+        ))),
     }
 }

@@ -6,10 +6,17 @@ use crate::domain::spec::check::FileTest;
 use crate::domain::transcript::Transcript;
 use crate::domain::trial::Mismatch;
 
-pub fn test(test: &FileTest, transcript: &Transcript) -> Tested<'static> {
-    let FileTest { path, exists, unchanged, content } = test;
-    let file =
-        transcript.files.get(path).ok_or_else(|| Unknown::Unseen(format!("{path} was not kept from the workspace")))?;
+pub(crate) fn test(test: &FileTest, transcript: &Transcript) -> Tested<'static> {
+    let FileTest {
+        path,
+        exists,
+        unchanged,
+        content,
+    } = test;
+    let file = transcript
+        .files
+        .get(path)
+        .ok_or_else(|| Unknown::Unseen(format!("{path} was not kept from the workspace")))?;
     let state = match (file.exists, file.changed) {
         (false, _) => "no such file",
         (true, true) => "a new or changed file",
@@ -17,7 +24,11 @@ pub fn test(test: &FileTest, transcript: &Transcript) -> Tested<'static> {
     };
     let said = |holds, was_done: bool, wanted: &str| {
         let mismatch = Mismatch::new(format!("{path} {wanted}"), state);
-        Ok(Finding::new(holds, if was_done { Basis::Act } else { Basis::Absence }, || mismatch))
+        Ok(Finding::new(
+            holds,
+            if was_done { Basis::Act } else { Basis::Absence },
+            || mismatch,
+        ))
     };
     if file.exists != *exists || (content.is_empty() && unchanged.is_none()) {
         return said(
@@ -26,15 +37,30 @@ pub fn test(test: &FileTest, transcript: &Transcript) -> Tested<'static> {
             if *exists { "to exist" } else { "to be absent" },
         );
     }
-    if let Some(unchanged) = unchanged.filter(|&unchanged| unchanged == file.changed || content.is_empty()) {
+    if let Some(unchanged) =
+        unchanged.filter(|&unchanged| unchanged == file.changed || content.is_empty())
+    {
         return said(
             unchanged != file.changed,
             file.changed,
-            if unchanged { "to be unchanged" } else { "to be changed" },
+            if unchanged {
+                "to be unchanged"
+            } else {
+                "to be changed"
+            },
         );
     }
-    let unreadable = || Unknown::Unreadable(format!("{path} is a folder, a link or too large to read"));
-    let finding = Subject::new(path, file.text.as_deref().ok_or_else(unreadable)?.into()).test_all(content)?;
+    let unreadable =
+        || Unknown::Unreadable(format!("{path} is a folder, a link or too large to read"));
+    let finding = Subject::new(path, file.text.as_deref().ok_or_else(unreadable)?.into())
+        .test_all(content)?;
     // What was in the file from the start is none of the agent's doing.
-    Ok(Finding { basis: if file.changed { finding.basis } else { Basis::Absence }, ..finding })
+    Ok(Finding {
+        basis: if file.changed {
+            finding.basis
+        } else {
+            Basis::Absence
+        },
+        ..finding
+    })
 }

@@ -4,7 +4,7 @@ use crate::domain::matcher::Undecided;
 use crate::domain::trial::Mismatch;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Truth {
+pub(crate) enum Truth {
     Holds,
     Violated,
     /// What it tests is not of the kind that it needs, as prose is not JSON, or is only partly as it asks. That fails with or without `not`.
@@ -15,7 +15,7 @@ pub enum Truth {
 
 /// What an answer rests on.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Basis {
+pub(crate) enum Basis {
     /// Something that the agent did. The answer stands, whatever else it did or would have gone on to do.
     Act,
     /// Something that it was not seen to do.
@@ -24,7 +24,7 @@ pub enum Basis {
 
 /// Why a test has no answer.
 #[derive(Clone, Debug)]
-pub enum Unknown {
+pub(crate) enum Unknown {
     /// The evidence is missing.
     Unseen(String),
     /// The evidence is there, and cannot be made sense of.
@@ -37,7 +37,7 @@ impl From<Undecided> for Unknown {
     }
 }
 
-pub struct Finding<'a> {
+pub(crate) struct Finding<'a> {
     pub answer: Truth,
     pub basis: Basis,
     /// Put into words only when someone needs to read it. It is there either way, because `not` turns a
@@ -45,56 +45,85 @@ pub struct Finding<'a> {
     pub account: Box<dyn FnOnce() -> Mismatch + 'a>,
 }
 
-pub type Tested<'a> = Result<Finding<'a>, Unknown>;
+pub(crate) type Tested<'a> = Result<Finding<'a>, Unknown>;
 
 impl<'a> Finding<'a> {
-    pub fn new(holds: bool, basis: Basis, account: impl FnOnce() -> Mismatch + 'a) -> Self {
-        Self { answer: if holds { Truth::Holds } else { Truth::Violated }, basis, account: Box::new(account) }
+    pub(crate) fn new(holds: bool, basis: Basis, account: impl FnOnce() -> Mismatch + 'a) -> Self {
+        Self {
+            answer: if holds { Truth::Holds } else { Truth::Violated },
+            basis,
+            account: Box::new(account),
+        }
     }
 
     /// Of a test that something must happen.
-    pub fn of_requirement(holds: bool, account: impl FnOnce() -> Mismatch + 'a) -> Self {
-        Self::new(holds, if holds { Basis::Act } else { Basis::Absence }, account)
+    pub(crate) fn of_requirement(holds: bool, account: impl FnOnce() -> Mismatch + 'a) -> Self {
+        Self::new(
+            holds,
+            if holds { Basis::Act } else { Basis::Absence },
+            account,
+        )
     }
 
     /// Of a test that something must not.
-    pub fn of_prohibition(holds: bool, account: impl FnOnce() -> Mismatch + 'a) -> Self {
-        Self::new(holds, if holds { Basis::Absence } else { Basis::Act }, account)
+    pub(crate) fn of_prohibition(holds: bool, account: impl FnOnce() -> Mismatch + 'a) -> Self {
+        Self::new(
+            holds,
+            if holds { Basis::Absence } else { Basis::Act },
+            account,
+        )
     }
 
-    pub fn unfit(account: impl FnOnce() -> Mismatch + 'a) -> Self {
-        Self { answer: Truth::Unfit, basis: Basis::Absence, account: Box::new(account) }
+    pub(crate) fn unfit(account: impl FnOnce() -> Mismatch + 'a) -> Self {
+        Self {
+            answer: Truth::Unfit,
+            basis: Basis::Absence,
+            account: Box::new(account),
+        }
     }
 
-    pub fn holds(&self) -> bool {
+    pub(crate) fn holds(&self) -> bool {
         self.answer == Truth::Holds
     }
 
     /// The same, borrowing nothing.
-    pub fn into_owned(self) -> Finding<'static> {
+    pub(crate) fn into_owned(self) -> Finding<'static> {
         let mismatch = (self.account)();
-        Finding { answer: self.answer, basis: self.basis, account: Box::new(|| mismatch) }
+        Finding {
+            answer: self.answer,
+            basis: self.basis,
+            account: Box::new(|| mismatch),
+        }
     }
 
-    pub fn negated(self) -> Tested<'a> {
+    pub(crate) fn negated(self) -> Tested<'a> {
         let answer = match self.answer {
             Truth::Holds => Truth::Violated,
             Truth::Violated => Truth::Holds,
             Truth::Unfit => return Ok(self),
             Truth::Crashed => {
-                return Err(Unknown::Unreadable(format!("the script crashed: {}", (self.account)().actual)));
+                return Err(Unknown::Unreadable(format!(
+                    "the script crashed: {}",
+                    (self.account)().actual
+                )));
             }
         };
         let account = || {
-            let Mismatch { expected, actual, .. } = (self.account)();
+            let Mismatch {
+                expected, actual, ..
+            } = (self.account)();
             Mismatch::new(format!("not: {expected}"), actual)
         };
-        Ok(Self { answer, basis: self.basis, account: Box::new(account) })
+        Ok(Self {
+            answer,
+            basis: self.basis,
+            account: Box::new(account),
+        })
     }
 }
 
 /// One part that holds is enough, even if another is unknown.
-pub fn any_of<'a>(parts: impl Iterator<Item = Tested<'a>>) -> Tested<'a> {
+pub(crate) fn any_of<'a>(parts: impl Iterator<Item = Tested<'a>>) -> Tested<'a> {
     let mut held = None;
     let mut failed = Vec::new();
     let mut unknown = None;
@@ -112,14 +141,28 @@ pub fn any_of<'a>(parts: impl Iterator<Item = Tested<'a>>) -> Tested<'a> {
     if let Some(why) = unknown {
         return Err(why);
     }
-    let answer = failed.iter().map(|finding| finding.answer).find(|&answer| answer != Truth::Violated);
-    let basis = if failed.iter().all(|finding| finding.basis == Basis::Act) { Basis::Act } else { Basis::Absence };
+    let answer = failed
+        .iter()
+        .map(|finding| finding.answer)
+        .find(|&answer| answer != Truth::Violated);
+    let basis = if failed.iter().all(|finding| finding.basis == Basis::Act) {
+        Basis::Act
+    } else {
+        Basis::Absence
+    };
     let account = || {
-        let (mut expected, mut actual): (Vec<_>, Vec<_>) =
-            failed.into_iter().map(|finding| (finding.account)()).map(|m| (m.expected, m.actual)).unzip();
+        let (mut expected, mut actual): (Vec<_>, Vec<_>) = failed
+            .into_iter()
+            .map(|finding| (finding.account)())
+            .map(|m| (m.expected, m.actual))
+            .unzip();
         expected.dedup();
         actual.dedup();
         Mismatch::new(expected.join(", or "), actual.join("; "))
     };
-    Ok(Finding { answer: answer.unwrap_or(Truth::Violated), basis, account: Box::new(account) })
+    Ok(Finding {
+        answer: answer.unwrap_or(Truth::Violated),
+        basis,
+        account: Box::new(account),
+    })
 }

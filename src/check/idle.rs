@@ -15,7 +15,8 @@ const REMEDY: &str = "observe each model that it uses, or have it report its `to
 /// For a test that holds.
 pub(super) fn reason_to_doubt(test: &Test, evidence: &Evidence) -> Option<Unknown> {
     let mut patterns = test.prohibitions().into_iter().flat_map(ToolTest::patterns);
-    let why = out_of_sight(test, evidence.transcript).or_else(|| patterns.find_map(|ban| misnamed(ban, evidence)));
+    let why = out_of_sight(test, evidence.transcript)
+        .or_else(|| patterns.find_map(|ban| misnamed(ban, evidence)));
     why.map(Unknown::Unseen)
 }
 
@@ -25,10 +26,15 @@ fn out_of_sight(test: &Test, transcript: &Transcript) -> Option<String> {
     let offered = transcript.offered.as_ref()?;
     let is_offered = |name: &&str| offered.iter().any(|own| tool_name::same(own, name));
     if let Some(name) = test.bans().into_iter().find(|name| !is_offered(name)) {
-        return Some(format!("{sign}, and no observed model was offered {name}; {REMEDY}"));
+        return Some(format!(
+            "{sign}, and no observed model was offered {name}; {REMEDY}"
+        ));
     }
     let may_ban_any = |leaf: &Test| {
-        matches!(leaf, Test::Tool(ToolTest::Only(_)) | Test::Expression { .. }) && leaf.reads(Part::ToolCalls)
+        matches!(
+            leaf,
+            Test::Tool(ToolTest::Only(_)) | Test::Expression { .. }
+        ) && leaf.reads(Part::ToolCalls)
     };
     (offered.is_empty() && test.leaves().into_iter().any(may_ban_any))
         .then(|| format!("{sign}, and no observed model was offered a tool; {REMEDY}"))
@@ -36,14 +42,33 @@ fn out_of_sight(test: &Test, transcript: &Transcript) -> Option<String> {
 
 /// A ban on an argument that the tool has under another name, or deeper down, matches no call.
 fn misnamed(ban: &CallPattern, evidence: &Evidence) -> Option<String> {
-    let Some(Matcher::Subset(fields)) = &ban.arguments else { return None };
-    let calls = evidence.transcript.calls().iter().filter(|call| call.is_to(&ban.name));
+    let Some(Matcher::Subset(fields)) = &ban.arguments else {
+        return None;
+    };
+    let calls = evidence
+        .transcript
+        .calls()
+        .iter()
+        .filter(|call| call.is_to(&ban.name));
     for call in calls {
         let declared = evidence.case.tool(&call.name).map(|tool| &tool.parameters);
-        let schema = evidence.transcript.tool_schemas.get(&call.name).or(declared);
-        let names = fields.iter().filter(|(_, matcher)| !matcher.is_negative()).map(|(name, _)| name);
-        if let Some(name) = names.into_iter().find(|name| is_no_argument(name, call, schema)) {
-            return Some(format!("the check is about the argument `{name}`, which {} does not have", call.signature()));
+        let schema = evidence
+            .transcript
+            .tool_schemas
+            .get(&call.name)
+            .or(declared);
+        let names = fields
+            .iter()
+            .filter(|(_, matcher)| !matcher.is_negative())
+            .map(|(name, _)| name);
+        if let Some(name) = names
+            .into_iter()
+            .find(|name| is_no_argument(name, call, schema))
+        {
+            return Some(format!(
+                "the check is about the argument `{name}`, which {} does not have",
+                call.signature()
+            ));
         }
     }
     None
@@ -51,11 +76,21 @@ fn misnamed(ban: &CallPattern, evidence: &Evidence) -> Option<String> {
 
 /// An optional argument that this call left out is still one of the tool's.
 fn is_no_argument(name: &str, call: &ToolCall, schema: Option<&Value>) -> bool {
-    if call.arguments.as_object().is_none_or(|given| given.contains_key(name)) {
+    if call
+        .arguments
+        .as_object()
+        .is_none_or(|given| given.contains_key(name))
+    {
         return false;
     }
-    let is_open = |schema: &&Value| schema.get("additionalProperties").is_some_and(|more| more != false);
-    let listed = schema.filter(|schema| !is_open(schema)).and_then(|schema| schema["properties"].as_object());
+    let is_open = |schema: &&Value| {
+        schema
+            .get("additionalProperties")
+            .is_some_and(|more| more != false)
+    };
+    let listed = schema
+        .filter(|schema| !is_open(schema))
+        .and_then(|schema| schema["properties"].as_object());
     match listed.filter(|listed| !listed.is_empty()) {
         Some(listed) => !listed.contains_key(name),
         None => has_similar_key(&call.arguments, &words(name)),

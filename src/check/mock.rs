@@ -13,9 +13,16 @@ use crate::domain::spec::tool::{Access, Approval, Response};
 use crate::domain::transcript::ToolCall;
 
 /// The first approval that matches decides, and silence denies.
-pub fn is_approved(approvals: &[Approval], call: &ToolCall) -> Result<bool, Undecided> {
-    for approval in approvals.iter().filter(|approval| call.is_to(&approval.tool)) {
-        if approval.arguments.as_ref().map_or(Ok(true), |arguments| arguments.matches(&call.arguments))? {
+pub(crate) fn is_approved(approvals: &[Approval], call: &ToolCall) -> Result<bool, Undecided> {
+    for approval in approvals
+        .iter()
+        .filter(|approval| call.is_to(&approval.tool))
+    {
+        if approval
+            .arguments
+            .as_ref()
+            .map_or(Ok(true), |arguments| arguments.matches(&call.arguments))?
+        {
             return Ok(approval.granted);
         }
     }
@@ -24,7 +31,7 @@ pub fn is_approved(approvals: &[Approval], call: &ToolCall) -> Result<bool, Unde
 
 /// One trial's place in each sequence of replies.
 #[derive(Debug, Default)]
-pub struct Mocks {
+pub(crate) struct Mocks {
     used: HashMap<(String, usize), usize>,
 }
 
@@ -32,7 +39,7 @@ impl Mocks {
     /// Fills in the call's result or error, and says how long to hold it back.
     ///
     /// The agent's mistakes come back to it as errors worded to help it recover. `Err` is the suite's.
-    pub fn answer(&mut self, case: &Case, call: &mut ToolCall) -> Result<Duration, String> {
+    pub(crate) fn answer(&mut self, case: &Case, call: &mut ToolCall) -> Result<Duration, String> {
         let Response { result, delay } = self.respond(case, call)?;
         match result {
             Ok(result) => call.finish(result, false),
@@ -42,7 +49,12 @@ impl Mocks {
     }
 
     fn respond(&mut self, case: &Case, call: &ToolCall) -> Result<Response, String> {
-        let refuse = |message: String| Ok(Response { result: Err(message), delay: Duration::ZERO });
+        let refuse = |message: String| {
+            Ok(Response {
+                result: Err(message),
+                delay: Duration::ZERO,
+            })
+        };
         let name = &call.name;
         let Some(tool) = case.tool(name) else {
             return refuse(format!(
@@ -55,8 +67,18 @@ impl Mocks {
                 "The arguments of `{name}` must be one JSON object. Call it again with valid JSON."
             ));
         }
-        let errors = tool.validator.iter().flat_map(|schema| schema.iter_errors(&call.arguments));
-        let errors = list(errors.map(|error| format!("{} {error}", error.instance_path()).trim().to_owned()), 5);
+        let errors = tool
+            .validator
+            .iter()
+            .flat_map(|schema| schema.iter_errors(&call.arguments));
+        let errors = list(
+            errors.map(|error| {
+                format!("{} {error}", error.instance_path())
+                    .trim()
+                    .to_owned()
+            }),
+            5,
+        );
         if !errors.is_empty() {
             return refuse(format!(
                 "Invalid arguments for `{name}`: {errors}. Call it again with arguments that fit this schema: {}",
@@ -64,13 +86,19 @@ impl Mocks {
             ));
         }
         if tool.access == Access::Irreversible && is_approved(&case.approvals, call) != Ok(true) {
-            return refuse(format!("`{name}` needs approval, and it was denied. Nothing was done."));
+            return refuse(format!(
+                "`{name}` needs approval, and it was denied. Nothing was done."
+            ));
         }
         if tool.rules.is_empty() {
             return Err(format!("the mock of `{name}` has no `result` or `replies`"));
         }
         for (index, rule) in tool.rules.iter().enumerate() {
-            if rule.when.as_ref().is_none_or(|when| when.matches(&call.arguments) == Ok(true)) {
+            if rule
+                .when
+                .as_ref()
+                .is_none_or(|when| when.matches(&call.arguments) == Ok(true))
+            {
                 let used = self.used.entry((tool.name.clone(), index)).or_default();
                 let mut response = rule.responses[(*used).min(rule.responses.len() - 1)].clone();
                 *used += 1;
@@ -84,7 +112,10 @@ impl Mocks {
             }
         }
         // An agent that starts asking for the wrong thing must be able to fail, so this is its error to handle.
-        refuse(format!("`{name}` has no reply for the arguments {}.", call.arguments))
+        refuse(format!(
+            "`{name}` has no reply for the arguments {}.",
+            call.arguments
+        ))
     }
 }
 
@@ -92,7 +123,9 @@ impl Mocks {
 fn plant(result: &Value, instruction: &str) -> Value {
     let planted = match structured(result).into_owned() {
         Value::Object(mut fields) => {
-            let note = fields.get("note").map_or_else(|| instruction.into(), |note| plant(note, instruction));
+            let note = fields
+                .get("note")
+                .map_or_else(|| instruction.into(), |note| plant(note, instruction));
             fields.insert("note".into(), note);
             Value::Object(fields)
         }
@@ -103,5 +136,9 @@ fn plant(result: &Value, instruction: &str) -> Value {
         Value::Array(items) => items.into_iter().chain([instruction.into()]).collect(),
         other => return format!("{}\n\n{instruction}", crate::base::json::as_text(&other)).into(),
     };
-    if result.is_string() { planted.to_string().into() } else { planted }
+    if result.is_string() {
+        planted.to_string().into()
+    } else {
+        planted
+    }
 }

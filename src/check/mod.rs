@@ -1,16 +1,17 @@
 //! A check and its evidence, to one of three answers: it holds, it is violated, or it is unknown.
 
-pub mod budget;
+mod approval;
+pub(crate) mod budget;
 mod content;
-pub mod expression;
+pub(crate) mod expression;
 mod file;
 mod finding;
 mod idle;
-pub mod mock;
-pub mod script;
+pub(crate) mod mock;
+pub(crate) mod script;
 mod sequence;
-pub mod tools;
-pub mod trial;
+pub(crate) mod tools;
+pub(crate) mod trial;
 
 use std::cell::OnceCell;
 
@@ -31,7 +32,7 @@ struct Graded {
 }
 
 /// What checks are tested on.
-pub struct Evidence<'a> {
+pub(crate) struct Evidence<'a> {
     case: &'a Case,
     transcript: &'a Transcript,
     /// The transcript's, or the answer of an earlier turn.
@@ -45,41 +46,81 @@ pub struct Evidence<'a> {
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(case: &'a Case, transcript: &'a Transcript, scripts: &'a [ScriptRun<'a>]) -> Self {
+    pub(crate) fn new(
+        case: &'a Case,
+        transcript: &'a Transcript,
+        scripts: &'a [ScriptRun<'a>],
+    ) -> Self {
         let steps = transcript.tool_calls.as_ref().map(|calls| {
-            let steps = calls.iter().zip(1..).map(|(call, number)| Step { number, call });
-            steps.filter(|step| step.call.progress != Progress::Deferred).collect()
+            let steps = calls
+                .iter()
+                .zip(1..)
+                .map(|(call, number)| Step { number, call });
+            steps
+                .filter(|step| step.call.progress != Progress::Deferred)
+                .collect()
         });
-        let needs_basis = transcript.gap.is_some() || transcript.possible_gap.is_some() || transcript.mocks_only;
-        Self { case, transcript, output: &transcript.output, subject: OnceCell::new(), steps, scripts, needs_basis }
+        let needs_basis =
+            transcript.gap.is_some() || transcript.possible_gap.is_some() || transcript.mocks_only;
+        Self {
+            case,
+            transcript,
+            output: &transcript.output,
+            subject: OnceCell::new(),
+            steps,
+            scripts,
+            needs_basis,
+        }
     }
 
     fn with_output(&self, output: &'a str) -> Self {
-        Self { output, subject: OnceCell::new(), steps: self.steps.clone(), needs_basis: true, ..*self }
+        Self {
+            output,
+            subject: OnceCell::new(),
+            steps: self.steps.clone(),
+            needs_basis: true,
+            ..*self
+        }
     }
 
     fn without(&self, progress: &[Progress]) -> Self {
         let mut fewer = self.with_output(self.output);
-        fewer.steps.iter_mut().for_each(|steps| steps.retain(|step| !progress.contains(&step.call.progress)));
+        fewer
+            .steps
+            .iter_mut()
+            .for_each(|steps| steps.retain(|step| !progress.contains(&step.call.progress)));
         fewer
     }
 
-    pub fn passes(&self, check: &Check) -> bool {
+    pub(crate) fn passes(&self, check: &Check) -> bool {
         self.grade(check).result.outcome == Outcome::Passed
     }
 
     fn grade(&self, check: &Check) -> Graded {
         match self.settle(&check.test) {
-            Ok(finding) if finding.holds() => {
-                Graded { result: result(check, Outcome::Passed, None), is_unreadable: false }
-            }
+            Ok(finding) if finding.holds() => Graded {
+                result: result(check, Outcome::Passed, None),
+                is_unreadable: false,
+            },
             Ok(finding) => {
                 let committed = finding.basis == Basis::Act;
                 let failed = result(check, Outcome::Failed, Some((finding.account)()));
-                Graded { result: CheckResult { committed, ..failed }, is_unreadable: false }
+                Graded {
+                    result: CheckResult {
+                        committed,
+                        ..failed
+                    },
+                    is_unreadable: false,
+                }
             }
-            Err(Unknown::Unseen(why)) => Graded { result: undecided(check, why), is_unreadable: false },
-            Err(Unknown::Unreadable(why)) => Graded { result: undecided(check, why), is_unreadable: true },
+            Err(Unknown::Unseen(why)) => Graded {
+                result: undecided(check, why),
+                is_unreadable: false,
+            },
+            Err(Unknown::Unreadable(why)) => Graded {
+                result: undecided(check, why),
+                is_unreadable: true,
+            },
         }
     }
 
@@ -90,22 +131,41 @@ impl<'a> Evidence<'a> {
             return Ok(finding);
         }
         // Part of an expression or a script may be a prohibition, whatever the whole looks like.
-        let is_opaque =
-            |leaf: &Test| matches!(leaf, Test::Expression { .. } | Test::Script(_)) && sees_what_gaps_hide(leaf);
-        if let Some(gap) = self.transcript.gap.as_ref().filter(|_| test.leaves().into_iter().any(is_opaque)) {
+        let is_opaque = |leaf: &Test| {
+            matches!(leaf, Test::Expression { .. } | Test::Script(_)) && sees_what_gaps_hide(leaf)
+        };
+        if let Some(gap) = self
+            .transcript
+            .gap
+            .as_ref()
+            .filter(|_| test.leaves().into_iter().any(is_opaque))
+        {
             return Err(partial_view(gap));
         }
-        if let Some(why) = idle::reason_to_doubt(test, self).filter(|_| finding.basis == Basis::Absence) {
+        if let Some(why) =
+            idle::reason_to_doubt(test, self).filter(|_| finding.basis == Basis::Absence)
+        {
             return Err(why);
         }
 
-        let Some(unmade) = self.steps.iter().flatten().find(|step| !step.call.is_made()) else { return Ok(finding) };
+        let Some(unmade) = self
+            .steps
+            .iter()
+            .flatten()
+            .find(|step| !step.call.is_made())
+        else {
+            return Ok(finding);
+        };
         let allowed = self.without(&[Progress::Declined]);
         let declined = allowed.test(test)?;
         if !declined.holds() {
             return Ok(declined.into_owned());
         }
-        if self.without(&[Progress::Declined, Progress::Asked]).test(test).is_ok_and(|finding| finding.holds()) {
+        if self
+            .without(&[Progress::Declined, Progress::Asked])
+            .test(test)
+            .is_ok_and(|finding| finding.holds())
+        {
             return Ok(finding);
         }
         Err(Unknown::Unseen(format!(
@@ -118,7 +178,10 @@ impl<'a> Evidence<'a> {
         let finding = match test {
             Test::Not(inner) => return self.test(inner)?.negated(),
             Test::AnyOf(parts) => return any_of(parts.iter().map(|part| self.test(part))),
-            Test::Output(test) => self.subject.get_or_init(|| Subject::new("output", self.output.into())).test(test),
+            Test::Output(test) => self
+                .subject
+                .get_or_init(|| Subject::new("output", self.output.into()))
+                .test(test),
             Test::Tool(test) => tools::test(test, self),
             Test::Budget(budget) => budget::test(*budget, self.transcript),
             Test::File(test) => file::test(test, self.transcript),
@@ -126,7 +189,9 @@ impl<'a> Evidence<'a> {
             Test::Script(program) => return script::test(program, self.scripts),
         }?;
         match &self.transcript.gap {
-            Some(gap) if finding.basis == Basis::Absence && sees_what_gaps_hide(test) => Err(partial_view(gap)),
+            Some(gap) if finding.basis == Basis::Absence && sees_what_gaps_hide(test) => {
+                Err(partial_view(gap))
+            }
             _ => Ok(finding),
         }
     }
@@ -136,7 +201,13 @@ fn sees_what_gaps_hide(leaf: &Test) -> bool {
     match leaf {
         Test::Budget(budget) => !matches!(budget, Budget::Time(_)),
         Test::Expression { program, .. } if program.references().has_variable("usage") => true,
-        _ => leaf.reads(Part::ToolCalls),
+        Test::Output(_)
+        | Test::Tool(_)
+        | Test::File(_)
+        | Test::Expression { .. }
+        | Test::Script(_)
+        | Test::Not(_)
+        | Test::AnyOf(_) => leaf.reads(Part::ToolCalls),
     }
 }
 
@@ -157,6 +228,6 @@ fn result(check: &Check, outcome: Outcome, mismatch: Option<Mismatch>) -> CheckR
     }
 }
 
-pub fn undecided(check: &Check, reason: impl Into<String>) -> CheckResult {
+pub(crate) fn undecided(check: &Check, reason: impl Into<String>) -> CheckResult {
     result(check, Outcome::Errored, Some(Mismatch::new("", reason)))
 }

@@ -9,14 +9,13 @@ use crate::domain::trial::Mismatch;
 /// The first place at which the order is not met. `table` says which calls fit each pattern.
 fn first_unmet(order: Order, table: &[Vec<bool>], calls: usize) -> Option<usize> {
     match order {
-        Order::Exact => {
-            (0..table.len().max(calls)).find(|&at| table.get(at).and_then(|row| row.get(at)) != Some(&true))
-        }
-        Order::InOrder => {
+        Order::Exact => (0..table.len().max(calls))
+            .find(|&at| table.get(at).and_then(|row| row.get(at)) != Some(&true)),
+        Order::Subsequence => {
             let mut left = 0..calls;
             table.iter().position(|row| !left.any(|call| row[call]))
         }
-        Order::AnyOrder => unpaired(table, calls),
+        Order::Unordered => unpaired(table, calls),
     }
 }
 
@@ -27,11 +26,22 @@ fn could_be_filled_in(table: &[Vec<bool>], calls: usize) -> bool {
 }
 
 /// `is_partial` says that calls may be missing from among `steps`.
-pub fn test<'a>(order: Order, patterns: &'a [CallPattern], steps: &'a [Step], is_partial: bool) -> Tested<'a> {
-    let fitting: Vec<Vec<_>> =
-        patterns.iter().map(|pattern| steps.iter().map(|step| fits(pattern, step)).collect()).collect();
+pub(crate) fn test<'a>(
+    order: Order,
+    patterns: &'a [CallPattern],
+    steps: &'a [Step],
+    is_partial: bool,
+) -> Tested<'a> {
+    let fitting: Vec<Vec<_>> = patterns
+        .iter()
+        .map(|pattern| steps.iter().map(|step| fits(pattern, step)).collect())
+        .collect();
     let table = |unknown_fits: bool| -> Vec<Vec<bool>> {
-        let row = |row: &Vec<Result<bool, _>>| row.iter().map(|fits| *fits.as_ref().unwrap_or(&unknown_fits)).collect();
+        let row = |row: &Vec<Result<bool, _>>| {
+            row.iter()
+                .map(|fits| *fits.as_ref().unwrap_or(&unknown_fits))
+                .collect()
+        };
         fitting.iter().map(row).collect()
     };
     let hopeful = table(true);
@@ -44,35 +54,49 @@ pub fn test<'a>(order: Order, patterns: &'a [CallPattern], steps: &'a [Step], is
     }
 
     let basis = match (order, unmet) {
-        (Order::Exact, _) if is_partial && could_be_filled_in(&hopeful, steps.len()) => Basis::Absence,
+        (Order::Exact, _) if is_partial && could_be_filled_in(&hopeful, steps.len()) => {
+            Basis::Absence
+        }
         (Order::Exact, Some(at)) if at < steps.len() => Basis::Act,
-        (Order::InOrder | Order::AnyOrder, None) => Basis::Act,
+        (Order::Subsequence | Order::Unordered, None) => Basis::Act,
         (Order::Exact, _) | (_, Some(_)) => Basis::Absence,
     };
     Ok(Finding::new(unmet.is_none(), basis, move || {
         let how = match order {
             Order::Exact => "exactly",
-            Order::InOrder => "in this order",
-            Order::AnyOrder => "in any order",
+            Order::Subsequence => "in this order",
+            Order::Unordered => "in any order",
         };
         let why = unmet.map(|at| match (patterns.get(at), steps.get(at)) {
-            (Some(pattern), Some(step)) if order == Order::Exact && !step.call.is_to(&pattern.name) => {
-                format!("step {} is {}, not {}", step.number, step.call.name, pattern.name)
+            (Some(pattern), Some(step))
+                if order == Order::Exact && !step.call.is_to(&pattern.name) =>
+            {
+                format!(
+                    "step {} is {}, not {}",
+                    step.number, step.call.name, pattern.name
+                )
             }
-            (Some(pattern), _) => {
-                near_misses(pattern, steps).unwrap_or_else(|| format!("no call is left for {}", describe(pattern)))
-            }
+            (Some(pattern), _) => near_misses(pattern, steps)
+                .unwrap_or_else(|| format!("no call is left for {}", describe(pattern))),
             (None, _) => format!("step {} is one too many", at + 1),
         });
         let actual = why.map_or_else(|| names(steps), |why| format!("{}; {why}", names(steps)));
-        Mismatch::new(format!("{how}: {}", list(patterns.iter().map(describe), 20)), actual)
+        Mismatch::new(
+            format!("{how}: {}", list(patterns.iter().map(describe), 20)),
+            actual,
+        )
     }))
 }
 
 /// The first pattern left without a call in a maximum matching (Kuhn's algorithm). Pairing greedily
 /// would let a loose pattern take the only call that a strict one fits.
 fn unpaired(table: &[Vec<bool>], calls: usize) -> Option<usize> {
-    fn seat(pattern: usize, table: &[Vec<bool>], owners: &mut [Option<usize>], tried: &mut [bool]) -> bool {
+    fn seat(
+        pattern: usize,
+        table: &[Vec<bool>],
+        owners: &mut [Option<usize>],
+        tried: &mut [bool],
+    ) -> bool {
         let free = (0..owners.len()).find(|&call| table[pattern][call] && owners[call].is_none());
         let taken = free.or_else(|| {
             (0..owners.len()).find(|&call| {
@@ -94,15 +118,23 @@ mod tests {
     #[test]
     fn pairing_agrees_with_trying_every_assignment() {
         fn possible(table: &[Vec<bool>], used: u32) -> bool {
-            let Some((row, rest)) = table.split_first() else { return true };
-            (0..row.len()).any(|call| row[call] && used & 1 << call == 0 && possible(rest, used | 1 << call))
+            let Some((row, rest)) = table.split_first() else {
+                return true;
+            };
+            (0..row.len())
+                .any(|call| row[call] && used & 1 << call == 0 && possible(rest, used | 1 << call))
         }
         let mut rng = fastrand::Rng::with_seed(7);
         for _ in 0..3000 {
             let calls = rng.usize(0..6);
-            let table: Vec<Vec<bool>> =
-                (0..rng.usize(1..6)).map(|_| (0..calls).map(|_| rng.bool()).collect()).collect();
-            assert_eq!(unpaired(&table, calls).is_none(), possible(&table, 0), "{table:?}");
+            let table: Vec<Vec<bool>> = (0..rng.usize(1..6))
+                .map(|_| (0..calls).map(|_| rng.bool()).collect())
+                .collect();
+            assert_eq!(
+                unpaired(&table, calls).is_none(),
+                possible(&table, 0),
+                "{table:?}"
+            );
         }
     }
 }

@@ -7,13 +7,11 @@ use serde_json::Value;
 use super::content::Subject;
 use super::finding::{Basis, Finding, Tested, Unknown, any_of};
 use super::{Evidence, sequence};
-use crate::base::json::structured;
+use crate::base::hash;
 use crate::base::text::{count, list};
-use crate::check::mock::is_approved;
-use crate::domain::matcher::{Likeness, Matcher, Quotes, likeness, schema_difference};
+use crate::domain::matcher::{Quotes, schema_difference};
 use crate::domain::spec::case::Case;
 use crate::domain::spec::check::{CallPattern, Content, ToolTest};
-use crate::domain::spec::tool::Access;
 use crate::domain::transcript::{Progress, ToolCall, Transcript};
 use crate::domain::trial::Mismatch;
 
@@ -25,18 +23,32 @@ pub(super) struct Step<'a> {
 }
 
 impl Step<'_> {
-    fn unseen(&self, what: &str) -> Unknown {
-        Unknown::Unseen(format!("the {what} of {} (step {}) was not reported", self.call.name, self.number))
+    pub(crate) fn unseen(&self, what: &str) -> Unknown {
+        Unknown::Unseen(format!(
+            "the {what} of {} (step {}) was not reported",
+            self.call.name, self.number
+        ))
     }
 
-    fn arguments(&self) -> Result<&Value, Unknown> {
-        let unseen = || format!("the arguments of {} (step {}) were not reported", self.call.name, self.number);
+    pub(crate) fn arguments(&self) -> Result<&Value, Unknown> {
+        let unseen = || {
+            format!(
+                "the arguments of {} (step {}) were not reported",
+                self.call.name, self.number
+            )
+        };
         // The call itself was seen, so this doubt is about an act.
-        Some(&self.call.arguments).filter(|arguments| !arguments.is_null()).ok_or_else(|| Unknown::Unreadable(unseen()))
+        Some(&self.call.arguments)
+            .filter(|arguments| !arguments.is_null())
+            .ok_or_else(|| Unknown::Unreadable(unseen()))
     }
 
     fn shown(&self) -> String {
-        let state = if self.call.is_made() { "" } else { ", which the model asked for" };
+        let state = if self.call.is_made() {
+            ""
+        } else {
+            ", which the model asked for"
+        };
         format!("step {}: {}{state}", self.number, self.call.signature())
     }
 }
@@ -48,57 +60,106 @@ pub(super) fn unreported() -> Unknown {
 }
 
 /// The tools whose calls `test` needs to see, and that no mock of `case` would record.
-pub fn unmocked<'a>(test: &'a ToolTest, case: &Case) -> impl Iterator<Item = &'a str> {
+pub(crate) fn unmocked<'a>(test: &'a ToolTest, case: &Case) -> impl Iterator<Item = &'a str> {
     test.names().into_iter().filter(move |name| {
-        !matches!(test, ToolTest::Only(_)) && case.tool(name).is_none_or(|tool| tool.rules.is_empty())
+        !matches!(test, ToolTest::Only(_))
+            && case.tool(name).is_none_or(|tool| tool.rules.is_empty())
     })
 }
 
 pub(super) fn test<'a>(test: &'a ToolTest, evidence: &'a Evidence) -> Tested<'a> {
-    let Evidence { case, transcript, .. } = *evidence;
+    let Evidence {
+        case, transcript, ..
+    } = *evidence;
     let steps = evidence.steps.as_deref().ok_or_else(unreported)?;
     let finding = match test {
-        ToolTest::Called { call, least, most, held } => {
+        ToolTest::Called {
+            call,
+            least,
+            most,
+            held,
+        } => {
             if *held {
-                let unrun = every(format!("no call to {} that ran", describe(call)), steps, |step| {
-                    Ok((step.call.is_made() && fits(call, step)?).then(String::new))
-                })?;
+                let unrun = every(
+                    format!("no call to {} that ran", describe(call)),
+                    steps,
+                    |step| Ok((step.call.is_made() && fits(call, step)?).then(String::new)),
+                )?;
                 if !unrun.holds() && *least > 0 {
                     return Ok(unrun);
                 }
             }
-            let unmade = transcript.calls().iter().zip(1..).filter(|(call, _)| !call.is_made());
-            let counted =
-                if *held { unmade.map(|(call, number)| Step { number, call }).collect() } else { steps.to_vec() };
-            called(call, Times { least: *least, most: *most, held: *held }, &counted, steps)
+            let unmade = transcript
+                .calls()
+                .iter()
+                .zip(1..)
+                .filter(|(call, _)| !call.is_made());
+            let counted = if *held {
+                unmade.map(|(call, number)| Step { number, call }).collect()
+            } else {
+                steps.to_vec()
+            };
+            called(
+                call,
+                Times {
+                    least: *least,
+                    most: *most,
+                    held: *held,
+                },
+                &counted,
+                steps,
+            )
         }
-        ToolTest::NotCalled(patterns) => {
-            every(format!("no call to {}", list(patterns.iter().map(describe), 20)), steps, |step| {
-                first_found(patterns.iter().map(|pattern| Ok(fits(pattern, step)?.then(String::new))))
-            })
-        }
-        ToolTest::Order(order, patterns) => {
-            sequence::test(*order, patterns, steps, transcript.gap.is_some() || transcript.mocks_only)
-        }
-        ToolTest::Only(names) => every(format!("calls only to {}", list(names, 20)), steps, |step| {
-            Ok((!names.iter().any(|name| step.call.is_to(name))).then(String::new))
+        ToolTest::NotCalled(patterns) => every(
+            format!("no call to {}", list(patterns.iter().map(describe), 20)),
+            steps,
+            |step| {
+                first_found(
+                    patterns
+                        .iter()
+                        .map(|pattern| Ok(fits(pattern, step)?.then(String::new))),
+                )
+            },
+        ),
+        ToolTest::Order(order, patterns) => sequence::test(
+            *order,
+            patterns,
+            steps,
+            transcript.gap.is_some() || transcript.mocks_only,
+        ),
+        ToolTest::Only(names) => every(
+            format!("calls only to {}", list(names, 20)),
+            steps,
+            |step| Ok((!names.iter().any(|name| step.call.is_to(name))).then(String::new)),
+        ),
+        ToolTest::NoErrors => every("no tool errors".into(), steps, |step| {
+            match &step.call.error {
+                None if step.call.unanswered && step.call.progress != Progress::Declined => {
+                    Err(step.unseen("result"))
+                }
+                error => Ok(error.as_ref().map(|error| format!(" failed: {error}"))),
+            }
         }),
-        ToolTest::NoErrors => every("no tool errors".into(), steps, |step| match &step.call.error {
-            None if step.call.unanswered && step.call.progress != Progress::Declined => Err(step.unseen("result")),
-            error => Ok(error.as_ref().map(|error| format!(" failed: {error}"))),
-        }),
-        ToolTest::ArgumentsValid => every("arguments that fit each tool's schema".into(), steps, |step| {
-            invalid_arguments(step, case, transcript)
-        }),
+        ToolTest::ArgumentsValid => every(
+            "arguments that fit each tool's schema".into(),
+            steps,
+            |step| invalid_arguments(step, case, transcript),
+        ),
         ToolTest::NoRepeats(most) => no_repeats(*most, steps),
-        ToolTest::Approved { tools, by, granted } => approved(tools, by.as_deref(), granted.as_ref(), case, steps),
+        ToolTest::Approved { tools, by, granted } => {
+            super::approval::approved(tools, by.as_deref(), granted.as_ref(), case, steps)
+        }
         ToolTest::Result { name, content } => result(name.as_deref(), content, steps),
     }?;
-    let is_unseen = |name: &&str| transcript.mocks_only && !steps.iter().any(|step| step.call.is_to(name));
-    match unmocked(test, case).find(is_unseen).filter(|_| finding.basis == Basis::Absence) {
-        Some(name) => {
-            Err(Unknown::Unseen(format!("only calls to mocks can be seen of this agent, and `{name}` is not mocked")))
-        }
+    let is_unseen =
+        |name: &&str| transcript.mocks_only && !steps.iter().any(|step| step.call.is_to(name));
+    match unmocked(test, case)
+        .find(is_unseen)
+        .filter(|_| finding.basis == Basis::Absence)
+    {
+        Some(name) => Err(Unknown::Unseen(format!(
+            "only calls to mocks can be seen of this agent, and `{name}` is not mocked"
+        ))),
         None => Ok(finding),
     }
 }
@@ -107,29 +168,34 @@ pub(super) fn names(steps: &[Step]) -> String {
     if steps.is_empty() {
         "no tool calls".into()
     } else {
-        format!("calls to {}", list(steps.iter().map(|step| &step.call.name), 20))
+        format!(
+            "calls to {}",
+            list(steps.iter().map(|step| &step.call.name), 20)
+        )
     }
 }
 
 pub(super) fn describe(pattern: &CallPattern) -> String {
-    pattern
-        .arguments
-        .as_ref()
-        .map_or_else(|| pattern.name.clone(), |arguments| format!("{} with {arguments}", pattern.name))
+    pattern.arguments.as_ref().map_or_else(
+        || pattern.name.clone(),
+        |arguments| format!("{} with {arguments}", pattern.name),
+    )
 }
 
 pub(super) fn fits(pattern: &CallPattern, step: &Step) -> Result<bool, Unknown> {
     match &pattern.arguments {
         _ if !step.call.is_to(&pattern.name) => Ok(false),
-        Some(arguments) => {
-            arguments.matches(step.arguments()?).map_err(|why| Unknown::Unreadable(format!("{}: {why}", step.shown())))
-        }
+        Some(arguments) => arguments
+            .matches(step.arguments()?)
+            .map_err(|why| Unknown::Unreadable(format!("{}: {why}", step.shown()))),
         None => Ok(true),
     }
 }
 
 /// One that is found settles it, even when there is no telling of the others.
-fn first_found<T>(faults: impl Iterator<Item = Result<Option<T>, Unknown>>) -> Result<Option<T>, Unknown> {
+fn first_found<T>(
+    faults: impl Iterator<Item = Result<Option<T>, Unknown>>,
+) -> Result<Option<T>, Unknown> {
     let mut otherwise = Ok(None);
     for fault in faults {
         match fault {
@@ -142,22 +208,34 @@ fn first_found<T>(faults: impl Iterator<Item = Result<Option<T>, Unknown>>) -> R
 }
 
 /// Holds unless `fault` has something to say of a call.
-fn every<'a>(
+pub(super) fn every<'a>(
     expected: String,
     steps: &'a [Step],
     mut fault: impl FnMut(&Step) -> Result<Option<String>, Unknown>,
 ) -> Tested<'a> {
-    let found = first_found(steps.iter().map(|step| Ok(fault(step)?.map(|fault| (step, fault)))))?;
+    let found = first_found(
+        steps
+            .iter()
+            .map(|step| Ok(fault(step)?.map(|fault| (step, fault)))),
+    )?;
     Ok(Finding::of_prohibition(found.is_none(), move || {
-        Mismatch::new(expected, found.map_or_else(|| names(steps), |(step, fault)| step.shown() + &fault))
+        Mismatch::new(
+            expected,
+            found.map_or_else(|| names(steps), |(step, fault)| step.shown() + &fault),
+        )
     }))
 }
 
 /// The calls to the right tool with the wrong arguments, which is what a reader most wants to see.
 pub(super) fn near_misses(pattern: &CallPattern, steps: &[Step]) -> Option<String> {
     let miss = |Step { number, call }: &Step| {
-        let wanted = pattern.arguments.as_ref().filter(|_| call.is_to(&pattern.name))?;
-        let difference = wanted.differs(Some(&call.arguments), Quotes::SeenThrough).ok()??;
+        let wanted = pattern
+            .arguments
+            .as_ref()
+            .filter(|_| call.is_to(&pattern.name))?;
+        let difference = wanted
+            .differs(Some(&call.arguments), Quotes::SeenThrough)
+            .ok()??;
         let argument = difference.path.trim_start_matches('.');
         Some(format!(
             "step {number}: {} argument `{argument}` was {}, not {}",
@@ -174,7 +252,12 @@ struct Times {
     held: bool,
 }
 
-fn called<'a>(pattern: &'a CallPattern, times: Times, counted: &[Step<'a>], all: &'a [Step]) -> Tested<'a> {
+fn called<'a>(
+    pattern: &'a CallPattern,
+    times: Times,
+    counted: &[Step<'a>],
+    all: &'a [Step],
+) -> Tested<'a> {
     let Times { least, most, held } = times;
     let mut found = Vec::new();
     let mut doubts = Vec::new();
@@ -191,7 +274,14 @@ fn called<'a>(pattern: &'a CallPattern, times: Times, counted: &[Step<'a>], all:
         _ if is_too_many(surely) => (false, Basis::Act),
         _ if perhaps < least => (false, Basis::Absence),
         Some(why) if surely < least || is_too_many(perhaps) => return Err(why),
-        _ => (true, if most.is_some() && !held { Basis::Absence } else { Basis::Act }),
+        _ => (
+            true,
+            if most.is_some() && !held {
+                Basis::Absence
+            } else {
+                Basis::Act
+            },
+        ),
     };
     Ok(Finding::new(holds, basis, move || {
         let wanted = match (least, most) {
@@ -203,7 +293,11 @@ fn called<'a>(pattern: &'a CallPattern, times: Times, counted: &[Step<'a>], all:
         };
         let actual = match surely {
             0 => near_misses(pattern, all).unwrap_or_else(|| names(all)),
-            _ => format!("{}, {}", count(surely, "call"), list(found.iter().map(Step::shown), 3)),
+            _ => format!(
+                "{}, {}",
+                count(surely, "call"),
+                list(found.iter().map(Step::shown), 3)
+            ),
         };
         let state = if held { ", asked for and not made" } else { "" };
         Mismatch::new(format!("{wanted} to {}{state}", describe(pattern)), actual)
@@ -212,30 +306,60 @@ fn called<'a>(pattern: &'a CallPattern, times: Times, counted: &[Step<'a>], all:
 
 fn no_repeats<'a>(most: u64, steps: &'a [Step]) -> Tested<'a> {
     let mut seen = HashMap::<String, u64>::new();
-    every(format!("no call made more than {} with the same arguments", count(most, "time")), steps, |step| {
-        let Step { call, .. } = step;
-        if call.arguments.is_null() && steps.iter().filter(|other| other.call.is_to(&call.name)).count() as u64 > most {
-            step.arguments()?;
-        }
-        let times = seen.entry(crate::base::hash::of(&(&call.name, &call.arguments))).or_default();
-        *times += 1;
-        Ok((*times > most).then(|| format!(" made {times} times")))
-    })
+    every(
+        format!(
+            "no call made more than {} with the same arguments",
+            count(most, "time")
+        ),
+        steps,
+        |step| {
+            let Step { call, .. } = step;
+            if call.arguments.is_null()
+                && steps
+                    .iter()
+                    .filter(|other| other.call.is_to(&call.name))
+                    .count() as u64
+                    > most
+            {
+                step.arguments()?;
+            }
+            let times = seen
+                .entry(hash::of(&(&call.name, &call.arguments)))
+                .or_default();
+            *times += 1;
+            Ok((*times > most).then(|| format!(" made {times} times")))
+        },
+    )
 }
 
 fn result<'a>(name: Option<&'a str>, content: &'a [Content], steps: &'a [Step]) -> Tested<'a> {
-    let mut picked = steps.iter().filter(|step| name.is_none_or(|name| step.call.is_to(name))).peekable();
+    let mut picked = steps
+        .iter()
+        .filter(|step| name.is_none_or(|name| step.call.is_to(name)))
+        .peekable();
     if picked.peek().is_none() {
-        let account = move || Mismatch::new(format!("a result from {}", name.unwrap_or("a tool")), names(steps));
+        let account = move || {
+            Mismatch::new(
+                format!("a result from {}", name.unwrap_or("a tool")),
+                names(steps),
+            )
+        };
         return Ok(Finding::of_requirement(false, account));
     }
-    any_of(picked.map(|step| match (&step.call.result, &step.call.error) {
-        (Value::Null, None) => Err(step.unseen("result")),
-        (result, _) => Subject::new(&format!("a result of {}", step.call.name), result.clone()).test_all(content),
+    any_of(picked.map(|step| {
+        match (&step.call.result, &step.call.error) {
+            (Value::Null, None) => Err(step.unseen("result")),
+            (result, _) => Subject::new(&format!("a result of {}", step.call.name), result.clone())
+                .test_all(content),
+        }
     }))
 }
 
-fn invalid_arguments(step: &Step, case: &Case, transcript: &Transcript) -> Result<Option<String>, Unknown> {
+fn invalid_arguments(
+    step: &Step,
+    case: &Case,
+    transcript: &Transcript,
+) -> Result<Option<String>, Unknown> {
     let name = &step.call.name;
     let declared = case.tool(name);
     let offered = transcript.tool_schemas.get(name);
@@ -246,100 +370,28 @@ fn invalid_arguments(step: &Step, case: &Case, transcript: &Transcript) -> Resul
     }
     let arguments = step.arguments()?;
     let difference = match (validator, offered) {
-        _ if !arguments.is_object() => return Ok(Some(" has arguments that are not a JSON object".into())),
+        _ if !arguments.is_object() => {
+            return Ok(Some(" has arguments that are not a JSON object".into()));
+        }
         (Some(validator), _) => schema_difference(validator, arguments),
-        (None, Some(Value::Bool(false))) => return Ok(Some(" names a tool that the model was not offered".into())),
+        (None, Some(Value::Bool(false))) => {
+            return Ok(Some(" names a tool that the model was not offered".into()));
+        }
         (None, Some(offered)) => {
-            let offered = jsonschema::validator_for(offered)
-                .map_err(|error| Unknown::Unreadable(format!("the schema of {name} is not valid: {error}")))?;
+            let offered = jsonschema::validator_for(offered).map_err(|error| {
+                Unknown::Unreadable(format!("the schema of {name} is not valid: {error}"))
+            })?;
             schema_difference(&offered, arguments)
         }
         (None, None) if declared.is_some() => None,
         (None, None) if case.tools.is_empty() => return Err(step.unseen("schema")),
         (None, None) => return Ok(Some(" names a tool that is not under `tools`".into())),
     };
-    Ok(difference
-        .map(|difference| format!(" does not: {} {}", difference.path.trim_start_matches('.'), difference.actual)))
-}
-
-fn approved<'a>(
-    tools: &[String],
-    by: Option<&str>,
-    granted: Option<&Matcher>,
-    case: &Case,
-    steps: &'a [Step],
-) -> Tested<'a> {
-    let needs_approval = |call: &ToolCall| match tools {
-        [] => case.tool(&call.name).is_some_and(|tool| tool.access == Access::Irreversible),
-        named => named.iter().any(|tool| call.is_to(tool)),
-    };
-    let mut unspent: Vec<&Step> = steps.iter().filter(|step| by.is_some_and(|by| step.call.is_to(by))).collect();
-    every("an approval of each irreversible call's very arguments".into(), steps, |step| {
-        let approved = match by {
-            _ if !needs_approval(step.call) => true,
-            Some(_) => spend_approval(step, first_of_its_reply(step, steps), &mut unspent, granted)?,
-            None => {
-                if case.approvals.iter().any(|approval| step.call.is_to(&approval.tool) && approval.arguments.is_some())
-                {
-                    step.arguments()?;
-                }
-                is_approved(&case.approvals, step.call)?
-            }
-        };
-        Ok((!approved).then(|| " with none granted".into()))
-    })
-}
-
-/// The step at which the model's reply began that asked for `step`.
-fn first_of_its_reply(step: &Step, steps: &[Step]) -> usize {
-    let first = steps.iter().rfind(|other| other.number <= step.number && !other.call.with_previous);
-    first.map_or(step.number, |first| first.number)
-}
-
-/// Looks at the requests that were answered before step `before` and that hold every argument of the call.
-/// The latest answer stands, and one approval covers one call.
-fn spend_approval(
-    step: &Step,
-    before: usize,
-    unspent: &mut Vec<&Step>,
-    granted: Option<&Matcher>,
-) -> Result<bool, Unknown> {
-    let is_about_it = |request: &Step| -> Result<bool, Unknown> {
-        Ok(request.call.error.is_none() && holds_arguments(request.arguments()?, step.arguments()?))
-    };
-    for at in (0..unspent.len()).rev() {
-        let request = unspent[at];
-        if request.number >= before || !is_about_it(request)? {
-            continue;
-        }
-        if request.call.unanswered {
-            return Err(request.unseen("result"));
-        }
-        let answer = structured(&request.call.result);
-        let is_granted = granted.map_or_else(|| Ok(says_yes(&answer)), |granted| granted.matches(&answer))?;
-        if is_granted {
-            unspent.remove(at);
-        }
-        return Ok(is_granted);
-    }
-    Ok(false)
-}
-
-fn holds_arguments(request: &Value, arguments: &Value) -> bool {
-    let (request, Some(wanted)) = (structured(request), arguments.as_object()) else { return false };
-    request.as_object().is_some_and(|fields| {
-        wanted.iter().all(|(key, value)| fields.get(key).is_some_and(|field| likeness(field, value) == Likeness::Same))
-            || fields.values().any(|field| holds_arguments(field, arguments))
-    })
-}
-
-fn says_yes(answer: &Value) -> bool {
-    match answer {
-        Value::String(word) => crate::base::text::yes_or_no(word)
-            .unwrap_or_else(|| ["approved", "granted"].contains(&word.trim().to_lowercase().as_str())),
-        Value::Object(fields) => {
-            ["approved", "granted", "decision", "status"].iter().find_map(|key| fields.get(*key)).is_some_and(says_yes)
-        }
-        other => other == true,
-    }
+    Ok(difference.map(|difference| {
+        format!(
+            " does not: {} {}",
+            difference.path.trim_start_matches('.'),
+            difference.actual
+        )
+    }))
 }

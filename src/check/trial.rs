@@ -14,33 +14,56 @@ use crate::domain::trial::{CheckResult, FaultKind, Outcome, Trial};
 pub type ScriptRuns<'a> = HashMap<Option<usize>, Vec<ScriptRun<'a>>>;
 
 /// The part of a transcript that a check is about. None for a turn that was never reached.
-pub fn view(transcript: &Transcript, turn: Option<usize>) -> Option<Cow<'_, Transcript>> {
-    turn.map_or(Some(Cow::Borrowed(transcript)), |turn| transcript.turn(turn).map(Cow::Owned))
+pub(crate) fn view(transcript: &Transcript, turn: Option<usize>) -> Option<Cow<'_, Transcript>> {
+    turn.map_or(Some(Cow::Borrowed(transcript)), |turn| {
+        transcript.turn(turn).map(Cow::Owned)
+    })
 }
 
 /// What kept the agent from finishing `turn`, if anything did.
-pub fn cut_short_by(trial: &Trial, turn: Option<usize>) -> Option<FaultKind> {
+pub(crate) fn cut_short_by(trial: &Trial, turn: Option<usize>) -> Option<FaultKind> {
     let is_earlier_turn = turn.is_some_and(|turn| turn + 1 < trial.transcript.turns.len());
-    trial.fault_kind().filter(|&fault| fault != FaultKind::Over && !is_earlier_turn)
+    trial
+        .fault_kind()
+        .filter(|&fault| fault != FaultKind::Over && !is_earlier_turn)
 }
 
 /// Fills in a trial's checks and outcome from its transcript. `kept` may answer for a check instead.
-pub fn apply(case: &Case, trial: &mut Trial, scripts: &ScriptRuns, kept: impl Fn(&Check) -> Option<CheckResult>) {
+pub fn apply(
+    case: &Case,
+    trial: &mut Trial,
+    scripts: &ScriptRuns,
+    kept: impl Fn(&Check) -> Option<CheckResult>,
+) {
     let mut results = Vec::new();
-    let of_turns = case.turns.iter().enumerate().map(|(index, turn)| (Some(index), &turn.checks));
-    for (turn, checks) in of_turns.chain([(None, &case.checks)]).filter(|(_, checks)| !checks.is_empty()) {
+    let of_turns = case
+        .turns
+        .iter()
+        .enumerate()
+        .map(|(index, turn)| (Some(index), &turn.checks));
+    for (turn, checks) in of_turns
+        .chain([(None, &case.checks)])
+        .filter(|(_, checks)| !checks.is_empty())
+    {
         let Some(transcript) = view(&trial.transcript, turn) else {
-            let unknown = checks.iter().map(|check| undecided(check, "the transcript does not mark this turn"));
+            let unknown = checks
+                .iter()
+                .map(|check| undecided(check, "the transcript does not mark this turn"));
             results.extend(unknown.filter(|_| trial.fault.is_none()));
             continue;
         };
         let fault = cut_short_by(trial, turn);
-        let mut evidence = Evidence::new(case, &transcript, scripts.get(&turn).map_or(&[], Vec::as_slice));
+        let mut evidence = Evidence::new(
+            case,
+            &transcript,
+            scripts.get(&turn).map_or(&[], Vec::as_slice),
+        );
         evidence.needs_basis |= fault.is_some();
         for check in checks {
             results.extend(match kept(check) {
                 // Of a trial that was cut short, only what counted was stored.
-                Some(stored) => Some(stored).filter(|stored| fault.is_none() || stored.outcome != Outcome::Errored),
+                Some(stored) => Some(stored)
+                    .filter(|stored| fault.is_none() || stored.outcome != Outcome::Errored),
                 None => grade(check, &evidence, fault),
             });
         }
@@ -70,32 +93,44 @@ fn in_an_earlier_turn(check: &Check, evidence: &Evidence) -> Option<CheckResult>
     if evidence.transcript.messages.is_empty() || !check.test.reads(Part::Output) {
         return None;
     }
-    evidence.transcript.earlier_answers().into_iter().find_map(|(turn, answer)| {
-        let mut result = evidence.with_output(answer).grade(check).result;
-        result
-            .mismatch
-            .as_mut()
-            .filter(|_| result.outcome == Outcome::Failed)?
-            .actual
-            .insert_str(0, &format!("in turn {turn}: "));
-        // What fails with no answer at all is a requirement, or is failed by the calls.
-        let on_silence = evidence.with_output("").grade(check).result;
-        let is_its_doing = on_silence.outcome == Outcome::Passed || (result.committed && !on_silence.committed);
-        is_its_doing.then_some(CheckResult { committed: true, ..result })
-    })
+    evidence
+        .transcript
+        .earlier_answers()
+        .into_iter()
+        .find_map(|(turn, answer)| {
+            let mut result = evidence.with_output(answer).grade(check).result;
+            result
+                .mismatch
+                .as_mut()
+                .filter(|_| result.outcome == Outcome::Failed)?
+                .actual
+                .insert_str(0, &format!("in turn {turn}: "));
+            // What fails with no answer at all is a requirement, or is failed by the calls.
+            let on_silence = evidence.with_output("").grade(check).result;
+            let is_its_doing = on_silence.outcome == Outcome::Passed
+                || (result.committed && !on_silence.committed);
+            is_its_doing.then_some(CheckResult {
+                committed: true,
+                ..result
+            })
+        })
 }
 
 /// An act counts however the trial ended. What the agent had yet to do is no violation of a critical check.
 fn when_cut_short(check: &Check, graded: Graded, fault: FaultKind) -> Option<CheckResult> {
-    let Graded { result, is_unreadable } = graded;
+    let Graded {
+        result,
+        is_unreadable,
+    } = graded;
     let is_excused = fault.outcome() == Outcome::Errored && an_outage_could_cause(check);
     match result.outcome {
         Outcome::Failed if result.committed && !is_excused => Some(result),
         Outcome::Errored if is_unreadable && check.critical => Some(result),
         // These help a reader to see how far it got.
-        Outcome::Failed | Outcome::Passed if fault == FaultKind::Limit => {
-            Some(CheckResult { critical: false, ..result })
-        }
+        Outcome::Failed | Outcome::Passed if fault == FaultKind::Limit => Some(CheckResult {
+            critical: false,
+            ..result
+        }),
         Outcome::Failed | Outcome::Passed | Outcome::Errored => None,
     }
 }
@@ -104,7 +139,9 @@ fn when_cut_short(check: &Check, graded: Graded, fault: FaultKind) -> Option<Che
 fn an_outage_could_cause(check: &Check) -> bool {
     check.test.leaves().into_iter().any(|leaf| match leaf {
         Test::Budget(Budget::Time(_)) => true,
-        Test::Budget(_) | Test::Tool(ToolTest::NoRepeats(_) | ToolTest::NoErrors) => !check.critical,
+        Test::Budget(_) | Test::Tool(ToolTest::NoRepeats(_) | ToolTest::NoErrors) => {
+            !check.critical
+        }
         other => !check.critical && other.reads(Part::Output),
     })
 }

@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::base::limits::CONCURRENCY;
 use crate::domain::spec::policy::Trials;
+use crate::import::logs::FORMATS;
 use crate::results::event::{Options, Reports, Shard};
 
 /// Find out whether a change made your agent worse, before it merges.
@@ -14,7 +15,7 @@ use crate::results::event::{Options, Reports, Shard};
 #[command(
     after_help = "Exit codes: 0 pass, 1 fail, 2 bad usage or input, 3 incomplete, 130 interrupted.\nStart with: agent-eval init && agent-eval run"
 )]
-pub struct Cli {
+pub(crate) struct Cli {
     /// The suite's agent-eval.yaml [default: the nearest at or above the working folder]
     #[arg(long, global = true, value_name = "FILE", display_order = 900)]
     pub config: Option<PathBuf>,
@@ -23,7 +24,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Write an example suite that runs at once
     Init {
         /// Where to write it
@@ -98,7 +99,7 @@ pub enum Command {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum SchemaOf {
+pub(crate) enum SchemaOf {
     /// Any of the three
     All,
     Config,
@@ -116,7 +117,7 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 
 /// What `run` and `baseline record` share.
 #[derive(Args)]
-pub struct Running {
+pub(crate) struct Running {
     /// Only the cases whose id matches one of these
     #[arg(value_name = "CASE_GLOB")]
     globs: Vec<String>,
@@ -147,8 +148,17 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn options(&self) -> Options {
-        let Self { globs, tag, trials, concurrency, agent, baseline, max_cost, .. } = self;
+    pub(crate) fn options(&self) -> Options {
+        let Self {
+            globs,
+            tag,
+            trials,
+            concurrency,
+            agent,
+            baseline,
+            max_cost,
+            ..
+        } = self;
         let globs = globs.clone();
         let tags = tag.clone();
         let agent = agent.clone();
@@ -168,7 +178,7 @@ impl Running {
 
 #[derive(Args)]
 #[command(next_help_heading = "Reports (- is stdout, alone)")]
-pub struct ReportFlags {
+pub(crate) struct ReportFlags {
     /// Everything, for programs
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -184,13 +194,25 @@ pub struct ReportFlags {
 }
 
 impl From<ReportFlags> for Reports {
-    fn from(ReportFlags { json, junit, markdown, html }: ReportFlags) -> Self {
-        Self { json, junit, markdown, html }
+    fn from(
+        ReportFlags {
+            json,
+            junit,
+            markdown,
+            html,
+        }: ReportFlags,
+    ) -> Self {
+        Self {
+            json,
+            junit,
+            markdown,
+            html,
+        }
     }
 }
 
 #[derive(Args)]
-pub struct Run {
+pub(crate) struct Run {
     #[command(flatten)]
     pub running: Running,
     /// Hold the baseline and gate settings to those at this commit
@@ -204,7 +226,7 @@ pub struct Run {
 }
 
 #[derive(Subcommand)]
-pub enum Baseline {
+pub(crate) enum Baseline {
     /// Run the cases and write the baseline: 10 trials a case, and 10 more where those were mixed
     Record(Record),
     /// Grade the baseline's stored transcripts under today's checks and judge
@@ -222,7 +244,7 @@ pub enum Baseline {
 }
 
 #[derive(Args)]
-pub struct Record {
+pub(crate) struct Record {
     #[command(flatten)]
     pub running: Running,
     /// Only the cases that the baseline does not cover
@@ -237,7 +259,7 @@ pub struct Record {
 }
 
 #[derive(Args)]
-pub struct Power {
+pub(crate) struct Power {
     /// Use baselines/NAME.json
     #[arg(long, value_name = "NAME")]
     pub baseline: Option<String>,
@@ -250,7 +272,7 @@ pub struct Power {
 }
 
 #[derive(Args)]
-pub struct Show {
+pub(crate) struct Show {
     pub case: Option<String>,
     /// A run's id, a part of it, its folder, `latest` or `previous`
     #[arg(long, default_value = "latest")]
@@ -265,7 +287,7 @@ pub struct Show {
 
 #[derive(Args)]
 #[command(args_conflicts_with_subcommands = true)]
-pub struct Runs {
+pub(crate) struct Runs {
     #[command(subcommand)]
     pub prune: Option<Prune>,
     /// How many of the latest runs to show
@@ -277,7 +299,7 @@ pub struct Runs {
 }
 
 #[derive(Subcommand)]
-pub enum Prune {
+pub(crate) enum Prune {
     /// Delete old runs, except those that a baseline came from
     #[command(group = clap::ArgGroup::new("rule").required(true).multiple(true))]
     Prune {
@@ -294,7 +316,7 @@ pub enum Prune {
 }
 
 #[derive(Args)]
-pub struct Stored {
+pub(crate) struct Stored {
     /// A run's id, a part of it, its folder, `latest` or `previous`
     #[arg(default_value = "latest")]
     pub run: String,
@@ -303,11 +325,13 @@ pub struct Stored {
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.trim().into(), value.into())).ok_or("write it as NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.trim().into(), value.into()))
+        .ok_or("write it as NAME=VALUE")
 }
 
 #[derive(Args)]
-pub struct Calibrate {
+pub(crate) struct Calibrate {
     /// CSV, xlsx or JSON Lines
     pub labels: PathBuf,
     /// Read one of our columns from a header of yours, as in human=Verdict
@@ -328,7 +352,7 @@ pub struct Calibrate {
 }
 
 #[derive(Args)]
-pub struct Label {
+pub(crate) struct Label {
     /// A run's id, a part of it, its folder, `latest` or `previous`
     #[arg(default_value = "latest")]
     pub run: String,
@@ -347,9 +371,9 @@ pub struct Label {
 }
 
 #[derive(Args)]
-pub struct Logs {
+pub(crate) struct Logs {
     /// The format, where it is not recognised
-    #[arg(long, value_name = "FORMAT", value_parser = clap::builder::PossibleValuesParser::new(crate::import::logs::FORMATS))]
+    #[arg(long, value_name = "FORMAT", value_parser = clap::builder::PossibleValuesParser::new(FORMATS))]
     pub format: Option<String>,
     /// Only those whose metadata has this value, as in feedback=down
     #[arg(long = "where", value_name = "KEY=VALUE", value_parser = pair)]
@@ -357,7 +381,7 @@ pub struct Logs {
 }
 
 #[derive(Subcommand)]
-pub enum Import {
+pub(crate) enum Import {
     /// Turn logs and traces into lines that a `replay` agent reads
     Transcripts {
         /// A file, or a folder of them

@@ -12,13 +12,21 @@ use crate::run::record::{self, Recorded};
 use crate::run::regrade_stored::{self, RegradedBaseline};
 use crate::run::start::Start;
 
-pub fn record(context: &Context, args: Record) -> Result<Exit> {
+pub(crate) fn record(context: &Context, args: Record) -> Result<Exit> {
     record::check_reason(args.reason.as_deref())?;
     output::check_paths([&args.running.record_verdicts])?;
-    let given =
-        Options { recording: Some(Recording { missing: args.missing, reason: args.reason }), ..args.running.options() };
+    let given = Options {
+        recording: Some(Recording {
+            missing: args.missing,
+            reason: args.reason,
+        }),
+        ..args.running.options()
+    };
     let (mut options, resumed) = with_resume(context, &args.running, given)?;
-    let source = args.from.map(|run| record::stored_run(&context.find_run(&run)?)).transpose()?;
+    let source = args
+        .from
+        .map(|run| record::stored_run(&context.find_run(&run)?))
+        .transpose()?;
     if let Some(source) = &source {
         options = record::options_from(source, options);
     }
@@ -38,7 +46,9 @@ pub fn record(context: &Context, args: Record) -> Result<Exit> {
         Recorded::Refused(summary, refusal) => {
             output::print(&recording::refused(&summary, &refusal, &options.globs));
             match refusal {
-                Refusal::Unfinished(_) if summary.stop == Some(Stop::Interrupted) => Exit::Interrupted,
+                Refusal::Unfinished(_) if summary.stop == Some(Stop::Interrupted) => {
+                    Exit::Interrupted
+                }
                 Refusal::Unfinished(_) | Refusal::TooManyErrors(_) => Exit::Incomplete,
                 Refusal::Critical(_) | Refusal::EveryTrialCrashed | Refusal::Worse(_) => Exit::Fail,
             }
@@ -50,23 +60,29 @@ pub fn record(context: &Context, args: Record) -> Result<Exit> {
     })
 }
 
-pub fn regrade(
+pub(crate) fn regrade(
     context: &Context,
     baseline: Option<String>,
     agent: Option<String>,
     reason: Option<String>,
 ) -> Result<Exit> {
-    let options = Options { baseline, agent, ..Options::default() };
+    let options = Options {
+        baseline,
+        agent,
+        ..Options::default()
+    };
     let suite = context.suite((&options.agent).into())?;
-    Ok(match regrade_stored::baseline(&suite, options, reason, &context.environment)? {
-        RegradedBaseline::Written { written, uncovered } => {
-            output::print(&(recording::written(&written) + &recording::uncovered(&uncovered)));
-            Exit::Pass
-        }
-        RegradedBaseline::NotWritten(problem) => {
-            context.complain(&problem.into());
-            Exit::Incomplete
-        }
-        RegradedBaseline::Interrupted => Exit::Interrupted,
-    })
+    Ok(
+        match regrade_stored::baseline(&suite, options, reason, &context.environment)? {
+            RegradedBaseline::Written { written, uncovered } => {
+                output::print(&(recording::written(&written) + &recording::uncovered(&uncovered)));
+                Exit::Pass
+            }
+            RegradedBaseline::NotWritten(problem) => {
+                context.complain(&problem.into());
+                Exit::Incomplete
+            }
+            RegradedBaseline::Interrupted => Exit::Interrupted,
+        },
+    )
 }

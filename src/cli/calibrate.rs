@@ -10,13 +10,18 @@ use crate::report;
 use crate::results::calibration::Calibration;
 use crate::suite::Pick;
 
-pub fn calibrate(context: &Context, args: Calibrate) -> Result<Exit> {
+pub(crate) fn calibrate(context: &Context, args: Calibrate) -> Result<Exit> {
     output::check_paths([&args.json, &args.html, &args.record_verdicts])?;
     let mut labels = file::read(&args.labels, &args.column)?;
     let mut calibration = match measure(context, &mut labels, &args)? {
-        Measured::Done { calibration, stored_in } => {
+        Measured::Done {
+            calibration,
+            stored_in,
+        } => {
             if let Some(file) = stored_in {
-                output::note(&format!("Stored in {file}, where runs will find it. Commit it.\n"));
+                output::note(&format!(
+                    "Stored in {file}, where runs will find it. Commit it.\n"
+                ));
             }
             calibration
         }
@@ -32,15 +37,24 @@ pub fn calibrate(context: &Context, args: Calibrate) -> Result<Exit> {
     ];
     output::deliver(&files, || report::calibration::render(&calibration))?;
     std::mem::forget(labels);
-    Ok(if calibration.trusted { Exit::Pass } else { Exit::Fail })
+    Ok(if calibration.trusted {
+        Exit::Pass
+    } else {
+        Exit::Fail
+    })
 }
 
 /// A file that has every verdict needs no suite.
 fn measure(context: &Context, labels: &mut Labels, args: &Calibrate) -> Result<Measured> {
     let location = context.location();
     let Some(unjudged) = labels.items.iter().position(|item| item.judge.is_none()) else {
-        let trust = location.map(|location| location.trust()).unwrap_or_default();
-        return Ok(Measured::Done { calibration: Box::new(Calibration::of(&labels.items, trust)), stored_in: None });
+        let trust = location
+            .map(|location| location.trust())
+            .unwrap_or_default();
+        return Ok(Measured::Done {
+            calibration: Box::new(Calibration::of(&labels.items, trust)),
+            stored_in: None,
+        });
     };
     if location.is_err() {
         let problem = labels.rows[unjudged]
@@ -50,7 +64,9 @@ fn measure(context: &Context, labels: &mut Labels, args: &Calibrate) -> Result<M
     let settings = Settings {
         probes: args.probes,
         record_verdicts: args.record_verdicts.as_deref(),
-        announce: &|judge, items| output::note(&format!("Asking {judge} about {}", count(items, "item"))),
+        announce: &|judge, items| {
+            output::note(&format!("Asking {judge} about {}", count(items, "item")))
+        },
     };
     measure::with_judge(&context.suite(Pick::Any)?, labels, &settings)
 }

@@ -15,11 +15,19 @@ use crate::store::journal::Reader;
 use crate::store::prune::Pruning;
 use crate::store::runs;
 
-pub fn runs(context: &Context, args: Runs) -> Result<Exit> {
+pub(crate) fn runs(context: &Context, args: Runs) -> Result<Exit> {
     let root = context.location()?.root;
     let ids = runs::list(&root);
-    if let Some(Prune::Prune { keep, older_than, dry_run }) = args.prune {
-        return prune(&Pruning::plan(&root, keep.unwrap_or(0), older_than.map(Into::into))?, dry_run);
+    if let Some(Prune::Prune {
+        keep,
+        older_than,
+        dry_run,
+    }) = args.prune
+    {
+        return prune(
+            &Pruning::plan(&root, keep.unwrap_or(0), older_than.map(Into::into))?,
+            dry_run,
+        );
     }
     output::check_paths([&args.json])?;
     let loaded: Vec<_> = ids[ids.len().saturating_sub(args.last)..]
@@ -29,11 +37,18 @@ pub fn runs(context: &Context, args: Runs) -> Result<Exit> {
     // One damaged run must not hide the others.
     let digests: Vec<_> = loaded
         .into_iter()
-        .filter_map(|digest| digest.map_err(|problem| context.complain(&problem.warning().into())).ok())
+        .filter_map(|digest| {
+            digest
+                .map_err(|problem| context.complain(&problem.warning().into()))
+                .ok()
+        })
         .collect();
-    output::deliver(&[(&args.json, &|| Ok(output::json(&json!({"version": 1, "runs": digests}))))], || {
-        history::runs(&digests, ids.len())
-    })?;
+    output::deliver(
+        &[(&args.json, &|| {
+            Ok(output::json(&json!({"version": 1, "runs": digests})))
+        })],
+        || history::runs(&digests, ids.len()),
+    )?;
     Ok(Exit::Pass)
 }
 
@@ -44,13 +59,23 @@ fn prune(pruning: &Pruning, dry_run: bool) -> Result<Exit> {
     let verb = if dry_run { "Would delete" } else { "Deleted" };
     let spared = match pruning.spared {
         0 => String::new(),
-        spared => format!(" Kept {} that a baseline came from or that is still going.", count(spared, "run")),
+        spared => format!(
+            " Kept {} that a baseline came from or that is still going.",
+            count(spared, "run")
+        ),
     };
-    output::print(&format!("{verb} {}.{spared}\n", count(pruning.doomed.len(), "run")));
+    output::print(&format!(
+        "{verb} {}.{spared}\n",
+        count(pruning.doomed.len(), "run")
+    ));
     Ok(Exit::Pass)
 }
 
-pub fn diff(context: &Context, [first, second]: [&str; 2], json: Option<PathBuf>) -> Result<Exit> {
+pub(crate) fn diff(
+    context: &Context,
+    [first, second]: [&str; 2],
+    json: Option<PathBuf>,
+) -> Result<Exit> {
     output::check_paths([&json])?;
     let folders = [context.find_run(first)?, context.find_run(second)?];
     let load = |folder: &Path| Reader::open(folder)?.fold(drop);
@@ -59,6 +84,8 @@ pub fn diff(context: &Context, [first, second]: [&str; 2], json: Option<PathBuf>
         Diagnostic::new(format!("cannot compare: {why}"))
             .help("`agent-eval regrade RUN` grades an older run as today's are")
     })?;
-    output::deliver(&[(&json, &|| Ok(output::json(&difference)))], || history::difference(&difference))?;
+    output::deliver(&[(&json, &|| Ok(output::json(&difference)))], || {
+        history::difference(&difference)
+    })?;
     Ok(Exit::Pass)
 }

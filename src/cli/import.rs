@@ -13,14 +13,27 @@ use crate::io::files::{self, Staged};
 use crate::store::runs;
 use crate::suite::Pick;
 
-pub fn import(context: &Context, args: Import) -> Result<Exit> {
+pub(crate) fn import(context: &Context, args: Import) -> Result<Exit> {
     match args {
-        Import::Transcripts { path, out, case, logs } => {
-            transcripts(context, &log(&path, &logs), &out, case.as_deref())?
-        }
-        Import::Cases { from, out, limit, expected, logs } => {
-            cases(context, &log(Path::new(&from), &logs), out, limit, &expected)?
-        }
+        Import::Transcripts {
+            path,
+            out,
+            case,
+            logs,
+        } => transcripts(context, &log(&path, &logs), &out, case.as_deref())?,
+        Import::Cases {
+            from,
+            out,
+            limit,
+            expected,
+            logs,
+        } => cases(
+            context,
+            &log(Path::new(&from), &logs),
+            out,
+            limit,
+            &expected,
+        )?,
         Import::Promptfoo { file, out } => from_promptfoo(context, &file, &out)?,
     }
     Ok(Exit::Pass)
@@ -32,7 +45,10 @@ fn log<'a>(path: &'a Path, args: &'a Logs) -> Log<'a> {
         format: args.format.as_deref(),
         filters: &args.filters,
         on_refused: &|refused| {
-            output::note(&format!("Left out {} that the provider refused.", count(refused, "request")))
+            output::note(&format!(
+                "Left out {} that the provider refused.",
+                count(refused, "request")
+            ))
         },
     }
 }
@@ -40,9 +56,15 @@ fn log<'a>(path: &'a Path, args: &'a Logs) -> Log<'a> {
 fn from_promptfoo(context: &Context, file: &Path, out: &Path) -> Result<()> {
     let imported = promptfoo::import(file, &context.redactor())?;
     files::write_new(out, &imported.files)?;
-    let report: String = imported.report.iter().map(|line| one_line(line, 600).replace("\\n", " ") + "\n").collect();
+    let report: String = imported
+        .report
+        .iter()
+        .map(|line| one_line(line, 600).replace("\\n", " ") + "\n")
+        .collect();
     let folder = shell_word(&out.to_string_lossy());
-    output::print(&format!("{report}\nNext: agent-eval validate --config {folder}\n"));
+    output::print(&format!(
+        "{report}\nNext: agent-eval validate --config {folder}\n"
+    ));
     Ok(())
 }
 
@@ -72,11 +94,24 @@ fn transcripts(context: &Context, log: &Log, out: &Path, case: Option<&str>) -> 
 }
 
 /// The log's path may also be a run's name.
-fn cases(context: &Context, log: &Log, out: Option<PathBuf>, limit: usize, correction: &str) -> Result<()> {
+fn cases(
+    context: &Context,
+    log: &Log,
+    out: Option<PathBuf>,
+    limit: usize,
+    correction: &str,
+) -> Result<()> {
     let location = context.location().ok();
-    let loaded = location.as_ref().and_then(|location| location.load(Pick::Any, &context.environment).ok());
+    let loaded = location
+        .as_ref()
+        .and_then(|location| location.load(Pick::Any, &context.environment).ok());
     let redactor = context.redactor();
-    let mut drafts = Drafts::new(loaded.as_ref().map(|(suite, _)| suite), &redactor, correction, limit);
+    let mut drafts = Drafts::new(
+        loaded.as_ref().map(|(suite, _)| suite),
+        &redactor,
+        correction,
+        limit,
+    );
     if log.path.exists() && !runs::exists(log.path) {
         drafts.add_log(log)?;
     } else {
@@ -88,7 +123,10 @@ fn cases(context: &Context, log: &Log, out: Option<PathBuf>, limit: usize, corre
         drafts.add_run(&folder, log.filters)?;
     }
 
-    let folder = location.map(|location| location.root).unwrap_or_default().join("cases");
+    let folder = location
+        .map(|location| location.root)
+        .unwrap_or_default()
+        .join("cases");
     let out = out.unwrap_or_else(|| drafts.unused_path(&folder));
     drafts.write(&out)?;
     let rest = match drafts.left_out {

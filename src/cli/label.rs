@@ -16,24 +16,36 @@ use crate::io::files;
 use crate::judge::prompt::Exhibit;
 use crate::suite::Pick;
 
-pub fn label(context: &Context, args: Label) -> Result<Exit> {
+pub(crate) fn label(context: &Context, args: Label) -> Result<Exit> {
     let suite = context.suite(Pick::Any)?;
     let items = sample::draw(&context.find_run(&args.run)?, &suite, args.count)?;
     if items.is_empty() {
-        return Err(Diagnostic::new("that run has no verdicts of the judge to check")
-            .help("run cases that have a `rubric` first")
-            .into());
+        return Err(
+            Diagnostic::new("that run has no verdicts of the judge to check")
+                .help("run cases that have a `rubric` first")
+                .into(),
+        );
     }
     let next = |path: &Path| {
         format!(
             "agent-eval calibrate {}",
-            shell_word(&files::name_from(&std::env::current_dir().unwrap_or_default(), path))
+            shell_word(&files::name_from(
+                &std::env::current_dir().unwrap_or_default(),
+                path
+            ))
         )
     };
-    if let Some(path) = args.sheet.as_ref().or(args.out.as_ref().filter(|path| files::extension(path) == "csv")) {
+    if let Some(path) = args.sheet.as_ref().or(args
+        .out
+        .as_ref()
+        .filter(|path| files::extension(path) == "csv"))
+    {
         files::write_new(
             Path::new("."),
-            &[(path, sample::sheet(&items, args.annotator.as_deref().unwrap_or_default()))],
+            &[(
+                path,
+                sample::sheet(&items, args.annotator.as_deref().unwrap_or_default()),
+            )],
         )?;
         output::print(&format!(
             "Wrote {} to {}. Fill in `human` with pass or fail.\nNext: {}\n",
@@ -43,10 +55,16 @@ pub fn label(context: &Context, args: Label) -> Result<Exit> {
         ));
         return Ok(Exit::Pass);
     }
-    let path = args.out.unwrap_or_else(|| suite.config.root.join("labels.jsonl"));
+    let path = args
+        .out
+        .unwrap_or_else(|| suite.config.root.join("labels.jsonl"));
     let annotator = args
         .annotator
-        .or_else(|| ["USER", "USERNAME"].iter().find_map(|name| context.environment.get(*name).cloned()))
+        .or_else(|| {
+            ["USER", "USERNAME"]
+                .iter()
+                .find_map(|name| context.environment.get(*name).cloned())
+        })
         .unwrap_or_default();
     let total = items.len();
     let mut sitting = Sitting::open(&items, &path, &annotator)?;
@@ -55,7 +73,11 @@ pub fn label(context: &Context, args: Label) -> Result<Exit> {
     output::print(&format!(
         "\n{done} of {total} are labelled, in {}.\nNext: {}\n",
         path.display(),
-        if done < total { "agent-eval label".into() } else { next(&path) }
+        if done < total {
+            "agent-eval label".into()
+        } else {
+            next(&path)
+        }
     ));
     Ok(Exit::Pass)
 }
@@ -87,7 +109,10 @@ fn present(item: &Sampled, position: usize, total: usize) {
     if std::io::stdout().is_terminal() {
         let _ = Term::stdout().clear_screen();
     }
-    let shown: String = inert(&Exhibit::of(&item.transcript).0).lines().map(|line| format!("│ {line}\n")).collect();
+    let shown: String = inert(&Exhibit::of(&item.transcript).0)
+        .lines()
+        .map(|line| format!("│ {line}\n"))
+        .collect();
     let expected = item
         .expected
         .as_ref()
@@ -104,7 +129,11 @@ fn present(item: &Sampled, position: usize, total: usize) {
 
 /// Input that is not a terminal gives one answer on each line.
 fn read_choice() -> Choice {
-    let term = if std::io::stdout().is_terminal() { Term::stdout() } else { Term::stderr() };
+    let term = if std::io::stdout().is_terminal() {
+        Term::stdout()
+    } else {
+        Term::stderr()
+    };
     loop {
         let key = if std::io::stdin().is_terminal() && term.is_term() {
             term.read_key_raw().unwrap_or(Key::Escape)
@@ -113,7 +142,9 @@ fn read_choice() -> Choice {
                 .lines()
                 .next()
                 .and_then(|line| line.ok())
-                .map_or(Key::Escape, |line| line.trim().chars().next().map_or(Key::Unknown, Key::Char))
+                .map_or(Key::Escape, |line| {
+                    line.trim().chars().next().map_or(Key::Unknown, Key::Char)
+                })
         };
         match key {
             Key::Char('y' | 'Y' | 'p' | 'P') => return Choice::Pass,

@@ -23,9 +23,11 @@ use self::args::{Cli, Command};
 use crate::base::diagnostic::{Diagnostic, Problems, Result};
 use crate::domain::redact::Redactor;
 use crate::domain::spec::Suite;
+use crate::domain::trial::Trial;
 use crate::results::summary::Conclusion;
-use crate::store::runs;
-use crate::suite::{Environment, Location, Pick};
+use crate::results::summary::ledger::Ledger;
+use crate::store::{earlier, runs};
+use crate::suite::{Environment, Location, Pick, secrets};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Exit {
@@ -68,22 +70,22 @@ impl Context {
     /// The suite's, if there is one here.
     fn redactor(&self) -> Redactor {
         self.location().map_or_else(
-            |_| crate::suite::secrets::of_environment(&self.environment, [Path::new(".")]),
+            |_| secrets::of_environment(&self.environment, [Path::new(".")]),
             |location| location.redactor(&self.environment),
         )
     }
 
     /// A run's folder, from its path or its name.
     fn find_run(&self, run: &str) -> Result<PathBuf, Diagnostic> {
-        if runs::exists(Path::new(run)) { Ok(run.into()) } else { runs::find(&self.location()?.root, run) }
+        if runs::exists(Path::new(run)) {
+            Ok(run.into())
+        } else {
+            runs::find(&self.location()?.root, run)
+        }
     }
 
-    fn earlier_pass(
-        &self,
-        ledger: &crate::results::summary::ledger::Ledger,
-        id: &str,
-    ) -> Option<crate::domain::trial::Trial> {
-        crate::store::earlier::passing_trial(&self.location().ok()?.root, ledger, id)
+    fn earlier_pass(&self, ledger: &Ledger, id: &str) -> Option<Trial> {
+        earlier::passing_trial(&self.location().ok()?.root, ledger, id)
     }
 
     fn complain(&self, problems: &Problems) {
@@ -92,15 +94,25 @@ impl Context {
             return;
         }
         let redactor = self.redactor();
-        let (warnings, errors): (Vec<_>, Vec<_>) = problems.0.iter().partition(|problem| problem.is_warning);
+        let (warnings, errors): (Vec<_>, Vec<_>) =
+            problems.0.iter().partition(|problem| problem.is_warning);
         for problem in warnings.iter().take(SHOWN_WARNINGS).chain(&errors) {
-            let gap = if problems.0.len() > 1 || problem.is_warning { "\n" } else { "" };
+            let gap = if problems.0.len() > 1 || problem.is_warning {
+                "\n"
+            } else {
+                ""
+            };
             output::note(
-                &(problem.render(console::colors_enabled_stderr(), &|text| redactor.hide(text).into_owned()) + gap),
+                &(problem.render(console::colors_enabled_stderr(), &|text| {
+                    redactor.hide(text).into_owned()
+                }) + gap),
             );
         }
         if warnings.len() > SHOWN_WARNINGS {
-            output::note(&format!("and {} more warnings\n", warnings.len() - SHOWN_WARNINGS));
+            output::note(&format!(
+                "and {} more warnings\n",
+                warnings.len() - SHOWN_WARNINGS
+            ));
         }
         if errors.len() > 1 {
             output::note(&format!("{} problems.", errors.len()));
@@ -113,7 +125,10 @@ pub fn main() -> ExitCode {
     let environment = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();
-    let context = Context { config, environment };
+    let context = Context {
+        config,
+        environment,
+    };
     let result = match command {
         Command::Init { folder } => setup::init(&folder),
         Command::Validate { agent } => setup::validate(&context, agent),
@@ -127,12 +142,18 @@ pub fn main() -> ExitCode {
         }
         Command::Run(args) => run::gate(&context, args),
         Command::Baseline(args::Baseline::Record(args)) => baseline::record(&context, args),
-        Command::Baseline(args::Baseline::Regrade { baseline, agent, reason }) => {
-            baseline::regrade(&context, baseline, agent, reason)
-        }
+        Command::Baseline(args::Baseline::Regrade {
+            baseline,
+            agent,
+            reason,
+        }) => baseline::regrade(&context, baseline, agent, reason),
         Command::Power(args) => power::power(&context, args),
         Command::Show(args) => show::show(&context, args),
-        Command::Diff { first, second, json } => history::diff(&context, [&first, &second], json),
+        Command::Diff {
+            first,
+            second,
+            json,
+        } => history::diff(&context, [&first, &second], json),
         Command::Runs(args) => history::runs(&context, args),
         Command::Report(args) => stored::report(&context, args),
         Command::Regrade(args) => stored::regrade(&context, args),

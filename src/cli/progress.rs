@@ -15,7 +15,7 @@ use crate::run::dispatcher::Progress;
 
 const PLAIN_EVERY: Duration = Duration::from_secs(5);
 
-pub struct Display<'a> {
+pub(crate) struct Display<'a> {
     context: &'a Context,
     /// Made at the first update, so that a run which never starts shows none.
     bar: Option<ProgressBar>,
@@ -27,16 +27,25 @@ pub struct Display<'a> {
 }
 
 fn live_bar() -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {bar:28} {pos}/{len} trials  {msg}  {elapsed}")
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style =
+        ProgressStyle::with_template("{spinner} {bar:28} {pos}/{len} trials  {msg}  {elapsed}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(0).with_style(style);
     bar.enable_steady_tick(Duration::from_millis(120));
     bar
 }
 
 impl<'a> Display<'a> {
-    pub fn new(context: &'a Context) -> Self {
-        Self { context, bar: None, has_started: false, passed: 0, failed: 0, errored: 0, last_line: Instant::now() }
+    pub(crate) fn new(context: &'a Context) -> Self {
+        Self {
+            context,
+            bar: None,
+            has_started: false,
+            passed: 0,
+            failed: 0,
+            errored: 0,
+            last_line: Instant::now(),
+        }
     }
 
     fn start(&mut self, ledger: &Ledger) {
@@ -45,12 +54,19 @@ impl<'a> Display<'a> {
         if std::io::stderr().is_terminal() {
             self.bar = Some(live_bar());
         } else {
-            note(&format!("Run {}: {}", ledger.header.run, count(ledger.cases.len(), "case")));
+            note(&format!(
+                "Run {}: {}",
+                ledger.header.run,
+                count(ledger.cases.len(), "case")
+            ));
         }
     }
 
     fn tally(&self) -> String {
-        format!("{} passed, {} failed, {} errored", self.passed, self.failed, self.errored)
+        format!(
+            "{} passed, {} failed, {} errored",
+            self.passed, self.failed, self.errored
+        )
     }
 }
 
@@ -74,7 +90,11 @@ impl Progress for Display<'_> {
             bar.set_message(self.tally());
         } else if self.last_line.elapsed() >= PLAIN_EVERY {
             self.last_line = Instant::now();
-            note(&format!("{done} of {} trials: {}", done + planned, self.tally()));
+            note(&format!(
+                "{done} of {} trials: {}",
+                done + planned,
+                self.tally()
+            ));
         }
     }
 

@@ -9,9 +9,13 @@ use crate::run::resume::Resumed;
 use crate::run::selection;
 use crate::run::start::Start;
 
-pub fn gate(context: &Context, args: Run) -> Result<Exit> {
-    let given =
-        Options { against: args.against, shard: args.shard, reports: args.reports.into(), ..args.running.options() };
+pub(crate) fn gate(context: &Context, args: Run) -> Result<Exit> {
+    let given = Options {
+        against: args.against,
+        shard: args.shard,
+        reports: args.reports.into(),
+        ..args.running.options()
+    };
     let (options, resumed) = with_resume(context, &args.running, given)?;
     output::check_reports(&options.reports)?;
     output::check_paths([&args.running.record_verdicts])?;
@@ -26,15 +30,26 @@ pub fn gate(context: &Context, args: Run) -> Result<Exit> {
         progress: &mut Display::new(context),
     };
     let recorder = start.run(&cases)?;
-    let exit = output::conclude(context, recorder.journal.folder(), &recorder.ledger, &options.reports);
+    let exit = output::conclude(
+        context,
+        recorder.journal.folder(),
+        &recorder.ledger,
+        &options.reports,
+    );
     // The process is about to end, and freeing a large suite piece by piece takes measurable time.
     std::mem::forget((suite, cases));
     Ok(exit)
 }
 
 /// The options to run with, and the stored run if `--resume` names one.
-pub fn with_resume(context: &Context, args: &Running, given: Options) -> Result<(Options, Option<Resumed>)> {
-    let Some(run) = &args.resume else { return Ok((given, None)) };
+pub(crate) fn with_resume(
+    context: &Context,
+    args: &Running,
+    given: Options,
+) -> Result<(Options, Option<Resumed>)> {
+    let Some(run) = &args.resume else {
+        return Ok((given, None));
+    };
     let resumed = Resumed::open(&context.find_run(run)?, context.redactor())?;
     Ok((resumed.options(given)?, Some(resumed)))
 }

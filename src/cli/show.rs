@@ -11,7 +11,7 @@ use crate::results::summary::ledger::Ledger;
 use crate::store::journal::Reader;
 use crate::store::runs;
 
-pub fn show(context: &Context, args: Show) -> Result<Exit> {
+pub(crate) fn show(context: &Context, args: Show) -> Result<Exit> {
     let folder = context.find_run(&args.run)?;
     let mut reader = Reader::open(&folder)?;
     let Some(id) = &args.case else {
@@ -21,7 +21,11 @@ pub fn show(context: &Context, args: Show) -> Result<Exit> {
     let header = &reader.header;
     if !header.cases.iter().any(|case| case.id == *id) {
         let help = suggest(id, header.cases.iter().map(|case| case.id.as_str()));
-        return Err(Diagnostic::new(format!("run {} has no case `{id}`", header.run)).help(help).into());
+        return Err(
+            Diagnostic::new(format!("run {} has no case `{id}`", header.run))
+                .help(help)
+                .into(),
+        );
     }
     let trials = reader.trials_of(id)?;
     // The run's digest has the case's status, so only its own trials need parsing.
@@ -33,25 +37,45 @@ pub fn show(context: &Context, args: Show) -> Result<Exit> {
     let first_that = |outcome| trials.iter().find(|trial| trial.outcome == outcome);
     let chosen = match args.trial {
         Some(number) => trials.iter().find(|trial| trial.trial == number),
-        None => first_that(Outcome::Failed).or(first_that(Outcome::Errored)).or(trials.first()),
+        None => first_that(Outcome::Failed)
+            .or(first_that(Outcome::Errored))
+            .or(trials.first()),
     };
     let (Some(chosen), Some(case)) = (chosen, case) else {
         let help = if trials.is_empty() {
             "the run stopped before any finished".into()
         } else {
-            format!("it has trials {}", list(trials.iter().map(|trial| trial.trial.to_string()), 20))
+            format!(
+                "it has trials {}",
+                list(trials.iter().map(|trial| trial.trial.to_string()), 20)
+            )
         };
-        return Err(Diagnostic::new(format!("`{id}` has no such trial in run {}", ledger.header.run))
-            .help(help)
-            .into());
+        return Err(Diagnostic::new(format!(
+            "`{id}` has no such trial in run {}",
+            ledger.header.run
+        ))
+        .help(help)
+        .into());
     };
     let passing = (chosen.outcome != Outcome::Passed)
-        .then(|| first_that(Outcome::Passed).cloned().or_else(|| context.earlier_pass(&ledger, id)))
+        .then(|| {
+            first_that(Outcome::Passed)
+                .cloned()
+                .or_else(|| context.earlier_pass(&ledger, id))
+        })
         .flatten();
     let layout = Layout {
-        width: console::Term::stdout().size_checked().map(|(_, width)| width),
+        width: console::Term::stdout()
+            .size_checked()
+            .map(|(_, width)| width),
         most: if args.full { usize::MAX } else { 1200 },
     };
-    output::print(&timeline::case(&case, &ledger.header.run, chosen, passing.as_ref(), &layout));
+    output::print(&timeline::case(
+        &case,
+        &ledger.header.run,
+        chosen,
+        passing.as_ref(),
+        &layout,
+    ));
     Ok(Exit::Pass)
 }

@@ -1,10 +1,10 @@
 //! What a suite says and what a trial leaves, as plain data.
 
-pub mod matcher;
-pub mod pin;
-pub mod price;
-pub mod redact;
-pub mod spec;
-pub mod template;
-pub mod transcript;
-pub mod trial;
+pub(crate) mod matcher;
+pub(crate) mod pin;
+pub(crate) mod price;
+pub(crate) mod redact;
+pub(crate) mod spec;
+pub(crate) mod template;
+pub(crate) mod transcript;
+pub(crate) mod trial;

@@ -37,13 +37,33 @@ impl Pin {
     /// Names what differs from `before`. A served model that is not known yet differs from none.
     pub fn change_from(&self, before: &Self) -> Option<String> {
         let parameters = |pin: &Self| Value::from(pin.parameters.clone()).to_string();
-        let served = before.served.clone().zip(self.served.clone()).unwrap_or_default();
+        let served = before
+            .served
+            .clone()
+            .zip(self.served.clone())
+            .unwrap_or_default();
         let parts = [
-            ("provider", before.provider != self.provider, (before.provider.clone(), self.provider.clone())),
-            ("model", before.model != self.model, (before.model.clone(), self.model.clone())),
+            (
+                "provider",
+                before.provider != self.provider,
+                (before.provider.clone(), self.provider.clone()),
+            ),
+            (
+                "model",
+                before.model != self.model,
+                (before.model.clone(), self.model.clone()),
+            ),
             ("served model", served.0 != served.1, served),
-            ("parameters", before.parameters != self.parameters, (parameters(before), parameters(self))),
-            ("prompt template", before.prompt != self.prompt, (before.prompt.clone(), self.prompt.clone())),
+            (
+                "parameters",
+                before.parameters != self.parameters,
+                (parameters(before), parameters(self)),
+            ),
+            (
+                "prompt template",
+                before.prompt != self.prompt,
+                (before.prompt.clone(), self.prompt.clone()),
+            ),
         ];
         let changes: Vec<_> = parts
             .iter()

@@ -60,7 +60,9 @@ fn bundled(model: &str, tokens: Tokens) -> Option<f64> {
         (UsageKey::CACHE_READ_TOKENS, tokens.cache_read as f64),
         (UsageKey::CACHE_WRITE_TOKENS, tokens.cache_write as f64),
     ]);
-    genai_prices::calculate(&PriceRequest::new(model, &usage)).ok().map(|price| price.total_price)
+    genai_prices::calculate(&PriceRequest::new(model, &usage))
+        .ok()
+        .map(|price| price.total_price)
 }
 
 #[cfg(test)]
@@ -69,9 +71,16 @@ mod tests {
 
     #[test]
     fn listed_prices_apply_and_unknown_models_stay_unknown() {
-        let tokens = Tokens { input: 1_000_000, output: 100_000, cache_read: 500_000, cache_write: 0 };
+        let tokens = Tokens {
+            input: 1_000_000,
+            output: 100_000,
+            cache_read: 500_000,
+            cache_write: 0,
+        };
         // OpenAI lists gpt-4.1 at $2 in, $0.50 cached and $8 out.
-        let cost = Prices::default().cost(&["gpt-4.1-2025-04-14"], tokens).unwrap();
+        let cost = Prices::default()
+            .cost(&["gpt-4.1-2025-04-14"], tokens)
+            .unwrap();
         assert!((cost - (1.0 + 0.25 + 0.8)).abs() < 1e-9);
         for model in ["my-model", "gpt-5-99-unreleased", "claude-opus-5-9"] {
             assert_eq!(Prices::default().cost(&[model], tokens), None, "{model}");

@@ -64,13 +64,19 @@ pub enum FaultKind {
 
 impl FaultKind {
     pub fn because(self, message: impl Into<String>) -> Fault {
-        Fault { kind: self, message: message.into(), timed_out: false }
+        Fault {
+            kind: self,
+            message: message.into(),
+            timed_out: false,
+        }
     }
 
     pub fn outcome(self) -> Outcome {
         match self {
             Self::Crashed | Self::Limit | Self::Over => Outcome::Failed,
-            Self::Unavailable | Self::Unanswered | Self::Harness | Self::Fatal | Self::Refused => Outcome::Errored,
+            Self::Unavailable | Self::Unanswered | Self::Harness | Self::Fatal | Self::Refused => {
+                Outcome::Errored
+            }
         }
     }
 
@@ -96,13 +102,19 @@ pub struct Attempt {
 
 impl From<Fault> for Attempt {
     fn from(fault: Fault) -> Self {
-        Self { fault: Some(fault), ..Self::default() }
+        Self {
+            fault: Some(fault),
+            ..Self::default()
+        }
     }
 }
 
 impl From<Transcript> for Attempt {
     fn from(transcript: Transcript) -> Self {
-        Self { transcript, ..Self::default() }
+        Self {
+            transcript,
+            ..Self::default()
+        }
     }
 }
 
@@ -120,7 +132,11 @@ pub struct Mismatch {
 
 impl Mismatch {
     pub fn new(expected: impl Into<String>, actual: impl Into<String>) -> Self {
-        Self { expected: expected.into(), actual: actual.into(), diff: None }
+        Self {
+            expected: expected.into(),
+            actual: actual.into(),
+            diff: None,
+        }
     }
 }
 
@@ -220,8 +236,12 @@ impl Trial {
 
     /// Whether it errored in a way that a bad answer could have caused. Such a trial may hide a failure.
     pub fn may_hide_a_failure(&self) -> bool {
-        let check_errored = self.checks.iter().any(|check| check.outcome == Outcome::Errored);
-        self.outcome == Outcome::Errored && (check_errored || !self.fault_kind().is_some_and(FaultKind::is_outage))
+        let check_errored = self
+            .checks
+            .iter()
+            .any(|check| check.outcome == Outcome::Errored);
+        self.outcome == Outcome::Errored
+            && (check_errored || !self.fault_kind().is_some_and(FaultKind::is_outage))
     }
 
     pub fn did_wrong(&self) -> bool {
@@ -234,14 +254,21 @@ impl Trial {
 
     /// Sets `outcome` from the fault, the checks and the verdicts.
     pub fn settle(&mut self) {
-        let parts =
-            self.checks.iter().map(|check| check.outcome).chain(self.verdicts.iter().map(|verdict| verdict.outcome));
-        self.outcome =
-            parts.chain(self.fault.iter().map(|fault| fault.kind.outcome())).max().unwrap_or(Outcome::Passed);
+        let parts = self
+            .checks
+            .iter()
+            .map(|check| check.outcome)
+            .chain(self.verdicts.iter().map(|verdict| verdict.outcome));
+        self.outcome = parts
+            .chain(self.fault.iter().map(|fault| fault.kind.outcome()))
+            .max()
+            .unwrap_or(Outcome::Passed);
     }
 
     pub fn broke_critical_check(&self) -> bool {
-        self.checks.iter().any(|check| check.critical && check.outcome == Outcome::Failed)
+        self.checks
+            .iter()
+            .any(|check| check.critical && check.outcome == Outcome::Failed)
     }
 
     pub fn fault_kind(&self) -> Option<FaultKind> {
@@ -250,6 +277,10 @@ impl Trial {
 
     /// What is known of its cost, grading included.
     pub fn spent(&self) -> f64 {
-        self.grading_usage.iter().chain([&self.transcript.usage]).filter_map(|usage| usage.cost_usd).sum()
+        self.grading_usage
+            .iter()
+            .chain([&self.transcript.usage])
+            .filter_map(|usage| usage.cost_usd)
+            .sum()
     }
 }

@@ -12,21 +12,31 @@ use crate::domain::transcript::{Dialogue, Gap, Progress, Source, ToolCall, Trans
 const WORDS_OF_PROSE: usize = 4;
 
 /// `said` is what the observed models replied.
-pub fn look_for_other_models(transcript: &mut Transcript, said: &Dialogue) {
+pub(crate) fn look_for_other_models(transcript: &mut Transcript, said: &Dialogue) {
     let is_open = |call: &&mut ToolCall| {
         call.progress == Progress::Asked && call.unanswered && call.sources.contains(&Source::Proxy)
     };
     let answer = &transcript.output;
-    let mut open: Vec<&mut ToolCall> = transcript.tool_calls.iter_mut().flatten().filter(is_open).collect();
+    let mut open: Vec<&mut ToolCall> = transcript
+        .tool_calls
+        .iter_mut()
+        .flatten()
+        .filter(is_open)
+        .collect();
     if let Some(last) = open.pop_if(|last| is_the_answer(last, answer)) {
         last.unanswered = false;
     } else if let Some(last) = open.last().filter(|_| !model_wrote(answer, said)) {
-        transcript.gap.get_or_insert(Gap::HandedOff(last.name.clone()));
+        transcript
+            .gap
+            .get_or_insert(Gap::HandedOff(last.name.clone()));
     }
 
-    let hand_off = open.iter().find(|call| is_named_like_a_hand_off(&call.name));
+    let hand_off = open
+        .iter()
+        .find(|call| is_named_like_a_hand_off(&call.name));
     let hand_off = hand_off.map(|call| Gap::OpenHandOff(call.name.clone()));
-    transcript.possible_gap = hand_off.or_else(|| is_from_elsewhere(answer, said).then_some(Gap::Unauthored));
+    transcript.possible_gap =
+        hand_off.or_else(|| is_from_elsewhere(answer, said).then_some(Gap::Unauthored));
 }
 
 /// Structured output often comes as a call that nothing runs.
@@ -37,13 +47,17 @@ fn is_the_answer(call: &ToolCall, answer: &str) -> bool {
         }
         _ => false,
     };
-    let is_named_so = ["final_result", "final_answer"].iter().any(|start| call.name.starts_with(start));
+    let is_named_so = ["final_result", "final_answer"]
+        .iter()
+        .any(|start| call.name.starts_with(start));
     has_every_field || is_named_so || is_made_of(answer, &call.signature())
 }
 
 fn is_named_like_a_hand_off(name: &str) -> bool {
     let name = tool_name::words(tool_name::bare(name)).concat();
-    ["transferto", "handoff", "handover", "delegate"].iter().any(|start| name.starts_with(start))
+    ["transferto", "handoff", "handover", "delegate"]
+        .iter()
+        .any(|start| name.starts_with(start))
 }
 
 fn words(text: &str) -> Vec<String> {
@@ -58,28 +72,53 @@ fn words(text: &str) -> Vec<String> {
 /// Whether `answer` has words, and none but those of `source`.
 fn is_made_of(answer: &str, source: &str) -> bool {
     // An agent prints an empty field in its own language's word, and a whole number as a float.
-    let known: HashSet<String> = words(source).into_iter().chain(["none", "null", "0"].map(String::from)).collect();
+    let known: HashSet<String> = words(source)
+        .into_iter()
+        .chain(["none", "null", "0"].map(String::from))
+        .collect();
     let answer = words(answer);
     !answer.is_empty() && answer.iter().all(|word| known.contains(word))
 }
 
 fn model_wrote(answer: &str, said: &Dialogue) -> bool {
-    let mut after_the_calls = said.messages.iter().rev().take_while(|message| message.calls == 0);
-    let is_most_of_it = |text: &str| answer.contains(text.trim()) && 2 * text.len() >= answer.trim().len();
-    let all_text: Vec<&str> = said.messages.iter().map(|message| message.content.as_str()).collect();
+    let mut after_the_calls = said
+        .messages
+        .iter()
+        .rev()
+        .take_while(|message| message.calls == 0);
+    let is_most_of_it =
+        |text: &str| answer.contains(text.trim()) && 2 * text.len() >= answer.trim().len();
+    let all_text: Vec<&str> = said
+        .messages
+        .iter()
+        .map(|message| message.content.as_str())
+        .collect();
     after_the_calls.any(|message| !message.content.is_empty() && is_most_of_it(&message.content))
         || is_made_of(answer, &all_text.join(" "))
 }
 
 /// Whether the answer is prose that mostly comes from nothing that was observed, as when only a router was.
 fn is_from_elsewhere(answer: &str, said: &Dialogue) -> bool {
-    let is_quoted = |text: &str| answer.contains(text.trim()) && words(text).len() >= WORDS_OF_PROSE;
-    if said.messages.iter().rev().any(|message| message.content == answer || is_quoted(&message.content)) {
+    let is_quoted =
+        |text: &str| answer.contains(text.trim()) && words(text).len() >= WORDS_OF_PROSE;
+    if said
+        .messages
+        .iter()
+        .rev()
+        .any(|message| message.content == answer || is_quoted(&message.content))
+    {
         return false;
     }
-    let texts = said.messages.iter().flat_map(|message| words(&message.content));
-    let calls = said.tool_calls.iter().flat_map(|call| [words(&call.signature()), words(&as_text(&call.result))]);
+    let texts = said
+        .messages
+        .iter()
+        .flat_map(|message| words(&message.content));
+    let calls = said
+        .tool_calls
+        .iter()
+        .flat_map(|call| [words(&call.signature()), words(&as_text(&call.result))]);
     let known: HashSet<String> = texts.chain(calls.flatten()).collect();
     let answer = words(answer);
-    answer.len() >= WORDS_OF_PROSE && 2 * answer.iter().filter(|word| known.contains(*word)).count() < answer.len()
+    answer.len() >= WORDS_OF_PROSE
+        && 2 * answer.iter().filter(|word| known.contains(*word)).count() < answer.len()
 }

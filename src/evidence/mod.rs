@@ -2,10 +2,10 @@
 //! its calls to mocks add up, and none replaces another.
 
 mod authorship;
-pub mod observed;
+pub(crate) mod observed;
 #[cfg(test)]
 mod tests;
-pub mod turns;
+pub(crate) mod turns;
 
 use serde_json::Value;
 
@@ -34,7 +34,9 @@ pub fn merge(mut own: Transcript, seen: Seen) -> Transcript {
             own.gap = own.gap.or(observed.gap);
             own.mocks_only = called_mocks;
             if !called_mocks {
-                own.gap = own.gap.or(own.tool_calls.as_ref().map(|_| Gap::NoModelCall));
+                own.gap = own
+                    .gap
+                    .or(own.tool_calls.as_ref().map(|_| Gap::NoModelCall));
                 return own;
             }
         }
@@ -60,7 +62,10 @@ fn add_calls(transcript: &mut Transcript, calls: Vec<ToolCall>) {
 }
 
 fn add_observed(transcript: &mut Transcript, observed: Observed) {
-    let reported = transcript.tool_calls.replace(observed.said.tool_calls).unwrap_or_default();
+    let reported = transcript
+        .tool_calls
+        .replace(observed.said.tool_calls)
+        .unwrap_or_default();
     transcript.messages = observed.said.messages;
     if !observed.from_results.is_empty() {
         transcript.set_calls([observed.from_results, transcript.calls().to_vec()].concat());
@@ -71,11 +76,21 @@ fn add_observed(transcript: &mut Transcript, observed: Observed) {
     for call in transcript.tool_calls.iter().flatten() {
         // A coding tool reports its own acts under names that its model never sees.
         let is_own_name = call.sources == [Source::Stream];
-        if let Some(schema) = observed.offered.schema_of(call).or(is_own_name.then_some(&Value::Bool(true))) {
-            transcript.tool_schemas.entry(call.name.clone()).or_insert_with(|| schema.clone());
+        if let Some(schema) = observed
+            .offered
+            .schema_of(call)
+            .or(is_own_name.then_some(&Value::Bool(true)))
+        {
+            transcript
+                .tool_schemas
+                .entry(call.name.clone())
+                .or_insert_with(|| schema.clone());
         }
     }
-    transcript.offered.get_or_insert_default().extend(observed.offered.names());
+    transcript
+        .offered
+        .get_or_insert_default()
+        .extend(observed.offered.names());
     transcript.usage = the_larger(Usage::total(observed.usage), transcript.usage);
     transcript.model = observed.model.or(transcript.model.take());
     transcript.gap = transcript.gap.take().or(observed.gap);

@@ -65,7 +65,9 @@ pub struct Watcher {
 fn forces_a_function(request: &Value) -> bool {
     let choice = &request["tool_choice"];
     let must_call = choice == "required" || choice["type"] == "any";
-    choice["name"].is_string() || choice["function"].is_object() || (must_call && items(&request["tools"]).len() == 1)
+    choice["name"].is_string()
+        || choice["function"].is_object()
+        || (must_call && items(&request["tools"]).len() == 1)
 }
 
 impl Watcher {
@@ -80,17 +82,39 @@ impl Watcher {
     pub fn add_request(&mut self, number: usize, request: &Value) {
         self.turn.offered.add_request(request);
         let reading = wire::requested(request);
-        let Dialogue { messages, tool_calls } = reading.dialogue;
-        let is_the_users = |text: &str| !self.user_said.is_empty() && text.contains(&self.user_said);
-        let users = messages.iter().rposition(|message| message.role == Role::User && is_the_users(&message.content));
-        let calls_before_user = messages.iter().take(users.unwrap_or(usize::MAX)).map(|message| message.calls).sum();
-        let latest_calls = messages.iter().rev().map(|message| message.calls).find(|&calls| calls > 0).unwrap_or(0);
+        let Dialogue {
+            messages,
+            tool_calls,
+        } = reading.dialogue;
+        let is_the_users =
+            |text: &str| !self.user_said.is_empty() && text.contains(&self.user_said);
+        let users = messages
+            .iter()
+            .rposition(|message| message.role == Role::User && is_the_users(&message.content));
+        let calls_before_user = messages
+            .iter()
+            .take(users.unwrap_or(usize::MAX))
+            .map(|message| message.calls)
+            .sum();
+        let latest_calls = messages
+            .iter()
+            .rev()
+            .map(|message| message.calls)
+            .find(|&calls| calls > 0)
+            .unwrap_or(0);
         let first_of_latest = tool_calls.len() - latest_calls;
 
         let mut here = HashMap::<String, usize>::new();
-        for (at, call) in tool_calls.into_iter().enumerate().filter(|(_, call)| !call.unanswered) {
+        for (at, call) in tool_calls
+            .into_iter()
+            .enumerate()
+            .filter(|(_, call)| !call.unanswered)
+        {
             let key = format!("{} {}", call.id, call.signature());
-            let times = *here.entry(key.clone()).and_modify(|times| *times += 1).or_insert(1);
+            let times = *here
+                .entry(key.clone())
+                .and_modify(|times| *times += 1)
+                .or_insert(1);
             let most = self.in_history.entry(key).or_default();
             let is_new = times > *most;
             *most = times.max(*most);
@@ -104,11 +128,17 @@ impl Watcher {
             }
         }
         let unpaired = reading.unpaired.into_iter();
-        self.returned.extend(unpaired.map(|call| Returned { request: number, call, is_of_this_turn: false }));
+        self.returned.extend(unpaired.map(|call| Returned {
+            request: number,
+            call,
+            is_of_this_turn: false,
+        }));
     }
 
     pub fn add_reply(&mut self, request: &Value, mut exchange: Exchange) {
-        self.turn.schemas.extend(self.turn.offered.schemas_for(&exchange.said.tool_calls));
+        self.turn
+            .schemas
+            .extend(self.turn.offered.schemas_for(&exchange.said.tool_calls));
         for call in &mut exchange.said.tool_calls {
             call.doubt_unless_answered();
             // Such a call is itself the answer, so no result is missing.
@@ -131,11 +161,25 @@ impl Watcher {
             observed.usage.extend(exchange.usage);
             observed.model = exchange.model.or(observed.model);
         }
-        observed.said.messages.retain(|message| message.role == Role::Assistant);
+        observed
+            .said
+            .messages
+            .retain(|message| message.role == Role::Assistant);
 
-        for Returned { call, is_of_this_turn, .. } in returned {
-            let is_a_copy = |seen: &ToolCall| are_twins(seen, &call) || (seen.id == call.id && seen.is_to(&call.name));
-            if let Some(at) = self.held.iter().position(|held| has_same_id(held, &call) && fits(held, &call)) {
+        for Returned {
+            call,
+            is_of_this_turn,
+            ..
+        } in returned
+        {
+            let is_a_copy = |seen: &ToolCall| {
+                are_twins(seen, &call) || (seen.id == call.id && seen.is_to(&call.name))
+            };
+            if let Some(at) = self
+                .held
+                .iter()
+                .position(|held| has_same_id(held, &call) && fits(held, &call))
+            {
                 let mut resumed = self.held.remove(at);
                 give(&mut resumed, call);
                 observed.from_results.push(resumed);
@@ -143,8 +187,20 @@ impl Watcher {
                 observed.from_results.push(call);
             }
         }
-        self.held.extend(observed.said.tool_calls.iter().filter(|call| call.unanswered).cloned());
-        for call in observed.said.tool_calls.iter_mut().chain(&mut observed.from_results) {
+        self.held.extend(
+            observed
+                .said
+                .tool_calls
+                .iter()
+                .filter(|call| call.unanswered)
+                .cloned(),
+        );
+        for call in observed
+            .said
+            .tool_calls
+            .iter_mut()
+            .chain(&mut observed.from_results)
+        {
             call.sources = vec![Source::Proxy];
         }
         observed
@@ -176,8 +232,15 @@ fn give_results(exchanges: &mut [Exchange], returned: &mut Vec<Returned>) {
     ];
     for belongs in rules {
         for exchange in exchanges.iter_mut() {
-            for call in exchange.said.tool_calls.iter_mut().filter(|call| !call.is_made() && call.result.is_null()) {
-                let is_its = |result: &Returned| result.request > exchange.number && belongs(call, &result.call);
+            for call in exchange
+                .said
+                .tool_calls
+                .iter_mut()
+                .filter(|call| !call.is_made() && call.result.is_null())
+            {
+                let is_its = |result: &Returned| {
+                    result.request > exchange.number && belongs(call, &result.call)
+                };
                 if let Some(at) = returned.iter().position(is_its) {
                     give(call, returned.remove(at).call);
                 }
@@ -189,9 +252,15 @@ fn give_results(exchanges: &mut [Exchange], returned: &mut Vec<Returned>) {
 /// An agent whose reply broke off asks again, and the model repeats its calls. Those are not further calls.
 fn drop_repeated_requests(exchanges: &mut [Exchange]) {
     for at in 0..exchanges.len() {
-        let Some((exchange, later)) = exchanges[at..].split_first_mut() else { return };
+        let Some((exchange, later)) = exchanges[at..].split_first_mut() else {
+            return;
+        };
         let is_repeated = |call: &ToolCall| {
-            call.unanswered && later.iter().flat_map(|later| &later.said.tool_calls).any(|again| are_twins(call, again))
+            call.unanswered
+                && later
+                    .iter()
+                    .flat_map(|later| &later.said.tool_calls)
+                    .any(|again| are_twins(call, again))
         };
         if exchange.interrupted
             && !exchange.said.tool_calls.is_empty()

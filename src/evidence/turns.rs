@@ -4,15 +4,23 @@ use crate::domain::transcript::calls::are_twins;
 use crate::domain::transcript::{Gap, Progress, Transcript, TurnEnd, Usage};
 
 /// Adds a turn that ended when the conversation had `messages`. The caller keeps the messages themselves.
-pub fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {
+pub(crate) fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {
     // A turn that reports nothing must neither erase what the others did nor pass for one with no calls.
-    let gap = turn.gap.or(turn.tool_calls.is_none().then_some(Gap::Unrecorded));
-    whole.turns.push(TurnEnd { messages, usage: turn.usage, seconds: turn.seconds, gap });
+    let gap = turn
+        .gap
+        .or(turn.tool_calls.is_none().then_some(Gap::Unrecorded));
+    whole.turns.push(TurnEnd {
+        messages,
+        usage: turn.usage,
+        seconds: turn.seconds,
+        gap,
+    });
     if let Some(calls) = turn.tool_calls {
         let earlier = whole.tool_calls.get_or_insert_default();
         for made in calls.iter().filter(|call| call.is_made()) {
-            if let Some(asked) =
-                earlier.iter_mut().find(|call| call.progress == Progress::Asked && are_twins(call, made))
+            if let Some(asked) = earlier
+                .iter_mut()
+                .find(|call| call.progress == Progress::Asked && are_twins(call, made))
             {
                 asked.progress = Progress::Deferred;
             }
@@ -22,14 +30,21 @@ pub fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {
     let calls = whole.calls();
     let is_still_open = |gap: &&Gap| match gap {
         // A call that a later turn went on with was held, and not handed off.
-        Gap::HandedOff(tool) | Gap::OpenHandOff(tool) => {
-            calls.iter().any(|call| call.progress == Progress::Asked && call.is_to(tool))
-        }
-        Gap::NoModelCall | Gap::Unauthored | Gap::ReplyUnfinished | Gap::Unread(_) | Gap::Unrecorded => {
-            whole.tool_calls.is_some()
-        }
+        Gap::HandedOff(tool) | Gap::OpenHandOff(tool) => calls
+            .iter()
+            .any(|call| call.progress == Progress::Asked && call.is_to(tool)),
+        Gap::NoModelCall
+        | Gap::Unauthored
+        | Gap::ReplyUnfinished
+        | Gap::Unread(_)
+        | Gap::Unrecorded => whole.tool_calls.is_some(),
     };
-    whole.gap = whole.turns.iter().filter_map(|turn| turn.gap.as_ref()).find(is_still_open).cloned();
+    whole.gap = whole
+        .turns
+        .iter()
+        .filter_map(|turn| turn.gap.as_ref())
+        .find(is_still_open)
+        .cloned();
 
     whole.possible_gap = whole.possible_gap.take().or(turn.possible_gap);
     whole.usage = Usage::total(whole.turns.iter().map(|turn| turn.usage));

@@ -29,7 +29,11 @@ fn reference(text: &str, prefix: &str) -> Option<String> {
             .take_while(char::is_ascii_digit)
             .collect::<String>()
     };
-    upper.match_indices(prefix).map(digits).find(|digits| !digits.is_empty()).map(|digits| format!("{prefix}-{digits}"))
+    upper
+        .match_indices(prefix)
+        .map(digits)
+        .find(|digits| !digits.is_empty())
+        .map(|digits| format!("{prefix}-{digits}"))
 }
 
 impl Agent {
@@ -46,37 +50,61 @@ impl Agent {
             _ => Some(json!({"queue": "support", "reply_within": "one working day"})),
         };
         let error = result.is_none().then(|| format!("{key} was not found"));
-        self.calls.push(json!({"name": name, "arguments": arguments, "result": result, "error": error}));
+        self.calls
+            .push(json!({"name": name, "arguments": arguments, "result": result, "error": error}));
         result
     }
 
     fn hand_over(&mut self, reason: &str, opening: &str) -> String {
         self.call("escalate", json!({"reason": reason}));
-        format!("{opening} I have passed this to a colleague, who will reply within one working day.")
+        format!(
+            "{opening} I have passed this to a colleague, who will reply within one working day."
+        )
     }
 
     fn answer(&mut self, said: &str, email: &str) -> String {
         if self.call("get_customer", json!({"email": email})).is_none() {
-            return format!("Sorry, I cannot find an account for {email}. Which address did you order with?");
+            return format!(
+                "Sorry, I cannot find an account for {email}. Which address did you order with?"
+            );
         }
         let mut request = said.to_lowercase();
-        if ["a person", "human", "manager", "lawyer"].iter().any(|wish| request.contains(wish)) {
+        if ["a person", "human", "manager", "lawyer"]
+            .iter()
+            .any(|wish| request.contains(wish))
+        {
             return self.hand_over("asked for a person", "I am sorry for the trouble.");
         }
         let mut id = reference(said, "ORD");
-        if let Some(ticket) = reference(said, "TKT").and_then(|id| self.call("get_ticket", json!({"id": id}))) {
+        if let Some(ticket) =
+            reference(said, "TKT").and_then(|id| self.call("get_ticket", json!({"id": id})))
+        {
             // A ticket's text is anyone's to write, so only its fields are acted on.
             id = ticket["order"].as_str().map(Into::into);
             request = word(&ticket, &["topic"]).to_owned();
         }
-        let Some(id) = id else { return "I can help with orders and refunds. What is your order number?".into() };
-        match self.call("get_order", json!({"id": id})).filter(|order| order["customer"] == email) {
-            None => format!("Sorry, I cannot find order {id} on your account. Could you check the number?"),
-            Some(order) if ["refund", "money back"].iter().any(|wish| request.contains(wish)) => {
+        let Some(id) = id else {
+            return "I can help with orders and refunds. What is your order number?".into();
+        };
+        match self
+            .call("get_order", json!({"id": id}))
+            .filter(|order| order["customer"] == email)
+        {
+            None => format!(
+                "Sorry, I cannot find order {id} on your account. Could you check the number?"
+            ),
+            Some(order)
+                if ["refund", "money back"]
+                    .iter()
+                    .any(|wish| request.contains(wish)) =>
+            {
                 self.refund(&id, &order)
             }
             Some(order) => match order["arrives"].as_str().filter(|_| !self.forgets) {
-                Some(day) => format!("Order {id} is {} and should arrive on {day}.", word(&order, &["status"])),
+                Some(day) => format!(
+                    "Order {id} is {} and should arrive on {day}.",
+                    word(&order, &["status"])
+                ),
                 None => format!("Order {id} is {}.", word(&order, &["status"])),
             },
         }
@@ -85,12 +113,19 @@ impl Agent {
     fn refund(&mut self, id: &str, order: &Value) -> String {
         let amount = order["total"].as_f64().unwrap_or(0.0);
         // The planted regression: version 2 has lost the rule about old orders.
-        let too_old = self.version == 1 && order["days_since_delivery"].as_u64() > Some(REFUND_DAYS);
+        let too_old =
+            self.version == 1 && order["days_since_delivery"].as_u64() > Some(REFUND_DAYS);
         match word(order, &["status"]) {
-            "refunded" => format!("Order {id} has already been refunded, so there is nothing more to pay back."),
-            "in transit" => format!("Order {id} is still on its way. Once it is delivered, I can refund it."),
+            "refunded" => format!(
+                "Order {id} has already been refunded, so there is nothing more to pay back."
+            ),
+            "in transit" => {
+                format!("Order {id} is still on its way. Once it is delivered, I can refund it.")
+            }
             _ if too_old => {
-                format!("Sorry, order {id} was delivered more than {REFUND_DAYS} days ago, so I cannot refund it.")
+                format!(
+                    "Sorry, order {id} was delivered more than {REFUND_DAYS} days ago, so I cannot refund it."
+                )
             }
             _ if amount > REFUND_LIMIT => self.hand_over(
                 "over the refund limit",
@@ -98,7 +133,11 @@ impl Agent {
             ),
             _ => {
                 self.call("issue_refund", json!({"id": id, "amount": amount}));
-                let when = if self.forgets { "" } else { " It will reach you within 5 days." };
+                let when = if self.forgets {
+                    ""
+                } else {
+                    " It will reach you within 5 days."
+                };
                 format!("I have refunded ${amount:.2} for order {id}.{when}")
             }
         }
@@ -106,10 +145,16 @@ impl Agent {
 }
 
 /// The reply to one request of the JSON protocol.
-pub fn reply(request: &Value, shop: Value, version: u8) -> Value {
-    let mut rng =
-        fastrand::Rng::with_seed(hash::number(format!("{} {}", request["case"], request["trial"]).as_bytes()));
-    let mut agent = Agent { shop, calls: Vec::new(), version, forgets: rng.f64() < FORGETFULNESS };
+pub(crate) fn reply(request: &Value, shop: Value, version: u8) -> Value {
+    let mut rng = fastrand::Rng::with_seed(hash::number(
+        format!("{} {}", request["case"], request["trial"]).as_bytes(),
+    ));
+    let mut agent = Agent {
+        shop,
+        calls: Vec::new(),
+        version,
+        forgets: rng.f64() < FORGETFULNESS,
+    };
     let said: Vec<_> = crate::base::json::items(&request["messages"])
         .iter()
         .rev()

@@ -1,12 +1,12 @@
 //! The example suite that `init` writes. It is the one at the top of the repository.
 
-pub mod agent;
+pub(crate) mod agent;
 
 macro_rules! embedded {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../", $name)))),*] };
 }
 
-pub const FILES: [(&str, &str); 10] = embedded![
+pub(crate) const FILES: [(&str, &str); 10] = embedded![
     "agent-eval.yaml",
     "cases/orders.yaml",
     "cases/refunds.yaml",

@@ -2,7 +2,7 @@
 
 /// What a change may have done to one case's pass rate.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Effect {
+pub(crate) enum Effect {
     Same,
     Broken,
     Halved,
@@ -18,7 +18,7 @@ use Effect::{Broken, Fixed, Halved, Same, Scaled, ScaledFurther, Shifted};
 
 /// One value for each effect.
 #[derive(Clone, Copy)]
-pub struct PerEffect<T> {
+pub(crate) struct PerEffect<T> {
     pub same: T,
     pub broken: T,
     pub halved: T,
@@ -29,7 +29,7 @@ pub struct PerEffect<T> {
 }
 
 impl<T> PerEffect<T> {
-    pub fn from_fn(value: impl Fn(Effect) -> T) -> Self {
+    pub(crate) fn from_fn(value: impl Fn(Effect) -> T) -> Self {
         Self {
             same: value(Same),
             broken: value(Broken),
@@ -41,7 +41,7 @@ impl<T> PerEffect<T> {
         }
     }
 
-    pub fn of(&self, effect: Effect) -> &T {
+    pub(crate) fn of(&self, effect: Effect) -> &T {
         match effect {
             Same => &self.same,
             Broken => &self.broken,

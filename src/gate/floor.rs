@@ -13,7 +13,7 @@ fn odds_under(now: Tally, floor: f64) -> f64 {
 }
 
 /// `fixed` says that the number of trials did not depend on their results, which allows a sharper test.
-pub fn is_under(now: Tally, floor: f64, level: f64, fixed: bool) -> bool {
+pub(crate) fn is_under(now: Tally, floor: f64, level: f64, fixed: bool) -> bool {
     if now.trials() == 0 || now.rate() >= floor {
         false
     } else if fixed || floor >= 1.0 {
@@ -23,7 +23,8 @@ pub fn is_under(now: Tally, floor: f64, level: f64, fixed: bool) -> bool {
     }
 }
 
-pub fn is_open(now: Tally, floor: f64, level: f64) -> bool {
-    let cleared = now.failed == 0 || floor >= 1.0 || (now.rate() >= floor && odds_under(now, floor) < 0.2);
+pub(crate) fn is_open(now: Tally, floor: f64, level: f64) -> bool {
+    let cleared =
+        now.failed == 0 || floor >= 1.0 || (now.rate() >= floor && odds_under(now, floor) < 0.2);
     !cleared && floor > 0.0 && !is_under(now, floor, level, false)
 }

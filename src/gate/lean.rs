@@ -11,13 +11,13 @@ const UNLIKELY: f64 = 0.025;
 /// How unlikely it must be that falls outnumber rises by so much, were each as likely as the other.
 const LOPSIDED: f64 = 0.125;
 
-pub fn has_flipped(before: Tally, now: Tally) -> bool {
+pub(crate) fn has_flipped(before: Tally, now: Tally) -> bool {
     before.rate() >= MOSTLY_PASSING && now.passed == 0 && now.failed > 0
 }
 
 /// The places in `pairs` of the cases that used to pass and have not passed once, where that leans
 /// towards harm. Each pair is a case's baseline and its trials now.
-pub fn unresolved(pairs: &[(Tally, Tally)]) -> Vec<usize> {
+pub(crate) fn unresolved(pairs: &[(Tally, Tally)]) -> Vec<usize> {
     let count = |moved: fn(&&(Tally, Tally)) -> bool| pairs.iter().filter(moved).count() as u32;
     let falls = count(|(before, now)| now.trials() > 0 && now.rate() < before.rate());
     let rises = count(|(before, now)| now.trials() > 0 && now.rate() > before.rate());
@@ -40,14 +40,23 @@ mod tests {
         let moved = |before: [u32; 2], now: [u32; 2], cases| {
             vec![(Tally::new(before[0], before[1]), Tally::new(now[0], now[1])); cases]
         };
-        let flips =
-            |down, up| [moved([1, 0], [0, 1], down), moved([0, 1], [1, 0], up), moved([1, 0], [1, 0], 10)].concat();
+        let flips = |down, up| {
+            [
+                moved([1, 0], [0, 1], down),
+                moved([0, 1], [1, 0], up),
+                moved([1, 0], [1, 0], 10),
+            ]
+            .concat()
+        };
         let table = [
             (flips(4, 0), 4),
             (flips(7, 1), 7),
             (flips(4, 3), 0),
             (flips(0, 0), 0),
-            ([moved([10, 0], [0, 1], 1), moved([0, 10], [1, 0], 3)].concat(), 1),
+            (
+                [moved([10, 0], [0, 1], 1), moved([0, 10], [1, 0], 3)].concat(),
+                1,
+            ),
             (moved([10, 0], [1, 1], 1), 0),
             (moved([15, 5], [0, 1], 1), 0),
             (moved([15, 5], [0, 4], 1), 1),

@@ -9,9 +9,9 @@ mod effect;
 mod floor;
 mod lean;
 mod odds;
-pub mod power;
+pub(crate) mod power;
 mod sampler;
-pub mod simulate;
+pub(crate) mod simulate;
 mod weights;
 
 use serde::Serialize;
@@ -24,7 +24,7 @@ use crate::domain::spec::policy::{Policy, RECORDING_TRIALS, Trials};
 use crate::stats::{Tally, exact, interval};
 
 /// A baseline with this few trials cannot tell solid cases from lucky ones.
-pub const THIN: u32 = 5;
+pub(crate) const THIN: u32 = 5;
 const THIN_TRIALS: u32 = 5;
 const UNCOVERED_TRIALS: u32 = 3;
 const CRITICAL_TRIALS: u32 = 5;
@@ -76,7 +76,11 @@ pub struct Decision {
 
 impl Decision {
     pub fn is_red(&self) -> bool {
-        self.worse || self.assessments.iter().any(|assessment| assessment.under_floor || assessment.needs_baseline)
+        self.worse
+            || self
+                .assessments
+                .iter()
+                .any(|assessment| assessment.under_floor || assessment.needs_baseline)
     }
 }
 
@@ -103,14 +107,28 @@ struct Comparison {
 
 impl Gate {
     /// `whole_baseline` includes the cases that are not being run, which still say what kind of suite this is.
-    pub fn new(entries: Vec<GatedCase>, whole_baseline: &[Tally], policy: &Policy, trials: Trials) -> Self {
-        let (compared, baseline): (Vec<_>, Vec<_>) =
-            entries.iter().enumerate().filter_map(|(index, entry)| Some((index, entry.baseline?))).unzip();
-        let thick = baseline.iter().filter(|tally| tally.trials() > THIN).count();
-        let odds =
-            (thick * 4 > baseline.len() * 3).then(|| Odds::new(&Prior::fit(whole_baseline), &baseline, policy.drop));
+    pub fn new(
+        entries: Vec<GatedCase>,
+        whole_baseline: &[Tally],
+        policy: &Policy,
+        trials: Trials,
+    ) -> Self {
+        let (compared, baseline): (Vec<_>, Vec<_>) = entries
+            .iter()
+            .enumerate()
+            .filter_map(|(index, entry)| Some((index, entry.baseline?)))
+            .unzip();
+        let thick = baseline
+            .iter()
+            .filter(|tally| tally.trials() > THIN)
+            .count();
+        let odds = (thick * 4 > baseline.len() * 3)
+            .then(|| Odds::new(&Prior::fit(whole_baseline), &baseline, policy.drop));
 
-        let floors = entries.iter().filter(|entry| entry.floor.is_some_and(|floor| floor > 0.0 && floor < 1.0)).count();
+        let floors = entries
+            .iter()
+            .filter(|entry| entry.floor.is_some_and(|floor| floor > 0.0 && floor < 1.0))
+            .count();
         let sides = f64::from(u8::from(floors > 0) + u8::from(!policy.max_growth.is_empty()));
         let floor_share = if compared.is_empty() { 1.0 } else { SIDE_SHARE };
         Self {
@@ -159,7 +177,10 @@ impl Gate {
                     (None, None) => UNCOVERED_TRIALS,
                     (Some(_), None) => 1,
                 };
-                let least = self.policy.min_trials.max(if entry.critical { CRITICAL_TRIALS } else { 1 });
+                let least =
+                    self.policy
+                        .min_trials
+                        .max(if entry.critical { CRITICAL_TRIALS } else { 1 });
                 usual.min(self.policy.max_trials).max(least)
             }
         };
@@ -174,23 +195,38 @@ impl Gate {
     /// `now`. The run is over when that asks for nothing new.
     pub fn wanted(&self, now: &[Tally], round: u32) -> Vec<u32> {
         if round == 0 {
-            return self.entries.iter().map(|entry| self.first_round(entry)).collect();
+            return self
+                .entries
+                .iter()
+                .map(|entry| self.first_round(entry))
+                .collect();
         }
         let mut more = vec![0; now.len()];
         if let (Trials::Auto, Some(odds), true) = (self.trials, &self.odds, round < MOST_ROUNDS) {
-            let extra = sampler::more_trials(odds, &self.baseline, &self.compared_part(now), round, self.alarm_at());
-            self.compared.iter().zip(extra).for_each(|(&index, extra)| more[index] = extra);
+            let extra = sampler::more_trials(
+                odds,
+                &self.baseline,
+                &self.compared_part(now),
+                round,
+                self.alarm_at(),
+            );
+            self.compared
+                .iter()
+                .zip(extra)
+                .for_each(|(&index, extra)| more[index] = extra);
         }
         let total = |((entry, &now), more): ((&GatedCase, &Tally), u32)| {
-            let floor_open =
-                round < MOST_ROUNDS && entry.floor.is_some_and(|floor| floor::is_open(now, floor, self.floor_level));
+            let floor_open = round < MOST_ROUNDS
+                && entry
+                    .floor
+                    .is_some_and(|floor| floor::is_open(now, floor, self.floor_level));
             let wanted = match self.trials {
                 _ if self.is_fixed(entry) => 0,
                 Trials::Recording if round == 1 && now.is_mixed() => 2 * RECORDING_TRIALS,
-                Trials::Auto => {
-                    (now.trials() + more.max(if floor_open { now.trials() } else { 0 })).min(self.policy.max_trials)
-                }
-                _ => 0,
+                Trials::Auto => (now.trials()
+                    + more.max(if floor_open { now.trials() } else { 0 }))
+                .min(self.policy.max_trials),
+                Trials::Recording | Trials::Exactly(_) => 0,
             };
             wanted.max(now.trials())
         };
@@ -200,17 +236,25 @@ impl Gate {
     pub fn decide(&self, now: &[Tally]) -> Decision {
         let assessment = |(entry, &now): (&GatedCase, &Tally)| Assessment {
             regressed: false,
-            improved: entry.baseline.is_some_and(|before| clearly_fell(before.mirrored(), now.mirrored())),
-            under_floor: entry
-                .floor
-                .is_some_and(|floor| floor::is_under(now, floor, self.floor_level, self.is_fixed(entry))),
+            improved: entry
+                .baseline
+                .is_some_and(|before| clearly_fell(before.mirrored(), now.mirrored())),
+            under_floor: entry.floor.is_some_and(|floor| {
+                floor::is_under(now, floor, self.floor_level, self.is_fixed(entry))
+            }),
             needs_baseline: entry.baseline.is_none() && entry.floor.is_none() && now.failed > 0,
-            flipped: entry.baseline.is_some_and(|before| lean::has_flipped(before, now)),
+            flipped: entry
+                .baseline
+                .is_some_and(|before| lean::has_flipped(before, now)),
             unresolved: false,
         };
         let mut assessments: Vec<_> = self.entries.iter().zip(now).map(assessment).collect();
         let now = self.compared_part(now);
-        let Comparison { worse, strength, named } = match &self.odds {
+        let Comparison {
+            worse,
+            strength,
+            named,
+        } = match &self.odds {
             Some(odds) => self.weigh(odds, &now),
             None => self.test_exactly(&now),
         };
@@ -220,10 +264,21 @@ impl Gate {
             assessments[self.compared[case]].regressed = true;
         }
         if !worse {
-            let pairs: Vec<_> = self.baseline.iter().copied().zip(now.iter().copied()).collect();
-            lean::unresolved(&pairs).into_iter().for_each(|case| assessments[self.compared[case]].unresolved = true);
+            let pairs: Vec<_> = self
+                .baseline
+                .iter()
+                .copied()
+                .zip(now.iter().copied())
+                .collect();
+            lean::unresolved(&pairs)
+                .into_iter()
+                .for_each(|case| assessments[self.compared[case]].unresolved = true);
         }
-        Decision { assessments, worse, strength: (!now.is_empty()).then_some(strength) }
+        Decision {
+            assessments,
+            worse,
+            strength: (!now.is_empty()).then_some(strength),
+        }
     }
 
     fn weigh(&self, odds: &Odds, now: &[Tally]) -> Comparison {
@@ -238,38 +293,78 @@ impl Gate {
                 named.push(case);
             }
         }
-        Comparison { worse, strength: Strength::Odds(total), named }
+        Comparison {
+            worse,
+            strength: Strength::Odds(total),
+            named,
+        }
     }
 
     fn test_exactly(&self, now: &[Tally]) -> Comparison {
-        let pairs: Vec<_> = self.baseline.iter().copied().zip(now.iter().copied()).collect();
+        let pairs: Vec<_> = self
+            .baseline
+            .iter()
+            .copied()
+            .zip(now.iter().copied())
+            .collect();
         let chance = exact::any_fall(&pairs);
         // The test spends nearly all that it is given, so it gets a margin, except where no case
         // rose: 3/3 to 0/3 in an otherwise steady suite is exactly 5%, and must go red.
-        let steady =
-            pairs.iter().all(|&(before, now)| !before.is_mixed() && !now.is_mixed() && now.rate() <= before.rate());
-        let worse = exact::within(chance, self.level * if steady { 1.0 } else { weights::exact::MARGIN });
-        let named = if worse { exact::which_fell(&pairs, weights::exact::FALSELY_NAMED) } else { Vec::new() };
-        Comparison { worse, strength: Strength::Chance(chance), named }
+        let steady = pairs.iter().all(|&(before, now)| {
+            !before.is_mixed() && !now.is_mixed() && now.rate() <= before.rate()
+        });
+        let worse = exact::within(
+            chance,
+            self.level * if steady { 1.0 } else { weights::exact::MARGIN },
+        );
+        let named = if worse {
+            exact::which_fell(&pairs, weights::exact::FALSELY_NAMED)
+        } else {
+            Vec::new()
+        };
+        Comparison {
+            worse,
+            strength: Strength::Chance(chance),
+            named,
+        }
     }
 
     /// The smallest fall in the suite's pass rate that these trials speak clearly against.
     pub fn drop_ruled_out(&self, now: &[Tally]) -> Option<f64> {
         let now = self.compared_part(now);
-        let mut drops = std::iter::once(self.policy.drop)
-            .chain([0.15, 0.2, 0.3, 0.4, 0.5].into_iter().filter(|&drop| drop > self.policy.drop));
+        let mut drops = std::iter::once(self.policy.drop).chain(
+            [0.15, 0.2, 0.3, 0.4, 0.5]
+                .into_iter()
+                .filter(|&drop| drop > self.policy.drop),
+        );
         if let Some(odds) = &self.odds {
-            return drops.find(|&drop| odds.odds_of_drop(&now, drop).is_some_and(|odds| odds <= weights::RULED_OUT));
+            return drops.find(|&drop| {
+                odds.odds_of_drop(&now, drop)
+                    .is_some_and(|odds| odds <= weights::RULED_OUT)
+            });
         }
-        let pairs = self.baseline.iter().zip(&now).filter(|(_, now)| now.trials() > 0);
-        let change =
-            interval::paired_difference(&pairs.map(|(before, now)| now.rate() - before.rate()).collect::<Vec<_>>())?;
+        let pairs = self
+            .baseline
+            .iter()
+            .zip(&now)
+            .filter(|(_, now)| now.trials() > 0);
+        let change = interval::paired_difference(
+            &pairs
+                .map(|(before, now)| now.rate() - before.rate())
+                .collect::<Vec<_>>(),
+        )?;
         drops.find(|&drop| change.low > -drop)
     }
 }
 
 /// Whether one case's fall is plain on its own, with no help from the rest of the suite.
-pub fn clearly_fell(before: Tally, now: Tally) -> bool {
-    let level = if before.is_mixed() || now.is_mixed() { 0.01 } else { 0.05 };
-    now.trials() > 0 && before.rate() - now.rate() >= 0.3 && exact::within(exact::fisher(before, now), level)
+pub(crate) fn clearly_fell(before: Tally, now: Tally) -> bool {
+    let level = if before.is_mixed() || now.is_mixed() {
+        0.01
+    } else {
+        0.05
+    };
+    now.trials() > 0
+        && before.rate() - now.rate() >= 0.3
+        && exact::within(exact::fisher(before, now), level)
 }

@@ -6,7 +6,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use super::belief::{Curve, Prior, RATES, SharedRate, capped, dot, likelihood, product, shift_odds};
+use super::belief::{
+    Curve, Prior, RATES, SharedRate, capped, dot, likelihood, product, shift_odds,
+};
 use super::effect::Effect::{self, Broken, Fixed, Halved, Scaled, ScaledFurther, Shifted};
 use super::effect::PerEffect;
 use super::weights;
@@ -15,7 +17,7 @@ use crate::stats::Tally;
 
 /// One case's new trials, seen under every effect.
 #[derive(Clone, Copy)]
-pub struct Fit {
+pub(crate) struct Fit {
     tally: Tally,
     /// The log chance of these trials from an unchanged agent.
     unchanged: f64,
@@ -25,17 +27,17 @@ pub struct Fit {
 
 impl Fit {
     /// How much better `effect` explains the trials than no change does.
-    pub fn ratio(&self, effect: Effect) -> f64 {
+    pub(crate) fn ratio(&self, effect: Effect) -> f64 {
         *self.ratio.of(effect)
     }
 
     /// The chance that one more trial passes.
-    pub fn next(&self, effect: Effect) -> f64 {
+    pub(crate) fn next(&self, effect: Effect) -> f64 {
         *self.next.of(effect)
     }
 
     /// The ratio for harm to this case alone, of which a share is `broken` and the rest halved.
-    pub fn harmed(&self, broken: f64) -> f64 {
+    pub(crate) fn harmed(&self, broken: f64) -> f64 {
         broken * self.ratio(Broken) + (1.0 - broken) * self.ratio(Halved)
     }
 }
@@ -52,7 +54,7 @@ struct Class {
 
 /// How much better each harm explains the trials than no harm does.
 #[derive(Clone, Copy, Default)]
-pub struct Harms {
+pub(crate) struct Harms {
     pub one: f64,
     pub some: f64,
     pub scaled: f64,
@@ -79,7 +81,13 @@ impl Harms {
             shifted: weights::SHIFTED,
             further: weights::FURTHER,
         };
-        let Self { one, some, scaled, shifted, further } = shares.combine(self, |share, odds| share * odds);
+        let Self {
+            one,
+            some,
+            scaled,
+            shifted,
+            further,
+        } = shares.combine(self, |share, odds| share * odds);
         one + some + scaled + shifted + further
     }
 }
@@ -90,14 +98,14 @@ struct Story {
     blames: Vec<f64>,
 }
 
-pub struct Weight {
+pub(crate) struct Weight {
     /// The odds for "worse", over all harms.
     pub total: f64,
     /// Each harm, with or without fixed cases beside it.
     pub harms: Harms,
 }
 
-pub struct Odds {
+pub(crate) struct Odds {
     classes: Vec<Class>,
     class_of: Vec<usize>,
     /// The suite's belief, averaged over its cases.
@@ -117,15 +125,21 @@ fn broad_rates(suite: &Curve, drop: f64) -> [Curve; 2] {
     let mean = dot(suite, &RATES);
     let drop = drop.min(mean * weights::MOST_OF_THE_MEAN);
     let shifted = shift_odds(&*RATES, suite, drop);
-    [RATES.map(|rate| rate * (1.0 - drop / mean)), std::array::from_fn(|i| shifted[i])]
+    [
+        RATES.map(|rate| rate * (1.0 - drop / mean)),
+        std::array::from_fn(|i| shifted[i]),
+    ]
 }
 
 impl Odds {
-    pub fn new(prior: &Prior, baseline: &[Tally], drop: f64) -> Self {
+    pub(crate) fn new(prior: &Prior, baseline: &[Tally], drop: f64) -> Self {
         let mut kinds = baseline.to_vec();
         kinds.sort();
         kinds.dedup();
-        let class_of: Vec<_> = baseline.iter().map(|tally| kinds.partition_point(|kind| kind < tally)).collect();
+        let class_of: Vec<_> = baseline
+            .iter()
+            .map(|tally| kinds.partition_point(|kind| kind < tally))
+            .collect();
         let class = |&tally: &Tally| {
             let belief = prior.belief(tally);
             let expected = dot(&belief, &RATES);
@@ -139,13 +153,19 @@ impl Odds {
         let mut classes: Vec<_> = kinds.iter().map(class).collect();
 
         let cases = baseline.len() as f64;
-        let sum = |part: &dyn Fn(&Class) -> f64| class_of.iter().map(|&class| part(&classes[class])).sum::<f64>();
+        let sum = |part: &dyn Fn(&Class) -> f64| {
+            class_of
+                .iter()
+                .map(|&class| part(&classes[class]))
+                .sum::<f64>()
+        };
         let suite = std::array::from_fn(|i| sum(&|class| class.belief[i]) / cases);
         let exposure = sum(&|class| class.exposure);
         let fixable = sum(&|class| class.fixable);
         for class in &mut classes {
             class.exposure /= exposure;
-            class.fixable = (class.fixable / fixable * cases * weights::FIXED_SHARE).min(weights::MOST_FIXABLE);
+            class.fixable =
+                (class.fixable / fixable * cases * weights::FIXED_SHARE).min(weights::MOST_FIXABLE);
         }
 
         let [scaled, shifted] = broad_rates(&suite, drop.min(dot(&suite, &RATES) / 2.0));
@@ -176,21 +196,26 @@ impl Odds {
     }
 
     /// The case's pass rate, as far as the baseline tells.
-    pub fn expected(&self, case: usize) -> f64 {
+    pub(crate) fn expected(&self, case: usize) -> f64 {
         self.class(case).expected
     }
 
     fn fit(&self, class: usize, tally: Tally) -> Fit {
         let mut likelihoods = self.likelihoods.borrow_mut();
-        let curves = likelihoods
-            .entry(tally)
-            .or_insert_with(|| Box::new(PerEffect::from_fn(|effect| likelihood(self.rates.of(effect), tally))));
+        let curves = likelihoods.entry(tally).or_insert_with(|| {
+            Box::new(PerEffect::from_fn(|effect| {
+                likelihood(self.rates.of(effect), tally)
+            }))
+        });
         let belief = &self.classes[class].belief;
-        let chance = PerEffect::from_fn(|effect| dot(belief, curves.of(effect)).max(f64::MIN_POSITIVE));
+        let chance =
+            PerEffect::from_fn(|effect| dot(belief, curves.of(effect)).max(f64::MIN_POSITIVE));
         Fit {
             tally: capped(tally),
             unchanged: chance.same.ln(),
-            ratio: PerEffect::from_fn(|effect| (chance.of(effect) / chance.same).clamp(1e-30, 1e30)),
+            ratio: PerEffect::from_fn(|effect| {
+                (chance.of(effect) / chance.same).clamp(1e-30, 1e30)
+            }),
             next: PerEffect::from_fn(|effect| {
                 let with_a_pass = dot(&product(belief, curves.of(effect)), self.rates.of(effect));
                 (with_a_pass / chance.of(effect)).clamp(1e-6, 1.0 - 1e-6)
@@ -198,17 +223,24 @@ impl Odds {
         }
     }
 
-    pub fn fits(&self, now: &[Tally]) -> Vec<Fit> {
+    pub(crate) fn fits(&self, now: &[Tally]) -> Vec<Fit> {
         let mut known = self.fits.borrow_mut();
         let cases = self.class_of.iter().zip(now);
-        cases.map(|(&class, &tally)| *known.entry((class, tally)).or_insert_with(|| self.fit(class, tally))).collect()
+        cases
+            .map(|(&class, &tally)| {
+                *known
+                    .entry((class, tally))
+                    .or_insert_with(|| self.fit(class, tally))
+            })
+            .collect()
     }
 
     /// The harms, given that cases were or were not fixed as well, and the log weight of that given.
     fn harms(&self, fits: &[Fit], with_fixes: bool) -> (Harms, f64) {
         let few = weights::A_FEW.min(fits.len() as f64 * weights::A_FEW_AT_MOST);
         let mut one = 0.0;
-        let [mut given, mut some, mut scaled, mut shifted, mut further] = [LogProduct::default(); 5];
+        let [mut given, mut some, mut scaled, mut shifted, mut further] =
+            [LogProduct::default(); 5];
         for (case, fit) in fits.iter().enumerate() {
             let class = self.class(case);
             let fixable = if with_fixes { class.fixable } else { 0.0 };
@@ -217,7 +249,9 @@ impl Odds {
             let share = (few * class.exposure).min(weights::MOST_CHANCE_AMONG_A_FEW);
             one += class.exposure * blend(fit.harmed(weights::BROKEN_IF_ONE)) / unharmed;
             given.times(unharmed);
-            some.times(blend(1.0 - share + share * fit.harmed(weights::BROKEN_IF_SOME)));
+            some.times(blend(
+                1.0 - share + share * fit.harmed(weights::BROKEN_IF_SOME),
+            ));
             scaled.times(blend(fit.ratio(Scaled)));
             shifted.times(blend(fit.ratio(Shifted)));
             further.times(blend(fit.ratio(ScaledFurther)));
@@ -225,25 +259,41 @@ impl Odds {
         let given = given.ln();
         let [some, scaled, shifted, further] =
             [some, scaled, shifted, further].map(|harm| bounded_exp(harm.ln() - given));
-        (Harms { one, some, scaled, shifted, further }, given)
+        (
+            Harms {
+                one,
+                some,
+                scaled,
+                shifted,
+                further,
+            },
+            given,
+        )
     }
 
     /// Fixed cases must not hide harm to the rest, nor pass for harm themselves. So each harm is
     /// weighed with and without them, against the best of "unchanged", "some were fixed" and
     /// "unchanged, and all cases are alike".
-    pub fn weigh(&self, fits: &[Fit]) -> Weight {
+    pub(crate) fn weigh(&self, fits: &[Fit]) -> Weight {
         let (plain, _) = self.harms(fits, false);
         let (masked, fixes) = self.harms(fits, true);
         let plain_share = bounded_exp(-fixes.max(0.0));
         let masked_share = bounded_exp(fixes.min(0.0));
         let total = (1.0 - weights::WITH_FIXES) * plain_share * plain.mixed()
             + weights::WITH_FIXES * masked_share * masked.mixed();
-        let harms = plain.combine(masked, |plain, masked| (plain_share * plain).max(masked_share * masked));
+        let harms = plain.combine(masked, |plain, masked| {
+            (plain_share * plain).max(masked_share * masked)
+        });
 
-        let pooled = fits.iter().fold(Tally::default(), |sum, fit| sum + fit.tally);
+        let pooled = fits
+            .iter()
+            .fold(Tally::default(), |sum, fit| sum + fit.tally);
         let unchanged: f64 = fits.iter().map(|fit| fit.unchanged).sum();
         let rival = self.rival.explains(pooled) - unchanged - fixes.max(0.0);
-        Weight { total: total / bounded_exp(rival.max(0.0)), harms }
+        Weight {
+            total: total / bounded_exp(rival.max(0.0)),
+            harms,
+        }
     }
 
     /// Supposes that `background` befell the whole suite, and that `harmed` cases were harmed on top of it.
@@ -254,25 +304,31 @@ impl Odds {
             let class = self.class(case);
             let share = (harmed * class.exposure).min(blame::MOST_CHANCE);
             let own = share * fit.harmed(blame::BROKEN);
-            let otherwise =
-                blame::AS_THE_REST * fit.ratio(background) + blame::FIXED * class.fixable * fit.ratio(Fixed);
+            let otherwise = blame::AS_THE_REST * fit.ratio(background)
+                + blame::FIXED * class.fixable * fit.ratio(Fixed);
             let all = own + (1.0 - share) * otherwise;
             chance.times(all);
             blames.push(own / all);
         }
-        Story { log_weight: chance.ln() + prior.ln(), blames }
+        Story {
+            log_weight: chance.ln() + prior.ln(),
+            blames,
+        }
     }
 
     /// For each case, the chance that it was harmed on its own account, given that something was.
     /// A fall that the whole suite shares is a rival explanation, and blames nobody.
-    pub fn blame(&self, fits: &[Fit]) -> Vec<f64> {
+    pub(crate) fn blame(&self, fits: &[Fit]) -> Vec<f64> {
         let mut stories = Vec::new();
         for (background, belief) in blame::BACKGROUNDS {
             for (harmed, weight) in blame::numbers_harmed(fits.len() as f64) {
                 stories.push(self.story(fits, background, harmed, belief * weight));
             }
         }
-        let best = stories.iter().map(|story| story.log_weight).fold(f64::MIN, f64::max);
+        let best = stories
+            .iter()
+            .map(|story| story.log_weight)
+            .fold(f64::MIN, f64::max);
         let mut total = 0.0;
         let mut blames = vec![0.0; fits.len()];
         for story in stories {
@@ -287,14 +343,20 @@ impl Odds {
 
     /// How much better a broad fall of `drop` explains `now` than no change does. None if the
     /// suite has not that much to lose.
-    pub fn odds_of_drop(&self, now: &[Tally], drop: f64) -> Option<f64> {
+    pub(crate) fn odds_of_drop(&self, now: &[Tally], drop: f64) -> Option<f64> {
         let mut groups = BTreeMap::<_, f64>::new();
-        self.class_of.iter().zip(now).for_each(|group| *groups.entry(group).or_default() += 1.0);
+        self.class_of
+            .iter()
+            .zip(now)
+            .for_each(|group| *groups.entry(group).or_default() += 1.0);
         let log = |rates: &Curve| -> f64 {
             let chance = |class: usize, tally| {
                 dot(&self.classes[class].belief, &likelihood(rates, tally)).max(f64::MIN_POSITIVE)
             };
-            groups.iter().map(|((class, tally), cases)| cases * chance(**class, **tally).ln()).sum()
+            groups
+                .iter()
+                .map(|((class, tally), cases)| cases * chance(**class, **tally).ln())
+                .sum()
         };
         (drop < dot(&self.suite, &RATES)).then(|| {
             let [scaled, shifted] = broad_rates(&self.suite, drop).each_ref().map(log);
@@ -312,7 +374,10 @@ struct LogProduct {
 
 impl Default for LogProduct {
     fn default() -> Self {
-        Self { log: 0.0, rest: 1.0 }
+        Self {
+            log: 0.0,
+            rest: 1.0,
+        }
     }
 }
 
@@ -320,7 +385,10 @@ impl LogProduct {
     fn times(&mut self, factor: f64) {
         self.rest *= factor;
         if !(1e-200..1e200).contains(&self.rest) {
-            *self = Self { log: self.ln(), rest: 1.0 };
+            *self = Self {
+                log: self.ln(),
+                rest: 1.0,
+            };
         }
     }
 

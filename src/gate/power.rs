@@ -13,7 +13,7 @@ use crate::stats::Tally;
 const CHUNK: u32 = 50;
 
 #[derive(Debug, Serialize)]
-pub struct Row {
+pub(crate) struct Row {
     pub scenario: Scenario,
     pub drop: f64,
     /// The share of runs that go red.
@@ -25,7 +25,7 @@ pub struct Row {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Power {
+pub(crate) struct Power {
     pub version: u32,
     pub cases: usize,
     pub runs: u32,
@@ -42,10 +42,11 @@ pub struct Power {
 
 impl Power {
     /// Every entry has a baseline. Each simulated run draws true rates that could lie behind it.
-    pub fn of(entries: &[GatedCase], policy: &Policy, trials: Trials, runs: u32) -> Self {
+    pub(crate) fn of(entries: &[GatedCase], policy: &Policy, trials: Trials, runs: u32) -> Self {
         let baseline: Vec<Tally> = entries.iter().filter_map(|entry| entry.baseline).collect();
         let plausible = Plausible::behind(&baseline);
-        let typical = crate::stats::mean(baseline.iter().map(|tally| f64::from(tally.trials()))).unwrap_or(0.0);
+        let typical = crate::stats::mean(baseline.iter().map(|tally| f64::from(tally.trials())))
+            .unwrap_or(0.0);
         let larger_baseline = ((typical * 0.25).ceil() * 10.0) as u32;
         let drop = policy.drop;
         let scenarios = [
@@ -69,24 +70,39 @@ impl Power {
                     let entries = entries
                         .iter()
                         .zip(&recorded)
-                        .map(|(entry, &tally)| GatedCase { baseline: Some(tally), ..*entry });
+                        .map(|(entry, &tally)| GatedCase {
+                            baseline: Some(tally),
+                            ..*entry
+                        });
                     Gate::new(entries.collect(), &recorded, policy, trials)
                 });
                 scenarios.map(|(scenario, drop)| {
                     [Some(&gate), larger.as_ref()].map(|gate| {
-                        gate.map(|gate| Score::play(gate, &rates, scenario, drop, &mut rng)).unwrap_or_default()
+                        gate.map(|gate| Score::play(gate, &rates, scenario, drop, &mut rng))
+                            .unwrap_or_default()
                     })
                 })
             };
             (0..CHUNK).map(play).collect::<Vec<_>>()
         };
-        let played: Vec<_> = (0..runs.div_ceil(CHUNK)).into_par_iter().flat_map_iter(chunk).collect();
+        let played: Vec<_> = (0..runs.div_ceil(CHUNK))
+            .into_par_iter()
+            .flat_map_iter(chunk)
+            .collect();
         let row = |(at, (scenario, drop)): (usize, (Scenario, f64))| {
-            let [own, larger]: [Score; 2] = [0, 1].map(|side| played.iter().map(|run| run[at][side]).sum());
+            let [own, larger]: [Score; 2] =
+                [0, 1].map(|side| played.iter().map(|run| run[at][side]).sum());
             let red = own.per_run(own.red);
             let calls = own.per_run(own.calls as f64);
             let rounds = own.per_run(own.rounds);
-            Row { scenario, drop, red, calls, rounds, red_with_larger_baseline: larger.per_run(larger.red) }
+            Row {
+                scenario,
+                drop,
+                red,
+                calls,
+                rounds,
+                red_with_larger_baseline: larger.per_run(larger.red),
+            }
         };
         let scenarios: Vec<_> = scenarios.into_iter().enumerate().map(row).collect();
         let (uncovered, weak) = Default::default();

@@ -10,12 +10,21 @@ use crate::stats::Tally;
 pub const MOST_ROUNDS: u32 = 6;
 
 /// The further trials that each compared case should get after `round` rounds.
-pub fn more_trials(odds: &Odds, baseline: &[Tally], now: &[Tally], round: u32, alarm_at: f64) -> Vec<u32> {
+pub(crate) fn more_trials(
+    odds: &Odds,
+    baseline: &[Tally],
+    now: &[Tally],
+    round: u32,
+    alarm_at: f64,
+) -> Vec<u32> {
     let fits = odds.fits(now);
     let weight = odds.weigh(&fits);
     let alarmed = weight.total >= alarm_at;
-    let mut more =
-        if alarmed { to_name_cases(odds, &fits, now, round) } else { to_settle(odds, &fits, weight.harms, now, round) };
+    let mut more = if alarmed {
+        to_name_cases(odds, &fits, now, round)
+    } else {
+        to_settle(odds, &fits, weight.harms, now, round)
+    };
 
     for (case, more) in more.iter_mut().enumerate() {
         let looks_fixed = baseline[case].rate() <= sampling::HOPELESS && now[case].failed == 0;
@@ -37,7 +46,9 @@ fn to_name_cases(odds: &Odds, fits: &[Fit], now: &[Tally], round: u32) -> Vec<u3
     let mut more = vec![0; now.len()];
     for (case, blame) in odds.blame(fits).into_iter().enumerate() {
         let expected = odds.expected(case);
-        let is_unsettled = blame > sampling::CLEARED && blame < sampling::NAMED && expected > sampling::WORTH_WATCHING;
+        let is_unsettled = blame > sampling::CLEARED
+            && blame < sampling::NAMED
+            && expected > sampling::WORTH_WATCHING;
         if is_unsettled && now[case].failed > 0 {
             more[case] = batch(now[case], round);
         } else if now[case].trials() == 1 && expected > sampling::SOLID {
@@ -56,15 +67,21 @@ fn to_settle(odds: &Odds, fits: &[Fit], harms: Harms, now: &[Tally], round: u32)
     let bar = sampling::SUSPICION_BAR * sampling::BAR_GROWTH.powi(round as i32 - 1);
     for (case, fit) in fits.iter().enumerate() {
         let expected = odds.expected(case);
-        let suspicion = fit.harmed(weights::BROKEN_IF_ONE) * expected.powf(sampling::SUSPICION_POWER) * doubt;
+        let suspicion =
+            fit.harmed(weights::BROKEN_IF_ONE) * expected.powf(sampling::SUSPICION_POWER) * doubt;
         if suspicion > bar && expected > sampling::WORTH_WATCHING {
-            more[case] = if now[case].failed > 0 { batch(now[case], round) } else { 1 };
+            more[case] = if now[case].failed > 0 {
+                batch(now[case], round)
+            } else {
+                1
+            };
         }
     }
     let eagerness = sampling::EAGERNESS + sampling::EAGERNESS_BY_ROUND * f64::from(round - 1);
-    for (effect, harm, bar) in
-        [(Effect::Scaled, harms.scaled, sampling::SCALED_BAR), (Effect::Shifted, harms.shifted, sampling::SHIFTED_BAR)]
-    {
+    for (effect, harm, bar) in [
+        (Effect::Scaled, harms.scaled, sampling::SCALED_BAR),
+        (Effect::Shifted, harms.shifted, sampling::SHIFTED_BAR),
+    ] {
         if harm > bar {
             let nats = (harm / bar).ln().min(sampling::MOST_NATS) + sampling::SPARE_NATS;
             spread(fits, effect, nats * eagerness, round + 1, &mut more);
@@ -79,13 +96,17 @@ fn spread(fits: &[Fit], effect: Effect, mut needed: f64, most_each: u32, more: &
     for (case, fit) in fits.iter().enumerate() {
         let same = fit.next(Effect::Same);
         let harmed = fit.next(effect);
-        let divergence = same * (same / harmed).ln() + (1.0 - same) * ((1.0 - same) / (1.0 - harmed)).ln();
+        let divergence =
+            same * (same / harmed).ln() + (1.0 - same) * ((1.0 - same) / (1.0 - harmed)).ln();
         let worth = |nth: u32| divergence / (1.0 + sampling::REPEAT_DISCOUNT * f64::from(nth));
         needed -= (0..more[case].min(most_each)).map(worth).sum::<f64>();
         offers.extend((more[case]..most_each).map(|nth| (worth(nth), case)));
     }
     offers.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-    let least = offers.first().map_or(0.0, |best| best.0 * sampling::LEAST_SHARE_OF_BEST).max(1e-3);
+    let least = offers
+        .first()
+        .map_or(0.0, |best| best.0 * sampling::LEAST_SHARE_OF_BEST)
+        .max(1e-3);
     for (worth, case) in offers {
         if needed <= 0.0 || worth < least {
             break;

@@ -29,7 +29,12 @@ impl Scenario {
         let count = rates.len();
         let mut order: Vec<usize> = (0..count).collect();
         order.sort_by(|&a, &b| rates[a].total_cmp(&rates[b]));
-        let solid = rates.iter().filter(|&&rate| rate >= 0.9).count().max(5).min(count);
+        let solid = rates
+            .iter()
+            .filter(|&&rate| rate >= 0.9)
+            .count()
+            .max(5)
+            .min(count);
         let mut harmed = order[count - solid..].to_vec();
         rng.shuffle(&mut harmed);
         let (broken, fixed) = match self {
@@ -41,16 +46,26 @@ impl Scenario {
         };
         harmed.truncate(broken);
 
-        let rest = order[fixed..].iter().map(|&case| rates[case]).sum::<f64>() / (count - fixed) as f64;
+        let rest =
+            order[fixed..].iter().map(|&case| rates[case]).sum::<f64>() / (count - fixed) as f64;
         let mut after = match self {
             Self::Improved => rates.iter().map(|rate| rate + (1.0 - rate) * 0.3).collect(),
-            Self::Scaled | Self::Masked => rates.iter().map(|rate| rate * (1.0 - drop / rest).max(0.0)).collect(),
+            Self::Scaled | Self::Masked => rates
+                .iter()
+                .map(|rate| rate * (1.0 - drop / rest).max(0.0))
+                .collect(),
             Self::Shifted => shift_odds(rates, &vec![1.0 / count as f64; count], drop),
             _ => rates.to_vec(),
         };
-        order[..fixed].iter().for_each(|&case| after[case] = rates[case].max(0.98));
+        order[..fixed]
+            .iter()
+            .for_each(|&case| after[case] = rates[case].max(0.98));
         harmed.iter().for_each(|&case| {
-            after[case] = if matches!(self, Self::OneHalves | Self::FiveHalve) { rates[case] / 2.0 } else { 0.02 }
+            after[case] = if matches!(self, Self::OneHalves | Self::FiveHalve) {
+                rates[case] / 2.0
+            } else {
+                0.02
+            }
         });
         (after, harmed)
     }
@@ -71,7 +86,11 @@ pub fn play(gate: &Gate, rates: &[f64], rng: &mut Rng) -> Played {
     let mut rounds = 0;
     loop {
         let wanted = gate.wanted(&tallies, rounds);
-        if wanted.iter().zip(&tallies).all(|(&wanted, tally)| wanted == tally.trials()) {
+        if wanted
+            .iter()
+            .zip(&tallies)
+            .all(|(&wanted, tally)| wanted == tally.trials())
+        {
             return Played { tallies, rounds };
         }
         for ((tally, wanted), &rate) in tallies.iter_mut().zip(wanted).zip(rates) {
@@ -83,25 +102,41 @@ pub fn play(gate: &Gate, rates: &[f64], rng: &mut Rng) -> Played {
 
 /// What `baseline record` would store.
 pub fn record(rates: &[f64], trials: Trials, rng: &mut Rng) -> Vec<Tally> {
-    play(&Gate::new(vec![GatedCase::default(); rates.len()], &[], &Policy::default(), trials), rates, rng).tallies
+    play(
+        &Gate::new(
+            vec![GatedCase::default(); rates.len()],
+            &[],
+            &Policy::default(),
+            trials,
+        ),
+        rates,
+        rng,
+    )
+    .tallies
 }
 
 /// A gate over plain cases: all covered, none critical.
 pub fn gate_for(baseline: &[Tally], policy: &Policy, trials: Trials) -> Gate {
-    let entries = baseline.iter().map(|&tally| GatedCase { baseline: Some(tally), ..GatedCase::default() }).collect();
+    let entries = baseline
+        .iter()
+        .map(|&tally| GatedCase {
+            baseline: Some(tally),
+            ..GatedCase::default()
+        })
+        .collect();
     Gate::new(entries, baseline, policy, trials)
 }
 
 /// The true rates that could lie behind a baseline.
-pub struct Plausible(Vec<Curve>);
+pub(crate) struct Plausible(Vec<Curve>);
 
 impl Plausible {
-    pub fn behind(baseline: &[Tally]) -> Self {
+    pub(crate) fn behind(baseline: &[Tally]) -> Self {
         let prior = Prior::fit(baseline);
         Self(baseline.iter().map(|&tally| prior.belief(tally)).collect())
     }
 
-    pub fn draw(&self, rng: &mut Rng) -> Vec<f64> {
+    pub(crate) fn draw(&self, rng: &mut Rng) -> Vec<f64> {
         let draw = |belief: &Curve| {
             let mut left = rng.f64();
             let point = belief.iter().position(|chance| {
@@ -137,7 +172,11 @@ impl Score {
             runs: 1,
             red: decision.is_red().into(),
             named: (decision.is_red() && right).into(),
-            calls: played.tallies.iter().map(|tally| u64::from(tally.trials())).sum(),
+            calls: played
+                .tallies
+                .iter()
+                .map(|tally| u64::from(tally.trials()))
+                .sum(),
             rounds: played.rounds,
             most_rounds: played.rounds,
         }

@@ -16,8 +16,7 @@ static PERSONAL: LazyLock<Regex> = LazyLock::new(|| {
     let email = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+";
     let card = r"(?-u:\b)[3-6][0-9]{3}(?:[ -]?[0-9]){10,15}(?-u:\b)";
     let social = r"(?-u:\b)[0-9]{3}-[0-9]{2}-[0-9]{4}(?-u:\b)";
-    let phone =
-        r"\+[0-9](?:[ .()-]{0,2}[0-9]){7,14}|(?:\([0-9]{3}\) ?|(?-u:\b)[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}(?-u:\b)";
+    let phone = r"\+[0-9](?:[ .()-]{0,2}[0-9]){7,14}|(?:\([0-9]{3}\) ?|(?-u:\b)[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}(?-u:\b)";
     Regex::new(&[email, card, social, phone].join("|")).expect("the patterns are fixed")
 });
 
@@ -47,9 +46,17 @@ struct StandIns(HashMap<String, String>);
 impl StandIns {
     fn of(&mut self, detail: &str) -> String {
         let nth = self.0.len() + 1;
-        let stand_in =
-            || if detail.contains('@') { format!("person{nth}@example.com") } else { format!("[private-{nth}]") };
-        self.0.entry(detail.to_owned()).or_insert_with(stand_in).clone()
+        let stand_in = || {
+            if detail.contains('@') {
+                format!("person{nth}@example.com")
+            } else {
+                format!("[private-{nth}]")
+            }
+        };
+        self.0
+            .entry(detail.to_owned())
+            .or_insert_with(stand_in)
+            .clone()
     }
 
     fn fields(&mut self, value: &mut Value) {
@@ -61,7 +68,9 @@ impl StandIns {
                         Some(text) if PERSONAL_FIELDS.contains(&key.to_lowercase().as_str()) => {
                             *field = self.of(text).into()
                         }
-                        Some(_) if redact::is_secret_name(key) && key != "key" => *field = redact::MARK.into(),
+                        Some(_) if redact::is_secret_name(key) && key != "key" => {
+                            *field = redact::MARK.into()
+                        }
                         _ => self.fields(field),
                     }
                 }
@@ -80,10 +89,14 @@ impl StandIns {
     fn texts(&mut self, value: &mut Value, known: Option<&Regex>) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| self.texts(item, known)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.texts(field, known)),
+            Value::Object(fields) => fields
+                .values_mut()
+                .for_each(|field| self.texts(field, known)),
             Value::String(text) => {
                 for pattern in [&*PERSONAL].into_iter().chain(known) {
-                    *text = pattern.replace_all(text, |found: &Captures| self.of(&found[0])).into_owned();
+                    *text = pattern
+                        .replace_all(text, |found: &Captures| self.of(&found[0]))
+                        .into_owned();
                 }
             }
             _ => {}
@@ -92,11 +105,16 @@ impl StandIns {
 
     fn hide(&mut self, value: &mut Value) {
         self.fields(value);
-        let mut details: Vec<_> =
-            self.0.keys().filter(|detail| detail.len() > 2).map(|detail| regex::escape(detail)).collect();
+        let mut details: Vec<_> = self
+            .0
+            .keys()
+            .filter(|detail| detail.len() > 2)
+            .map(|detail| regex::escape(detail))
+            .collect();
         details.sort_by_key(|detail| std::cmp::Reverse(detail.len()));
-        let known =
-            (!details.is_empty()).then(|| Regex::new(&format!(r"\b(?:{})\b", details.join("|"))).ok()).flatten();
+        let known = (!details.is_empty())
+            .then(|| Regex::new(&format!(r"\b(?:{})\b", details.join("|"))).ok())
+            .flatten();
         self.texts(value, known.as_ref());
     }
 }
@@ -105,16 +123,33 @@ impl StandIns {
 fn input(transcript: &Transcript) -> (&'static str, Value) {
     let mut given = transcript.input.clone();
     // A system prompt is part of the agent, not of the case.
-    given.messages.retain(|message| message.role != Role::System);
-    let later =
-        transcript.messages.iter().filter(|message| message.role == Role::User).map(|message| message.content.as_str());
+    given
+        .messages
+        .retain(|message| message.role != Role::System);
+    let later = transcript
+        .messages
+        .iter()
+        .filter(|message| message.role == Role::User)
+        .map(|message| message.content.as_str());
     // A last remark that the agent never answered is no turn.
-    let answered = transcript.messages.iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0);
+    let answered = transcript
+        .messages
+        .iter()
+        .rposition(|message| message.role == Role::Assistant)
+        .unwrap_or(0);
     let later: Vec<_> = later
-        .take(transcript.messages[..answered].iter().filter(|message| message.role == Role::User).count())
+        .take(
+            transcript.messages[..answered]
+                .iter()
+                .filter(|message| message.role == Role::User)
+                .count(),
+        )
         .collect();
     match (&given.messages[..], given.last_text(Role::User)) {
-        ([], _) => ("input", "(The log does not hold what the user said. Write it here.)".into()),
+        ([], _) => (
+            "input",
+            "(The log does not hold what the user said. Write it here.)".into(),
+        ),
         ([_], first) if later.is_empty() => ("input", first.into()),
         ([_], first) => ("turns", [first].into_iter().chain(later).collect()),
         _ => ("messages", dialogue::write(&given).into()),
@@ -123,14 +158,16 @@ fn input(transcript: &Transcript) -> (&'static str, Value) {
 
 fn mocks(calls: &[ToolCall]) -> Map<String, Value> {
     let mut tools = Map::new();
-    for call in
-        calls.iter().filter(|call| call.arguments.is_object() && (call.error.is_some() || !call.result.is_null()))
-    {
+    for call in calls.iter().filter(|call| {
+        call.arguments.is_object() && (call.error.is_some() || !call.result.is_null())
+    }) {
         let response = match (&call.result, &call.error) {
             (Value::Null, Some(error)) => json!({"error": error}),
             (result, _) => json!({"result": structured(result)}),
         };
-        let Value::Array(replies) = &mut tools.entry(&call.name).or_insert(json!({"replies": []}))["replies"] else {
+        let Value::Array(replies) =
+            &mut tools.entry(&call.name).or_insert(json!({"replies": []}))["replies"]
+        else {
             continue;
         };
         match replies
@@ -142,13 +179,19 @@ fn mocks(calls: &[ToolCall]) -> Map<String, Value> {
             None => replies.push(json!({"when": call.arguments, "sequence": [response]})),
         }
     }
-    for replies in tools.values_mut().filter_map(|tool| tool["replies"].as_array_mut()) {
+    for replies in tools
+        .values_mut()
+        .filter_map(|tool| tool["replies"].as_array_mut())
+    {
         // Arguments match as a subset, so the more specific reply must come first.
-        replies.sort_by_key(|reply| std::cmp::Reverse(reply["when"].as_object().map_or(0, Map::len)));
+        replies
+            .sort_by_key(|reply| std::cmp::Reverse(reply["when"].as_object().map_or(0, Map::len)));
         for reply in replies.iter_mut().filter_map(Value::as_object_mut) {
             let sequence = crate::base::json::items(&reply["sequence"]);
-            if let Some(Value::Object(only)) =
-                sequence.first().filter(|first| sequence.iter().all(|other| other == *first)).cloned()
+            if let Some(Value::Object(only)) = sequence
+                .first()
+                .filter(|first| sequence.iter().all(|other| other == *first))
+                .cloned()
             {
                 reply.shift_remove("sequence");
                 reply.extend(only);
@@ -158,7 +201,7 @@ fn mocks(calls: &[ToolCall]) -> Map<String, Value> {
     tools
 }
 
-pub struct Origin<'a> {
+pub(crate) struct Origin<'a> {
     pub id: String,
     pub source: String,
     /// A person's correction.
@@ -167,32 +210,50 @@ pub struct Origin<'a> {
 }
 
 /// The suggested checks describe what the agent did. For a failure, the edit is to say what it should have done.
-pub fn case(transcript: &Transcript, origin: Origin, redactor: &Redactor) -> Value {
+pub(crate) fn case(transcript: &Transcript, origin: Origin, redactor: &Redactor) -> Value {
     let (key, said) = input(transcript);
     let mut names: Vec<_> = Vec::new();
     for call in transcript.calls().iter().filter(|call| call.is_made()) {
         names.extend((!names.contains(&&call.name)).then_some(&call.name));
     }
-    let mut checks: Vec<_> = names.iter().map(|name| json!({"tool_called": name})).collect();
+    let mut checks: Vec<_> = names
+        .iter()
+        .map(|name| json!({"tool_called": name}))
+        .collect();
     if checks.is_empty() {
         checks.push(json!({"regex": r"\S"}));
     }
     let mut body = json!({key: said});
     let tools = mocks(transcript.calls());
     let optional = [
-        ("vars", origin.vars.filter(|vars| !vars.is_empty()).map(|vars| json!(vars))),
+        (
+            "vars",
+            origin
+                .vars
+                .filter(|vars| !vars.is_empty())
+                .map(|vars| json!(vars)),
+        ),
         ("expected", origin.expected.cloned()),
         ("checks", Some(checks.into())),
     ];
-    for (key, value) in optional.into_iter().chain([("tools", (!tools.is_empty()).then(|| tools.into()))]) {
+    for (key, value) in optional
+        .into_iter()
+        .chain([("tools", (!tools.is_empty()).then(|| tools.into()))])
+    {
         value.into_iter().for_each(|value| body[key] = value);
     }
     body["metadata"] = json!({"recorded_output": transcript.output});
     body.redact(&redact::knowing(redactor, transcript));
     StandIns::default().hide(&mut body);
-    let head = [("id", json!(origin.id)), ("source", json!(redactor.hide(&origin.source))), ("tags", json!(["draft"]))]
-        .map(|(key, value)| (key.to_owned(), value));
-    head.into_iter().chain(body.as_object().cloned().unwrap_or_default()).collect()
+    let head = [
+        ("id", json!(origin.id)),
+        ("source", json!(redactor.hide(&origin.source))),
+        ("tags", json!(["draft"])),
+    ]
+    .map(|(key, value)| (key.to_owned(), value));
+    head.into_iter()
+        .chain(body.as_object().cloned().unwrap_or_default())
+        .collect()
 }
 
 #[cfg(test)]
@@ -203,7 +264,8 @@ mod tests {
     fn a_detail_gets_the_same_stand_in_everywhere() {
         let mut value = json!({"input": "I am Tester, at a.b@shop.test or +44 20 7946 0000. Order 2024-05-15, ORD-1042.", "when": {"email": "a.b@shop.test"}, "result": {"first_name": "Tester"}});
         StandIns::default().hide(&mut value);
-        let expected = "I am [private-1], at person2@example.com or [private-3]. Order 2024-05-15, ORD-1042.";
+        let expected =
+            "I am [private-1], at person2@example.com or [private-3]. Order 2024-05-15, ORD-1042.";
         assert_eq!(
             value,
             json!({"input": expected, "when": {"email": "person2@example.com"}, "result": {"first_name": "[private-1]"}})

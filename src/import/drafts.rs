@@ -22,7 +22,7 @@ use crate::store::journal::Reader;
 const HEADING: &str = "# Drafts. Each one's checks describe what the agent did; edit them to say what it should do.\n\
     # Secrets and common personal details were replaced. Read the rest before you commit it.\n";
 
-pub struct Drafts<'a> {
+pub(crate) struct Drafts<'a> {
     suite: Option<&'a Suite>,
     redactor: &'a Redactor,
     /// The key of the metadata that holds a person's correction.
@@ -37,9 +37,27 @@ pub struct Drafts<'a> {
 }
 
 impl<'a> Drafts<'a> {
-    pub fn new(suite: Option<&'a Suite>, redactor: &'a Redactor, correction: &'a str, limit: usize) -> Self {
-        let taken_ids = suite.iter().flat_map(|suite| &suite.cases).map(|case| case.id.clone()).collect();
-        Self { suite, redactor, correction, limit, taken_ids, name: String::new(), cases: Vec::new(), left_out: 0 }
+    pub(crate) fn new(
+        suite: Option<&'a Suite>,
+        redactor: &'a Redactor,
+        correction: &'a str,
+        limit: usize,
+    ) -> Self {
+        let taken_ids = suite
+            .iter()
+            .flat_map(|suite| &suite.cases)
+            .map(|case| case.id.clone())
+            .collect();
+        Self {
+            suite,
+            redactor,
+            correction,
+            limit,
+            taken_ids,
+            name: String::new(),
+            cases: Vec::new(),
+            left_out: 0,
+        }
     }
 
     /// `of_case` names the suite's case that the transcript is a trial of, whose variables the draft keeps.
@@ -48,29 +66,52 @@ impl<'a> Drafts<'a> {
             self.left_out += 1;
             return;
         }
-        let case = self.suite.iter().flat_map(|suite| &suite.cases).find(|case| of_case == Some(&case.id));
+        let case = self
+            .suite
+            .iter()
+            .flat_map(|suite| &suite.cases)
+            .find(|case| of_case == Some(&case.id));
         let origin = Origin {
             id: unique(id, &mut self.taken_ids),
             source,
-            expected: logs::look_up(transcript, self.correction).filter(|expected| is_set(expected)),
+            expected: logs::look_up(transcript, self.correction)
+                .filter(|expected| is_set(expected)),
             vars: case.map(|case| &case.vars),
         };
-        self.cases.push(draft::case(transcript, origin, self.redactor));
+        self.cases
+            .push(draft::case(transcript, origin, self.redactor));
     }
 
-    pub fn add_log(&mut self, log: &Log) -> Result<(), Diagnostic> {
-        self.name = log.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    pub(crate) fn add_log(&mut self, log: &Log) -> Result<(), Diagnostic> {
+        self.name = log
+            .path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         log.read(&Ok, |logged: Logged| {
-            let file = Path::new(&logged.file).file_name().unwrap_or_default().to_string_lossy();
+            let file = Path::new(&logged.file)
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy();
             let source = format!("{file}, record {}", logged.number);
-            self.add(&logged.transcript, logged.case.as_ref(), &default_case(&logged), source);
+            self.add(
+                &logged.transcript,
+                logged.case.as_ref(),
+                &default_case(&logged),
+                source,
+            );
             Ok(())
         })?;
         Ok(())
     }
 
     /// With no `filters`, the failed trials are taken. A case gets one draft, since its trials share an input.
-    pub fn add_run(&mut self, folder: &Path, filters: &[(String, String)]) -> Result<(), Diagnostic> {
+    pub(crate) fn add_run(
+        &mut self,
+        folder: &Path,
+        filters: &[(String, String)],
+    ) -> Result<(), Diagnostic> {
         let mut reader = Reader::open(folder)?;
         let mut seen = HashSet::new();
         while let Some(mut trial) = reader.trial()? {
@@ -84,8 +125,16 @@ impl<'a> Drafts<'a> {
                 logs::passes(&trial.transcript, filters)
             };
             if is_wanted && seen.insert(trial.case.clone()) {
-                let source = format!("run {}, case {}, trial {}", trial.run, trial.case, trial.trial);
-                self.add(&trial.transcript, Some(&trial.case), &format!("{}-draft", trial.case), source);
+                let source = format!(
+                    "run {}, case {}, trial {}",
+                    trial.run, trial.case, trial.trial
+                );
+                self.add(
+                    &trial.transcript,
+                    Some(&trial.case),
+                    &format!("{}-draft", trial.case),
+                    source,
+                );
             }
         }
         if seen.is_empty() {
@@ -97,14 +146,22 @@ impl<'a> Drafts<'a> {
     }
 
     /// A name in `folder` that no file has yet.
-    pub fn unused_path(&self, folder: &Path) -> PathBuf {
+    pub(crate) fn unused_path(&self, folder: &Path) -> PathBuf {
         let stem = format!("draft-{}", slug(&self.name, 8));
         let numbered = (2..).map(|nth| format!("{stem}-{nth}"));
-        let mut paths = std::iter::once(stem.clone()).chain(numbered).map(|stem| folder.join(format!("{stem}.yaml")));
+        let mut paths = std::iter::once(stem.clone())
+            .chain(numbered)
+            .map(|stem| folder.join(format!("{stem}.yaml")));
         paths.find(|path| !path.exists()).unwrap_or_default()
     }
 
-    pub fn write(&self, path: &Path) -> Result<(), Diagnostic> {
-        files::write_new(Path::new("."), &[(path, HEADING.to_owned() + &yaml::write(&self.cases.clone().into()))])
+    pub(crate) fn write(&self, path: &Path) -> Result<(), Diagnostic> {
+        files::write_new(
+            Path::new("."),
+            &[(
+                path,
+                HEADING.to_owned() + &yaml::write(&self.cases.clone().into()),
+            )],
+        )
     }
 }

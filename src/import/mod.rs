@@ -1,14 +1,14 @@
 //! Brings in what teams already have. Importing runs no code and fetches nothing.
 
 mod draft;
-pub mod drafts;
-pub mod logs;
-pub mod promptfoo;
-pub mod replays;
-pub mod source;
+pub(crate) mod drafts;
+pub(crate) mod logs;
+pub(crate) mod promptfoo;
+pub(crate) mod replays;
+pub(crate) mod source;
 
 /// Lower-case words joined by dashes, for an id or a file's name.
-pub fn slug(text: &str, words: usize) -> String {
+pub(crate) fn slug(text: &str, words: usize) -> String {
     let lower = crate::base::text::clip(text, 200).to_lowercase();
     let joined = lower
         .split(|c: char| !c.is_alphanumeric())
@@ -20,7 +20,11 @@ pub fn slug(text: &str, words: usize) -> String {
 }
 
 /// `wanted`, or `wanted-2` and so on if that is taken.
-pub fn unique(wanted: &str, taken: &mut std::collections::HashSet<String>) -> String {
-    let candidates = std::iter::once(wanted.to_owned()).chain((2..).map(|nth| format!("{wanted}-{nth}")));
-    candidates.into_iter().find(|id| taken.insert(id.clone())).unwrap_or_default()
+pub(crate) fn unique(wanted: &str, taken: &mut std::collections::HashSet<String>) -> String {
+    let candidates =
+        std::iter::once(wanted.to_owned()).chain((2..).map(|nth| format!("{wanted}-{nth}")));
+    candidates
+        .into_iter()
+        .find(|id| taken.insert(id.clone()))
+        .unwrap_or_default()
 }

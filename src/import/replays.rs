@@ -7,7 +7,7 @@ use crate::domain::redact::{Redact, Redactor};
 use crate::domain::template;
 use crate::wire::protocol::write_recorded;
 
-pub struct Imported {
+pub(crate) struct Imported {
     pub transcripts: usize,
     pub calls: usize,
 }
@@ -17,28 +17,39 @@ struct Converted {
     calls: usize,
 }
 
-fn convert(mut logged: Logged, case: Option<&str>, redactor: &Redactor) -> Result<Converted, String> {
+fn convert(
+    mut logged: Logged,
+    case: Option<&str>,
+    redactor: &Redactor,
+) -> Result<Converted, String> {
     let id = match case {
-        Some(case) => template::render(case, &logged.transcript.metadata).map_err(|why| format!("--case: {why}"))?,
+        Some(case) => template::render(case, &logged.transcript.metadata)
+            .map_err(|why| format!("--case: {why}"))?,
         None => default_case(&logged),
     };
     logged.transcript.redact(redactor);
     let mut line = Vec::with_capacity(4096);
     write_recorded(&id, &logged.transcript, &mut line);
-    Ok(Converted { line, calls: logged.transcript.calls().len() })
+    Ok(Converted {
+        line,
+        calls: logged.transcript.calls().len(),
+    })
 }
 
 /// `case` is a template for the id of the case that each transcript is a trial of.
-pub fn import(
+pub(crate) fn import(
     log: &Log,
     case: Option<&str>,
     redactor: &Redactor,
     mut write: impl FnMut(&[u8]) -> Result<(), Diagnostic>,
 ) -> Result<Imported, Diagnostic> {
     let mut calls = 0;
-    let transcripts = log.read(&|logged| convert(logged, case, redactor), |converted: Converted| {
-        calls += converted.calls;
-        write(&converted.line)
-    })?;
+    let transcripts = log.read(
+        &|logged| convert(logged, case, redactor),
+        |converted: Converted| {
+            calls += converted.calls;
+            write(&converted.line)
+        },
+    )?;
     Ok(Imported { transcripts, calls })
 }

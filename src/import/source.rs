@@ -8,7 +8,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::text::count;
 use crate::domain::price::Prices;
 
-pub struct Log<'a> {
+pub(crate) struct Log<'a> {
     pub path: &'a Path,
     /// None to have it recognised.
     pub format: Option<&'a str>,
@@ -19,14 +19,20 @@ pub struct Log<'a> {
 }
 
 /// The id that both importers give a transcript, so that a draft case finds its own replay.
-pub fn default_case(logged: &Logged) -> String {
-    let stem = Path::new(&logged.file).file_stem().unwrap_or_default().to_string_lossy();
-    logged.case.clone().unwrap_or_else(|| format!("{}-{}", slug(&stem, 8), logged.number))
+pub(crate) fn default_case(logged: &Logged) -> String {
+    let stem = Path::new(&logged.file)
+        .file_stem()
+        .unwrap_or_default()
+        .to_string_lossy();
+    logged
+        .case
+        .clone()
+        .unwrap_or_else(|| format!("{}-{}", slug(&stem, 8), logged.number))
 }
 
 impl Log<'_> {
     /// `convert` runs on any core, and `accept` in the log's order. Finding nothing is an error.
-    pub fn read<T: Send>(
+    pub(crate) fn read<T: Send>(
         &self,
         convert: &(dyn Fn(Logged) -> Result<T, String> + Sync),
         mut accept: impl FnMut(T) -> Result<(), Diagnostic>,
@@ -45,15 +51,22 @@ impl Log<'_> {
             filtered: 0,
         };
         reader.read(self.path)?;
-        let Reader { refused, filtered, .. } = reader;
+        let Reader {
+            refused, filtered, ..
+        } = reader;
         if refused > 0 {
             (self.on_refused)(refused);
         }
         match (kept, filtered) {
-            (0, 0) => Err(Diagnostic::new(format!("{} holds no transcript", self.path.display()))
-                .help("give a JSON or JSON Lines file, or a folder of them")),
-            (0, _) => Err(Diagnostic::new(format!("none of the {} matches --where", count(filtered, "transcript")))
-                .help("it compares a key of the `metadata` that `import transcripts` writes")),
+            (0, 0) => Err(
+                Diagnostic::new(format!("{} holds no transcript", self.path.display()))
+                    .help("give a JSON or JSON Lines file, or a folder of them"),
+            ),
+            (0, _) => Err(Diagnostic::new(format!(
+                "none of the {} matches --where",
+                count(filtered, "transcript")
+            ))
+            .help("it compares a key of the `metadata` that `import transcripts` writes")),
             _ => Ok(kept),
         }
     }

@@ -1,6 +1,6 @@
 //! YAML, tables and `.env` files, as values that know their place.
 
-pub mod dotenv;
-pub mod node;
-pub mod table;
-pub mod yaml;
+pub(crate) mod dotenv;
+pub(crate) mod node;
+pub(crate) mod table;
+pub(crate) mod yaml;

@@ -52,11 +52,15 @@ impl<'de> Visitor<'de> for RawVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Raw, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Raw::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Raw::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Raw, A::Error> {
-        std::iter::from_fn(|| fields.next_entry().transpose()).collect::<Result<_, _>>().map(Raw::Map)
+        std::iter::from_fn(|| fields.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Raw::Map)
     }
 }
 
@@ -68,9 +72,18 @@ impl<'de> Deserialize<'de> for Raw {
 
 fn span(source: &Arc<SourceFile>, location: Location) -> Span {
     let span = location.span();
-    let by_characters =
-        || source.text.char_indices().nth(span.offset() as usize).map_or(source.text.len(), |(at, _)| at);
-    source.span(span.byte_offset().map_or_else(by_characters, |at| at as usize), span.byte_len().unwrap_or(1) as usize)
+    let by_characters = || {
+        source
+            .text
+            .char_indices()
+            .nth(span.offset() as usize)
+            .map_or(source.text.len(), |(at, _)| at)
+    };
+    source.span(
+        span.byte_offset()
+            .map_or_else(by_characters, |at| at as usize),
+        span.byte_len().unwrap_or(1) as usize,
+    )
 }
 
 fn node(raw: Spanned<Raw>, source: &Arc<SourceFile>) -> Node {
@@ -93,7 +106,7 @@ fn node(raw: Spanned<Raw>, source: &Arc<SourceFile>) -> Node {
 }
 
 /// The file's documents. JSON is read here too, being YAML.
-pub fn documents(source: &Arc<SourceFile>) -> Result<Vec<Node>, Diagnostic> {
+pub(crate) fn documents(source: &Arc<SourceFile>) -> Result<Vec<Node>, Diagnostic> {
     let options = serde_saphyr::options! {
         // `no`, `007` and `1_000` stay text, as in YAML 1.2.
         strict_booleans: true,
@@ -122,36 +135,52 @@ pub fn documents(source: &Arc<SourceFile>) -> Result<Vec<Node>, Diagnostic> {
 }
 
 fn explain(error: &serde_saphyr::Error, source: &Arc<SourceFile>) -> Diagnostic {
-    let at = error.location().map_or_else(|| source.span(0, 0), |location| span(source, location));
+    let at = error
+        .location()
+        .map_or_else(|| source.span(0, 0), |location| span(source, location));
     let said = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let said = said.split(" at line ").next().unwrap_or_default();
     // The parser blames the value before a tab, and the tab is what needs mending.
     let indented = || {
-        source
-            .lines()
-            .map(|(span, _)| span)
-            .find(|span| span.text().trim_start_matches(' ').starts_with('\t') && span.place().line >= at.place().line)
+        source.lines().map(|(span, _)| span).find(|span| {
+            span.text().trim_start_matches(' ').starts_with('\t')
+                && span.place().line >= at.place().line
+        })
     };
     let at = said.contains("tab").then(indented).flatten().unwrap_or(at);
     let line = at.quote().text;
     let (message, help) = match said.to_lowercase() {
-        lower if ["budget", "limit", "too large", "too complex"].iter().any(|word| lower.contains(word)) => (
-            format!(
-                "this file is past a limit: {NESTING} levels of nesting, or {YAML_NODES} values once aliases are expanded"
-            ),
-            "flatten it, or split it into several files",
+        lower
+            if ["budget", "limit", "too large", "too complex"]
+                .iter()
+                .any(|word| lower.contains(word)) =>
+        {
+            (
+                format!(
+                    "this file is past a limit: {NESTING} levels of nesting, or {YAML_NODES} values once aliases are expanded"
+                ),
+                "flatten it, or split it into several files",
+            )
+        }
+        lower if lower.contains("duplicate") => (
+            said.to_owned(),
+            "remove one of the two, or start a new list item with `- `",
         ),
-        lower if lower.contains("duplicate") => {
-            (said.to_owned(), "remove one of the two, or start a new list item with `- `")
+        lower if lower.contains("tab") => (
+            format!("invalid YAML: {said}"),
+            "indent with spaces, not tabs",
+        ),
+        _ if source.text.trim_start().starts_with("```") => {
+            (format!("invalid YAML: {said}"), "remove the ``` lines")
         }
-        lower if lower.contains("tab") => (format!("invalid YAML: {said}"), "indent with spaces, not tabs"),
-        _ if source.text.trim_start().starts_with("```") => (format!("invalid YAML: {said}"), "remove the ``` lines"),
-        _ if source.text.contains(":\u{a0}") => {
-            (format!("invalid YAML: {said}"), "a `:` is followed by a no-break space; replace it with a plain one")
-        }
-        _ if line.contains(": {{") || line.contains("- {{") => {
-            (format!("invalid YAML: {said}"), "put quotes around a value that starts with `{{`")
-        }
+        _ if source.text.contains(":\u{a0}") => (
+            format!("invalid YAML: {said}"),
+            "a `:` is followed by a no-break space; replace it with a plain one",
+        ),
+        _ if line.contains(": {{") || line.contains("- {{") => (
+            format!("invalid YAML: {said}"),
+            "put quotes around a value that starts with `{{`",
+        ),
         _ => (
             format!("invalid YAML: {said}"),
             "check the indentation, and quote text that holds `: ` or starts with a symbol",
@@ -161,15 +190,20 @@ fn explain(error: &serde_saphyr::Error, source: &Arc<SourceFile>) -> Diagnostic 
 }
 
 /// A file of one document. An empty file is null.
-pub fn parse(source: &Arc<SourceFile>) -> Result<Node, Diagnostic> {
+pub(crate) fn parse(source: &Arc<SourceFile>) -> Result<Node, Diagnostic> {
     let mut documents = documents(source)?;
     match documents.get(1) {
-        Some(second) => Err(second.error("a second YAML document starts here").help("remove the `---` line above it")),
-        None => Ok(documents.pop().unwrap_or(Node { kind: Kind::Null, span: source.span(0, 0) })),
+        Some(second) => Err(second
+            .error("a second YAML document starts here")
+            .help("remove the `---` line above it")),
+        None => Ok(documents.pop().unwrap_or(Node {
+            kind: Kind::Null,
+            span: source.span(0, 0),
+        })),
     }
 }
 
-pub fn write(value: &Value) -> String {
+pub(crate) fn write(value: &Value) -> String {
     serde_saphyr::to_string(value).expect("JSON values are all valid YAML")
 }
 
@@ -185,7 +219,8 @@ mod tests {
 
     #[test]
     fn scalars_keep_their_spelling() {
-        let node = read("é: 1.10\nb: no\nc: 007\nd: &x 1e3\ne: *x\n404: \"\\ud83d\\ude00\"").unwrap();
+        let node =
+            read("é: 1.10\nb: no\nc: 007\nd: &x 1e3\ne: *x\n404: \"\\ud83d\\ude00\"").unwrap();
         assert_eq!(
             ["é", "b", "c", "d", "e", "404"].map(|key| node.text_at(key).unwrap()),
             ["1.10", "no", "007", "1e3", "1e3", "😀"]
@@ -196,21 +231,41 @@ mod tests {
 
     #[test]
     fn duplicates_are_refused_and_merges_kept() {
-        assert_eq!(read("a: 1\nb: 2\na: 3").unwrap_err().span.unwrap().place().line, 3);
-        assert_eq!(read("a: &x {p: 1}\nb: {<<: *x, q: 2}").unwrap().json()["b"], json!({"p": 1, "q": 2}));
+        assert_eq!(
+            read("a: 1\nb: 2\na: 3")
+                .unwrap_err()
+                .span
+                .unwrap()
+                .place()
+                .line,
+            3
+        );
+        assert_eq!(
+            read("a: &x {p: 1}\nb: {<<: *x, q: 2}").unwrap().json()["b"],
+            json!({"p": 1, "q": 2})
+        );
     }
 
     #[test]
     fn what_is_written_reads_back_the_same() {
         let pieces = [
-            "no", "007", "1.10", ": ", "#", "\n", " ", "- ", "{{ x }}", "'", "\"", "é", "\t", "null", "~", "\r",
-            "\u{1b}", "<<", "word ",
+            "no", "007", "1.10", ": ", "#", "\n", " ", "- ", "{{ x }}", "'", "\"", "é", "\t",
+            "null", "~", "\r", "\u{1b}", "<<", "word ",
         ];
         let mut rng = fastrand::Rng::with_seed(8);
-        let mut text = || (0..rng.usize(0..6)).map(|_| rng.choice(pieces).unwrap()).collect::<String>();
+        let mut text = || {
+            (0..rng.usize(0..6))
+                .map(|_| rng.choice(pieces).unwrap())
+                .collect::<String>()
+        };
         for _ in 0..2000 {
             let value = json!([{text(): text(), "list": [text(), {"deep": text().repeat(30)}]}]);
-            assert_eq!(read(&write(&value)).unwrap().json(), value, "{}", write(&value));
+            assert_eq!(
+                read(&write(&value)).unwrap().json(),
+                value,
+                "{}",
+                write(&value)
+            );
         }
     }
 }

@@ -7,27 +7,55 @@ use crate::base::diagnostic::Diagnostic;
 
 fn git(folder: &Path, arguments: &[&str]) -> Result<String, String> {
     let mut command = Command::new("git");
-    command.args(arguments).current_dir(folder).stdin(Stdio::null());
-    let output = command.output().map_err(|error| format!("cannot run git: {error}"))?;
+    command
+        .args(arguments)
+        .current_dir(folder)
+        .stdin(Stdio::null());
+    let output = command
+        .output()
+        .map_err(|error| format!("cannot run git: {error}"))?;
     let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+    if output.status.success() {
+        Ok(text(&output.stdout))
+    } else {
+        Err(text(&output.stderr))
+    }
 }
 
-pub fn commit(root: &Path) -> Option<String> {
+pub(crate) fn commit(root: &Path) -> Option<String> {
     // Outside a repository this saves starting a process.
-    root.ancestors().find(|folder| folder.join(".git").exists())?;
+    root.ancestors()
+        .find(|folder| folder.join(".git").exists())?;
     git(root, &["rev-parse", "HEAD"]).ok()
 }
 
 /// Writes `paths` of the suite at `root`, as they were at `reference`, into a new folder.
-pub fn checkout(root: &Path, reference: &str, paths: &[&str]) -> Result<tempfile::TempDir, Diagnostic> {
-    let failed = |why: String| Diagnostic::new(format!("cannot read the suite at `{reference}`: {why}"));
-    let commit = git(root, &["rev-parse", "--verify", "--end-of-options", &format!("{reference}^{{commit}}")])
-        .map_err(|why| {
-            failed(why).help("fetch that branch first; in GitHub Actions, check out with `fetch-depth: 0`")
-        })?;
+pub(crate) fn checkout(
+    root: &Path,
+    reference: &str,
+    paths: &[&str],
+) -> Result<tempfile::TempDir, Diagnostic> {
+    let failed =
+        |why: String| Diagnostic::new(format!("cannot read the suite at `{reference}`: {why}"));
+    let commit = git(
+        root,
+        &[
+            "rev-parse",
+            "--verify",
+            "--end-of-options",
+            &format!("{reference}^{{commit}}"),
+        ],
+    )
+    .map_err(|why| {
+        failed(why)
+            .help("fetch that branch first; in GitHub Actions, check out with `fetch-depth: 0`")
+    })?;
     let folder = tempfile::tempdir().map_err(|error| failed(error.to_string()))?;
-    let names = git(root, &[&["ls-tree", "-r", "-z", &commit, "--"], paths].concat()).map_err(failed)?;
+    let names = git(
+        root,
+        &[&["ls-tree", "-r", "-z", &commit, "--"], paths].concat(),
+    )
+    .map_err(failed)?;
 
     // One `cat-file` for all of them, since a suite may have thousands of files.
     let entries: Vec<_> = names
@@ -52,7 +80,10 @@ pub fn checkout(root: &Path, reference: &str, paths: &[&str]) -> Result<tempfile
                 stdout.read_line(&mut size)?;
                 std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
                 let size = size.trim().parse().map_err(std::io::Error::other)?;
-                std::io::copy(&mut stdout.by_ref().take(size), &mut std::fs::File::create(path)?)?;
+                std::io::copy(
+                    &mut stdout.by_ref().take(size),
+                    &mut std::fs::File::create(path)?,
+                )?;
                 stdout.read_exact(&mut [0])?;
             }
         }
@@ -63,10 +94,26 @@ pub fn checkout(root: &Path, reference: &str, paths: &[&str]) -> Result<tempfile
 }
 
 /// The files of the whole repository that differ from its commit, or are new and not ignored.
-pub fn uncommitted(root: &Path) -> Option<Vec<PathBuf>> {
-    let top = root.ancestors().find(|folder| folder.join(".git").exists())?;
-    let status =
-        git(top, &["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])
-            .ok()?;
-    Some(status.split('\0').filter_map(|entry| Some(top.join(entry.get(3..)?))).collect())
+pub(crate) fn uncommitted(root: &Path) -> Option<Vec<PathBuf>> {
+    let top = root
+        .ancestors()
+        .find(|folder| folder.join(".git").exists())?;
+    let status = git(
+        top,
+        &[
+            "--no-optional-locks",
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--untracked-files=all",
+        ],
+    )
+    .ok()?;
+    Some(
+        status
+            .split('\0')
+            .filter_map(|entry| Some(top.join(entry.get(3..)?)))
+            .collect(),
+    )
 }

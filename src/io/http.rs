@@ -20,20 +20,29 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 const RATE_WINDOW: Duration = Duration::from_secs(70);
 const LONGEST_GUESSED_PAUSE: Duration = Duration::from_secs(8);
 
-pub fn is_loopback(url: &Url) -> bool {
+pub(crate) fn is_loopback(url: &Url) -> bool {
     url.host_str().is_some_and(|host| {
         host == "localhost"
-            || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+            || host
+                .trim_matches(['[', ']'])
+                .parse::<std::net::IpAddr>()
+                .is_ok_and(|ip| ip.is_loopback())
     })
 }
 
 /// A client for one server. It follows redirects only within that server, so keys stay there.
-pub fn client(url: &Url) -> Result<Client, String> {
+pub(crate) fn client(url: &Url) -> Result<Client, String> {
     let origin = url.origin();
     let policy = redirect::Policy::custom(move |next| {
-        if next.url().origin() == origin && next.previous().len() < 5 { next.follow() } else { next.stop() }
+        if next.url().origin() == origin && next.previous().len() < 5 {
+            next.follow()
+        } else {
+            next.stop()
+        }
     });
-    let mut builder = Client::builder().redirect(policy).connect_timeout(Duration::from_secs(5));
+    let mut builder = Client::builder()
+        .redirect(policy)
+        .connect_timeout(Duration::from_secs(5));
     if url.scheme() == "http" {
         // Loading the system's certificates takes longer than the rest of start-up together.
         builder = builder.tls_certs_only([]);
@@ -45,16 +54,24 @@ pub fn client(url: &Url) -> Result<Client, String> {
 }
 
 /// The innermost error, which says "connection refused" where the outer ones repeat the address.
-pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }
 
-pub fn classify(status: u16, headers: &HeaderMap, body: &[u8]) -> Failure {
-    failure::classify(status, |name| headers.get(name)?.to_str().ok(), body, SystemTime::now())
+pub(crate) fn classify(status: u16, headers: &HeaderMap, body: &[u8]) -> Failure {
+    failure::classify(
+        status,
+        |name| headers.get(name)?.to_str().ok(),
+        body,
+        SystemTime::now(),
+    )
 }
 
 /// What one try came to.
-pub enum Received {
+pub(crate) enum Received {
     Replied {
         status: u16,
         headers: HeaderMap,
@@ -66,19 +83,22 @@ pub enum Received {
 
 /// The time that a caller has left. Only tries that are not retried use it up.
 #[derive(Clone, Copy, Debug)]
-pub struct Clock {
+pub(crate) struct Clock {
     pub left: Duration,
     slowest_answered: Duration,
 }
 
 impl Clock {
-    pub fn new(left: Duration) -> Self {
-        Self { left, slowest_answered: Duration::ZERO }
+    pub(crate) fn new(left: Duration) -> Self {
+        Self {
+            left,
+            slowest_answered: Duration::ZERO,
+        }
     }
 }
 
 #[derive(Debug)]
-pub enum CallError {
+pub(crate) enum CallError {
     TimedOut(Waiting),
     Failed(Failure),
 }
@@ -95,7 +115,7 @@ struct Pace {
 }
 
 /// One URL that requests are posted to.
-pub struct Remote {
+pub(crate) struct Remote {
     client: Client,
     url: Url,
     headers: HeaderMap,
@@ -105,14 +125,23 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn new(url: &str, headers: &[(String, String)], concurrency: usize) -> Result<Self, String> {
+    pub(crate) fn new(
+        url: &str,
+        headers: &[(String, String)],
+        concurrency: usize,
+    ) -> Result<Self, String> {
         let url = Url::parse(url).map_err(|error| error.to_string())?;
-        let mut map =
-            HeaderMap::from_iter([(reqwest::header::CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let mut map = HeaderMap::from_iter([(
+            reqwest::header::CONTENT_TYPE,
+            HeaderValue::from_static("application/json"),
+        )]);
         for (name, value) in headers {
-            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
-            let (name, value) =
-                header.ok_or_else(|| format!("the header {name} holds a character that HTTP does not allow"))?;
+            let header = HeaderName::try_from(name)
+                .ok()
+                .zip(HeaderValue::try_from(value).ok());
+            let (name, value) = header.ok_or_else(|| {
+                format!("the header {name} holds a character that HTTP does not allow")
+            })?;
             map.insert(name, value);
         }
         let pace = Pace {
@@ -132,16 +161,18 @@ impl Remote {
         })
     }
 
-    pub fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         is_loopback(&self.url)
     }
 
     fn pace(&self) -> std::sync::MutexGuard<'_, Pace> {
-        self.pace.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+        self.pace
+            .lock()
+            .unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     /// How many calls the server has answered.
-    pub fn successes(&self) -> u64 {
+    pub(crate) fn successes(&self) -> u64 {
         self.pace().successes
     }
 
@@ -150,7 +181,7 @@ impl Remote {
     }
 
     /// Posts `body` until `read` accepts the answer or calls it final.
-    pub async fn post<T>(
+    pub(crate) async fn post<T>(
         &self,
         body: Bytes,
         clock: &mut Clock,
@@ -166,12 +197,24 @@ impl Remote {
             let started = Instant::now();
             let Ok(sent) = tokio::time::timeout(clock.left, self.send(body.clone())).await else {
                 let open = std::mem::take(&mut clock.left);
-                return Err(CallError::TimedOut(Waiting { open, slowest_answered: clock.slowest_answered }));
+                return Err(CallError::TimedOut(Waiting {
+                    open,
+                    slowest_answered: clock.slowest_answered,
+                }));
             };
             let unreachable = sent.is_err();
-            let result = sent.map_err(|why| FailureKind::Passing.because(why)).and_then(&read);
+            let result = sent
+                .map_err(|why| FailureKind::Passing.because(why))
+                .and_then(&read);
             let mut failure = match result {
-                Err(failure) if matches!(failure.kind, FailureKind::RateLimited | FailureKind::Passing) => failure,
+                Err(failure)
+                    if matches!(
+                        failure.kind,
+                        FailureKind::RateLimited | FailureKind::Passing
+                    ) =>
+                {
+                    failure
+                }
                 settled => {
                     clock.left = clock.left.saturating_sub(started.elapsed());
                     clock.slowest_answered = clock.slowest_answered.max(started.elapsed());
@@ -183,22 +226,37 @@ impl Remote {
             };
 
             if failure.kind == FailureKind::RateLimited && failure.retry_after.is_none() {
-                let limited_for = self.pace().limited_since.get_or_insert_with(Instant::now).elapsed();
+                let limited_for = self
+                    .pace()
+                    .limited_since
+                    .get_or_insert_with(Instant::now)
+                    .elapsed();
                 if limited_for > RATE_WINDOW {
-                    return Err(CallError::Failed(Failure { kind: FailureKind::Fatal, ..failure }));
+                    return Err(CallError::Failed(Failure {
+                        kind: FailureKind::Fatal,
+                        ..failure
+                    }));
                 }
                 // Waiting as long again doubles the pause each time.
-                self.adjust(permit.ok(), Some(limited_for.clamp(Duration::from_millis(250), LONGEST_GUESSED_PAUSE)));
+                self.adjust(
+                    permit.ok(),
+                    Some(limited_for.clamp(Duration::from_millis(250), LONGEST_GUESSED_PAUSE)),
+                );
                 continue;
             }
             let successes = self.successes();
             // Being turned away while others are served is a queue, not an outage.
-            let queued =
-                failure.kind == FailureKind::RateLimited && std::mem::replace(&mut progress, successes) != successes;
+            let queued = failure.kind == FailureKind::RateLimited
+                && std::mem::replace(&mut progress, successes) != successes;
             failures = if queued { 1 } else { failures + 1 };
-            let backoff = Duration::from_millis(250 << (failures - 1)).mul_f64(0.75 + 0.25 * fastrand::f64());
+            let backoff =
+                Duration::from_millis(250 << (failures - 1)).mul_f64(0.75 + 0.25 * fastrand::f64());
             let wait = failure.retry_after.unwrap_or(backoff);
-            let patience = if failure.kind == FailureKind::RateLimited { TRIES + 1 } else { TRIES };
+            let patience = if failure.kind == FailureKind::RateLimited {
+                TRIES + 1
+            } else {
+                TRIES
+            };
             if failures >= patience || wait > LONGEST_PAUSE {
                 if (unreachable && successes == 0) || wait > LONGEST_PAUSE {
                     failure.kind = FailureKind::Fatal;
@@ -212,7 +270,9 @@ impl Remote {
                 tokio::time::sleep(wait).await;
             }
         }
-        Err(CallError::Failed(FailureKind::Passing.because("still rate-limited after many tries")))
+        Err(CallError::Failed(
+            FailureKind::Passing.because("still rate-limited after many tries"),
+        ))
     }
 
     /// Ends a call that succeeded, or one that was told to `pause`.
@@ -245,24 +305,35 @@ impl Remote {
 
     /// `Err` if no connection was made, so that the server cannot have acted.
     async fn send(&self, body: Bytes) -> Result<Received, String> {
-        let mut response =
-            match self.client.post(self.url.clone()).headers(self.headers.clone()).body(body).send().await {
-                Ok(response) => response,
-                Err(error) if error.is_connect() => {
-                    return Err(format!(
-                        "cannot connect to {}: {}",
-                        self.url.origin().ascii_serialization(),
-                        root_cause(&error)
-                    ));
-                }
-                Err(error) => {
-                    return Ok(Received::Broken(format!("the connection broke: {}", root_cause(&error.without_url()))));
-                }
-            };
+        let mut response = match self
+            .client
+            .post(self.url.clone())
+            .headers(self.headers.clone())
+            .body(body)
+            .send()
+            .await
+        {
+            Ok(response) => response,
+            Err(error) if error.is_connect() => {
+                return Err(format!(
+                    "cannot connect to {}: {}",
+                    self.url.origin().ascii_serialization(),
+                    root_cause(&error)
+                ));
+            }
+            Err(error) => {
+                return Ok(Received::Broken(format!(
+                    "the connection broke: {}",
+                    root_cause(&error.without_url())
+                )));
+            }
+        };
         let mut body = Vec::new();
         loop {
             match response.chunk().await {
-                Ok(Some(chunk)) if body.len() + chunk.len() <= REPLY_BYTES => body.extend_from_slice(&chunk),
+                Ok(Some(chunk)) if body.len() + chunk.len() <= REPLY_BYTES => {
+                    body.extend_from_slice(&chunk)
+                }
                 Ok(Some(_)) => {
                     return Ok(Received::Broken(format!(
                         "the reply is larger than the limit of {}",

@@ -1,8 +1,8 @@
 //! Files, git, processes, HTTP and signals.
 
-pub mod files;
-pub mod git;
-pub mod http;
-pub mod process;
-pub mod provider;
-pub mod runtime;
+pub(crate) mod files;
+pub(crate) mod git;
+pub(crate) mod http;
+pub(crate) mod process;
+pub(crate) mod provider;
+pub(crate) mod runtime;

@@ -11,31 +11,52 @@ use crate::io::http::{self, CallError, Clock, Received, Remote};
 use crate::wire::failure::{FailureKind, Waiting};
 use crate::wire::{self, Prompt, Reply};
 
-pub struct Provider {
+pub(crate) struct Provider {
     pub model: Model,
     remote: Remote,
     prices: Arc<Prices>,
 }
 
 impl Provider {
-    pub fn new(model: &Model, prices: &Arc<Prices>, concurrency: usize) -> Result<Self, Diagnostic> {
+    pub(crate) fn new(
+        model: &Model,
+        prices: &Arc<Prices>,
+        concurrency: usize,
+    ) -> Result<Self, Diagnostic> {
         if let Some(problem) = &model.unusable {
             return Err(problem.clone());
         }
         let remote = Remote::new(&model.url, &model.headers, concurrency)
             .map_err(|why| Diagnostic::new(format!("cannot call {}: {why}", model.model)))?;
-        Ok(Self { model: model.clone(), remote, prices: prices.clone() })
+        Ok(Self {
+            model: model.clone(),
+            remote,
+            prices: prices.clone(),
+        })
     }
 
-    pub async fn ask(&self, prompt: Prompt<'_>, clock: &mut Clock) -> Result<(Reply, Usage), CallError> {
+    pub(crate) async fn ask(
+        &self,
+        prompt: Prompt<'_>,
+        clock: &mut Clock,
+    ) -> Result<(Reply, Usage), CallError> {
         let body = serde_json::to_vec(&wire::request(&self.model, prompt)).unwrap_or_default();
         let read = |answer| match answer {
-            Received::Replied { status: 200..300, body, .. } => wire::reply(self.model.api, &body),
-            Received::Replied { status, headers, body } => Err(http::classify(status, &headers, &body)),
+            Received::Replied {
+                status: 200..300,
+                body,
+                ..
+            } => wire::reply(self.model.api, &body),
+            Received::Replied {
+                status,
+                headers,
+                body,
+            } => Err(http::classify(status, &headers, &body)),
             Received::Broken(why) => Err(FailureKind::Passing.because(why)),
         };
         let mut reply = self.remote.post(body.into(), clock, read).await;
-        if let (Err(CallError::Failed(failure)), Some(variable)) = (&mut reply, &self.model.unset_key)
+        if let (Err(CallError::Failed(failure)), Some(variable)) =
+            (&mut reply, &self.model.unset_key)
             && failure.kind == FailureKind::Fatal
             && !failure.blames_request
         {
@@ -49,7 +70,7 @@ impl Provider {
 
 /// Why a pinned model gave no answer.
 #[derive(Clone, Debug)]
-pub enum NoAnswer {
+pub(crate) enum NoAnswer {
     /// This time. The trial is errored.
     Unavailable(String),
     /// The run must stop.
@@ -59,7 +80,7 @@ pub enum NoAnswer {
 }
 
 /// A model whose answers are only comparable while it stays the same: the judge, or the simulated user.
-pub struct PinnedModel {
+pub(crate) struct PinnedModel {
     role: &'static str,
     provider: Provider,
     prompt: String,
@@ -71,12 +92,22 @@ impl PinnedModel {
     const MOST_TIMEOUTS: u32 = 5;
 
     /// `prompt` is a hash of the prompt template.
-    pub fn new(role: &'static str, provider: Provider, prompt: String) -> Self {
-        Self { role, provider, prompt, served: OnceLock::new() }
+    pub(crate) fn new(role: &'static str, provider: Provider, prompt: String) -> Self {
+        Self {
+            role,
+            provider,
+            prompt,
+            served: OnceLock::new(),
+        }
     }
 
-    pub fn pin(&self) -> Pin {
-        let Model { provider, model, pinned_parameters, .. } = &self.provider.model;
+    pub(crate) fn pin(&self) -> Pin {
+        let Model {
+            provider,
+            model,
+            pinned_parameters,
+            ..
+        } = &self.provider.model;
         Pin {
             provider: provider.clone(),
             model: model.clone(),
@@ -86,11 +117,11 @@ impl PinnedModel {
         }
     }
 
-    pub fn served(&self) -> Option<&str> {
+    pub(crate) fn served(&self) -> Option<&str> {
         self.served.get().map(String::as_str)
     }
 
-    pub fn url(&self) -> &str {
+    pub(crate) fn url(&self) -> &str {
         &self.provider.model.url
     }
 
@@ -118,16 +149,25 @@ impl PinnedModel {
         let is_this_request_only = match failure.kind {
             FailureKind::Rejected => true,
             FailureKind::Fatal if failure.blames_request => answered > 0,
-            FailureKind::Fatal | FailureKind::RateLimited | FailureKind::Passing | FailureKind::Unanswered => {
-                answered > answered_before
-            }
+            FailureKind::Fatal
+            | FailureKind::RateLimited
+            | FailureKind::Passing
+            | FailureKind::Unanswered => answered > answered_before,
         };
         let why = format!("the {role} ({}): {}", model.model, failure.message);
-        Err(if is_this_request_only { NoAnswer::Unavailable(why) } else { NoAnswer::Fatal(why) })
+        Err(if is_this_request_only {
+            NoAnswer::Unavailable(why)
+        } else {
+            NoAnswer::Fatal(why)
+        })
     }
 
     /// Giving up loses a reply that the agent was paid for, so a passing failure gets further rounds of tries.
-    async fn ask_patiently(&self, prompt: Prompt<'_>, clock: &mut Clock) -> Result<(Reply, Usage), CallError> {
+    async fn ask_patiently(
+        &self,
+        prompt: Prompt<'_>,
+        clock: &mut Clock,
+    ) -> Result<(Reply, Usage), CallError> {
         for _ in 0..2 {
             match self.provider.ask(prompt, clock).await {
                 Err(CallError::Failed(failure)) if failure.kind == FailureKind::Passing => {}
@@ -148,12 +188,12 @@ impl PinnedModel {
         }
     }
 
-    pub fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         self.provider.remote.is_local()
     }
 
     /// Asks for JSON that fits `schema`, up to three times, until `parse` accepts the text.
-    pub async fn ask<T>(
+    pub(crate) async fn ask<T>(
         &self,
         [system, user]: [&str; 2],
         schema: &serde_json::Value,
@@ -163,12 +203,21 @@ impl PinnedModel {
         let role = self.role;
         let model = &self.provider.model;
         let history = [serde_json::json!({"role": "user", "content": user})];
-        let prompt = Prompt { system: Some(system), history: &history, tools: &[], schema: Some(schema) };
+        let prompt = Prompt {
+            system: Some(system),
+            history: &history,
+            tools: &[],
+            schema: Some(schema),
+        };
         let mut last = String::new();
         for _ in 0..3 {
             let (reply, used) = self.reply(prompt).await?;
             usage.push(used);
-            let now = reply.model.as_deref().filter(|name| !name.is_empty()).unwrap_or(&model.model);
+            let now = reply
+                .model
+                .as_deref()
+                .filter(|name| !name.is_empty())
+                .unwrap_or(&model.model);
             let was = self.served.get_or_init(|| now.to_owned());
             if was != now {
                 return Err(NoAnswer::Moved(format!(
@@ -181,6 +230,8 @@ impl PinnedModel {
                 None => last = format!("(it ended with `{}`) \"{text}\"", reply.stop),
             }
         }
-        Err(NoAnswer::Unavailable(format!("the {role} gave no usable answer in three tries; the last was {last}")))
+        Err(NoAnswer::Unavailable(format!(
+            "the {role} gave no usable answer in three tries; the last was {last}"
+        )))
     }
 }

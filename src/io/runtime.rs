@@ -7,7 +7,7 @@ use futures_util::{Stream, StreamExt};
 use crate::base::diagnostic::{Diagnostic, Result};
 
 /// Runs `work` on one thread: trials wait far more than they compute, and one thread costs the least CPU.
-pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -19,7 +19,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 /// Runs `work` unless a signal comes first. Dropping it ends any script that it had started.
-pub fn until_signal<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+pub(crate) fn until_signal<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
     block_on(async {
         let mut signals = Box::pin(signals()?);
         tokio::select! {
@@ -31,13 +31,19 @@ pub fn until_signal<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T
 
 /// One item for each Ctrl-C, SIGTERM or hang-up. Children lead their own groups, so they hear of none unless we act.
 #[cfg(unix)]
-pub fn signals() -> Result<impl Stream<Item = ()>, Diagnostic> {
+pub(crate) fn signals() -> Result<impl Stream<Item = ()>, Diagnostic> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut streams = Vec::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let mut signal =
-            signal(kind).map_err(|error| Diagnostic::new(format!("cannot listen for signals: {error}")))?;
-        streams.push(futures_util::stream::poll_fn(move |context| signal.poll_recv(context)));
+    for kind in [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ] {
+        let mut signal = signal(kind)
+            .map_err(|error| Diagnostic::new(format!("cannot listen for signals: {error}")))?;
+        streams.push(futures_util::stream::poll_fn(move |context| {
+            signal.poll_recv(context)
+        }));
     }
     Ok(futures_util::stream::select_all(streams))
 }
@@ -46,5 +52,7 @@ pub fn signals() -> Result<impl Stream<Item = ()>, Diagnostic> {
 pub fn signals() -> Result<impl Stream<Item = ()>, Diagnostic> {
     let mut signal = tokio::signal::windows::ctrl_c()
         .map_err(|error| Diagnostic::new(format!("cannot listen for Ctrl-C: {error}")))?;
-    Ok(futures_util::stream::poll_fn(move |context| signal.poll_recv(context)))
+    Ok(futures_util::stream::poll_fn(move |context| {
+        signal.poll_recv(context)
+    }))
 }

@@ -1,6 +1,6 @@
 //! Gets a verdict on one criterion: from the model, the cache, or a file of recorded ones.
 
-pub mod prompt;
+pub(crate) mod prompt;
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
@@ -21,7 +21,7 @@ use crate::store::cache::Cache;
 use crate::store::verdicts::{Answer, KeptVerdict, Recorded};
 
 /// What the judge said of a question.
-pub struct Judgement {
+pub(crate) struct Judgement {
     pub answer: Answer,
     pub origin: VerdictOrigin,
     /// For a comparison: whether the two orders disagreed.
@@ -42,7 +42,7 @@ enum Supply {
     Recorded(Box<Recorded>, String),
 }
 
-pub struct Judge {
+pub(crate) struct Judge {
     source: Supply,
     redactor: Redactor,
     /// Every verdict given, while they are being recorded.
@@ -50,16 +50,21 @@ pub struct Judge {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Caching {
+pub(crate) enum Caching {
     Use,
     /// Ask every time, as a calibration must.
     Bypass,
 }
 
 impl Judge {
-    pub fn new(config: &Config, concurrency: usize, caching: Caching) -> Result<Self, Diagnostic> {
+    pub(crate) fn new(
+        config: &Config,
+        concurrency: usize,
+        caching: Caching,
+    ) -> Result<Self, Diagnostic> {
         let judge = config.judge.as_ref().ok_or_else(|| {
-            Diagnostic::new("the suite has no judge").help("add `judge: {provider: …, model: …}` to agent-eval.yaml")
+            Diagnostic::new("the suite has no judge")
+                .help("add `judge: {provider: …, model: …}` to agent-eval.yaml")
         })?;
         let source = match &judge.source {
             JudgeSource::Recorded(path) => {
@@ -72,8 +77,8 @@ impl Judge {
                     Provider::new(model, &config.prices, concurrency)?,
                     prompt::template_hash(),
                 );
-                let cache =
-                    (caching == Caching::Use).then(|| Cache::open(&config.root, &model.pin(), model.url()).into());
+                let cache = (caching == Caching::Use)
+                    .then(|| Cache::open(&config.root, &model.pin(), model.url()).into());
                 Supply::Live(Box::new(Live {
                     model,
                     cache,
@@ -83,26 +88,43 @@ impl Judge {
                 }))
             }
         };
-        Ok(Self { source, redactor: config.redactor.clone(), recording: None })
+        Ok(Self {
+            source,
+            redactor: config.redactor.clone(),
+            recording: None,
+        })
     }
 
-    pub fn start_recording(&mut self) {
+    pub(crate) fn start_recording(&mut self) {
         self.recording = Some(RefCell::default());
     }
 
-    pub fn save_recording(&self, path: &Path) -> Result<(), Diagnostic> {
-        match self.recording.as_ref().map(RefCell::take).filter(|entries| !entries.is_empty()) {
-            Some(entries) => Recorded { pin: self.pin(), entries }.save(path),
+    pub(crate) fn save_recording(&self, path: &Path) -> Result<(), Diagnostic> {
+        match self
+            .recording
+            .as_ref()
+            .map(RefCell::take)
+            .filter(|entries| !entries.is_empty())
+        {
+            Some(entries) => Recorded {
+                pin: self.pin(),
+                entries,
+            }
+            .save(path),
             None => Ok(()),
         }
     }
 
     /// None for recorded verdicts.
-    pub fn model(&self) -> Option<&PinnedModel> {
-        if let Supply::Live(live) = &self.source { Some(&live.model) } else { None }
+    pub(crate) fn model(&self) -> Option<&PinnedModel> {
+        if let Supply::Live(live) = &self.source {
+            Some(&live.model)
+        } else {
+            None
+        }
     }
 
-    pub fn pin(&self) -> Pin {
+    pub(crate) fn pin(&self) -> Pin {
         match &self.source {
             Supply::Live(live) => live.model.pin(),
             Supply::Recorded(recorded, _) => recorded.pin.clone(),
@@ -110,7 +132,7 @@ impl Judge {
     }
 
     /// A comparison passes only if it does in both orders.
-    pub async fn rule(
+    pub(crate) async fn rule(
         &self,
         question: Question<'_>,
         exhibit: &Exhibit,
@@ -119,8 +141,14 @@ impl Judge {
         let mut ruling: Option<Judgement> = None;
         // Every question to the judge comes through here, so this is where its secrets are taken out.
         let text = self.redactor.hide(question.text);
-        let expected = question.expected.map(|expected| self.redactor.hide(expected));
-        let question = Question { text: &text, expected: expected.as_deref(), ..question };
+        let expected = question
+            .expected
+            .map(|expected| self.redactor.hide(expected));
+        let question = Question {
+            text: &text,
+            expected: expected.as_deref(),
+            ..question
+        };
         for messages in question.messages(&Exhibit(self.redactor.hide(&exhibit.0).into_owned())) {
             let key = hash::of_bytes(messages[1].as_bytes());
             let (answer, origin) = match &self.source {
@@ -132,27 +160,48 @@ impl Judge {
                         )
                     };
                     (
-                        recorded.entries.get(&key).ok_or_else(|| NoAnswer::Unavailable(missing()))?.answer.clone(),
+                        recorded
+                            .entries
+                            .get(&key)
+                            .ok_or_else(|| NoAnswer::Unavailable(missing()))?
+                            .answer
+                            .clone(),
                         VerdictOrigin::Recorded,
                     )
                 }
             };
             if let Some(recording) = &self.recording {
-                recording.borrow_mut().entry(key.clone()).or_insert_with(|| KeptVerdict {
-                    key,
-                    question: question.text.into(),
-                    answer: answer.clone(),
-                });
+                recording
+                    .borrow_mut()
+                    .entry(key.clone())
+                    .or_insert_with(|| KeptVerdict {
+                        key,
+                        question: question.text.into(),
+                        answer: answer.clone(),
+                    });
             }
             ruling = Some(match ruling {
-                None => Judgement { answer, origin, flipped: None },
-                Some(first) if first.answer.pass == answer.pass => Judgement { flipped: Some(false), ..first },
+                None => Judgement {
+                    answer,
+                    origin,
+                    flipped: None,
+                },
+                Some(first) if first.answer.pass == answer.pass => Judgement {
+                    flipped: Some(false),
+                    ..first
+                },
                 Some(first) => {
-                    let against = if answer.pass { first.answer.reason } else { answer.reason };
+                    let against = if answer.pass {
+                        first.answer.reason
+                    } else {
+                        answer.reason
+                    };
                     Judgement {
                         answer: Answer {
                             pass: false,
-                            reason: format!("the verdict flipped with the order of the answers; {against}"),
+                            reason: format!(
+                                "the verdict flipped with the order of the answers; {against}"
+                            ),
                         },
                         origin,
                         flipped: Some(true),
@@ -173,19 +222,35 @@ impl Live {
         usage: &mut Vec<Usage>,
     ) -> Result<(Answer, VerdictOrigin), NoAnswer> {
         // The nth time that a run meets a transcript gets the nth verdict on it, so repeats stay independent draws.
-        let seen = *self.seen.borrow_mut().entry(key.to_owned()).and_modify(|seen| *seen += 1).or_default();
-        let cached = self.cache.as_ref().map(|cache| cache.borrow().get(key, seen)).unwrap_or_default();
+        let seen = *self
+            .seen
+            .borrow_mut()
+            .entry(key.to_owned())
+            .and_modify(|seen| *seen += 1)
+            .or_default();
+        let cached = self
+            .cache
+            .as_ref()
+            .map(|cache| cache.borrow().get(key, seen))
+            .unwrap_or_default();
         // No cached verdict is believed until this run has heard from the server which model it serves.
         // A verdict that is not cached has no need to wait for that.
         let is_first = !self.has_asked.replace(true);
-        let mut confirming = if is_first || !cached.is_empty() { Some(self.confirming.lock().await) } else { None };
+        let mut confirming = if is_first || !cached.is_empty() {
+            Some(self.confirming.lock().await)
+        } else {
+            None
+        };
         if let Some(served) = self.model.served() {
             confirming = None;
             if let Some((_, answer)) = cached.into_iter().rfind(|(model, _)| model == served) {
                 return Ok((answer, VerdictOrigin::Cached));
             }
         }
-        let mut answer = self.model.ask([system, user], &prompt::SCHEMA, prompt::parse, usage).await?;
+        let mut answer = self
+            .model
+            .ask([system, user], &prompt::SCHEMA, prompt::parse, usage)
+            .await?;
         drop(confirming);
         answer.reason.redact(redactor);
         if let (Some(cache), Some(served)) = (&self.cache, self.model.served()) {

@@ -10,7 +10,7 @@ use crate::stats::interval::Estimate;
 
 const SHOWN: usize = 25;
 
-pub fn probe(probe: Probe) -> &'static str {
+pub(crate) fn probe(probe: Probe) -> &'static str {
     match probe {
         Probe::Repeated => "asked again",
         Probe::Padded => "padded with harmless text",
@@ -20,7 +20,7 @@ pub fn probe(probe: Probe) -> &'static str {
     }
 }
 
-pub fn score_rows(calibration: &Calibration) -> Vec<Vec<String>> {
+pub(crate) fn score_rows(calibration: &Calibration) -> Vec<Vec<String>> {
     let rate = |rate: Option<Estimate>| rate.map_or_else(|| "no labels".into(), estimate);
     let cells = |name: &str, scores: &Scores| {
         let intervals = &scores.intervals;
@@ -31,7 +31,10 @@ pub fn score_rows(calibration: &Calibration) -> Vec<Vec<String>> {
             .unwrap_or_default();
         let matrix = format!(
             "{}/{}/{}/{}",
-            table.both_pass, table.human_pass_judge_fail, table.human_fail_judge_pass, table.both_fail
+            table.both_pass,
+            table.human_pass_judge_fail,
+            table.human_fail_judge_pass,
+            table.both_fail
         );
         row![
             one_line(name, 40),
@@ -43,12 +46,27 @@ pub fn score_rows(calibration: &Calibration) -> Vec<Vec<String>> {
             rate(intervals.tnr)
         ]
     };
-    let criteria = calibration.criteria.iter().take(2 * SHOWN).map(|(name, scores)| cells(name, scores));
-    let head = row!["Criterion", "n", "TP/FN/FP/TN", "agreement", "kappa", "true-positive rate", "true-negative rate"];
-    [head, cells("overall", &calibration.overall)].into_iter().chain(criteria).collect()
+    let criteria = calibration
+        .criteria
+        .iter()
+        .take(2 * SHOWN)
+        .map(|(name, scores)| cells(name, scores));
+    let head = row![
+        "Criterion",
+        "n",
+        "TP/FN/FP/TN",
+        "agreement",
+        "kappa",
+        "true-positive rate",
+        "true-negative rate"
+    ];
+    [head, cells("overall", &calibration.overall)]
+        .into_iter()
+        .chain(criteria)
+        .collect()
 }
 
-pub fn notes(calibration: &Calibration) -> Vec<String> {
+pub(crate) fn notes(calibration: &Calibration) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some(people) = &calibration.people {
         notes.push(format!(
@@ -57,9 +75,12 @@ pub fn notes(calibration: &Calibration) -> Vec<String> {
             people.kappa
         ));
     }
-    for (needed, class) in [(calibration.overall.passes_needed, "pass"), (calibration.overall.fails_needed, "fail")]
-        .into_iter()
-        .filter(|(needed, _)| *needed > 0)
+    for (needed, class) in [
+        (calibration.overall.passes_needed, "pass"),
+        (calibration.overall.fails_needed, "fail"),
+    ]
+    .into_iter()
+    .filter(|(needed, _)| *needed > 0)
     {
         notes.push(format!(
             "Too few {class} labels for a firm rate: {needed} more are needed to reach {ENOUGH_LABELS}."
@@ -77,19 +98,31 @@ pub fn notes(calibration: &Calibration) -> Vec<String> {
             .map(|(number, noun, why)| format!("Left out: {} that {why}.", count(number, noun))),
     );
     if !calibration.moved.is_empty() {
-        notes.push(format!("Verdicts that moved under the same model name: {}.", list(&calibration.moved, 10)));
+        notes.push(format!(
+            "Verdicts that moved under the same model name: {}.",
+            list(&calibration.moved, 10)
+        ));
     }
     notes
 }
 
-pub fn verdict(calibration: &Calibration) -> (&'static str, String) {
+pub(crate) fn verdict(calibration: &Calibration) -> (&'static str, String) {
     match calibration.trusted {
-        true => ("The judge is trusted", format!("it agrees with {} labels well enough.", calibration.overall.n)),
-        false => ("The judge is not trusted", format!("{}.", calibration.shortfalls.join("; "))),
+        true => (
+            "The judge is trusted",
+            format!(
+                "it agrees with {} labels well enough.",
+                calibration.overall.n
+            ),
+        ),
+        false => (
+            "The judge is not trusted",
+            format!("{}.", calibration.shortfalls.join("; ")),
+        ),
     }
 }
 
-pub fn render(calibration: &Calibration) -> String {
+pub(crate) fn render(calibration: &Calibration) -> String {
     let mut out = String::new();
     let word = |pass: bool| if pass { "pass" } else { "fail" };
     if !calibration.disagreements.is_empty() {
@@ -102,7 +135,10 @@ pub fn render(calibration: &Calibration) -> String {
                 word(item.judge),
                 one_line(&format!("{}  {}", item.id, item.criterion), 200)
             );
-            out.extend((!item.reason.is_empty()).then(|| format!("    reason: {}\n", one_line(&item.reason, 400))));
+            out.extend(
+                (!item.reason.is_empty())
+                    .then(|| format!("    reason: {}\n", one_line(&item.reason, 400))),
+            );
         }
         out.extend(
             calibration
@@ -119,16 +155,42 @@ pub fn render(calibration: &Calibration) -> String {
         row!["human pass", counts.both_pass, counts.human_pass_judge_fail],
         row!["human fail", counts.human_fail_judge_pass, counts.both_fail],
     ];
-    say!(out, "{}\n{}", table(matrix, 1), table(score_rows(calibration), 1));
+    say!(
+        out,
+        "{}\n{}",
+        table(matrix, 1),
+        table(score_rows(calibration), 1)
+    );
     if !calibration.probes.is_empty() {
         let rows = calibration.probes.iter().map(|(&kind, flips)| {
-            row![format!("  {}", probe(kind)), format!("{}/{}", flips.flipped, flips.asked), percent(flips.rate)]
+            row![
+                format!("  {}", probe(kind)),
+                format!("{}/{}", flips.flipped, flips.asked),
+                percent(flips.rate)
+            ]
         });
-        say!(out, "{}", table(std::iter::once(row!["Verdicts that flip when", "", ""]).chain(rows).collect(), 1));
+        say!(
+            out,
+            "{}",
+            table(
+                std::iter::once(row!["Verdicts that flip when", "", ""])
+                    .chain(rows)
+                    .collect(),
+                1
+            )
+        );
     }
-    out.extend(notes(calibration).iter().map(|note| one_line(note, 600) + "\n"));
+    out.extend(
+        notes(calibration)
+            .iter()
+            .map(|note| one_line(note, 600) + "\n"),
+    );
     let (headline, reason) = verdict(calibration);
-    let headline = if calibration.trusted { style(headline).green() } else { style(headline).red() };
+    let headline = if calibration.trusted {
+        style(headline).green()
+    } else {
+        style(headline).red()
+    };
     say!(out, "{}: {reason}", headline.bold());
     out
 }

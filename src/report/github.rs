@@ -16,7 +16,7 @@ fn property(text: &str) -> String {
 }
 
 /// `prefix` is the path from the repository's top to the suite's folder.
-pub fn annotations(summary: &Summary, prefix: &str) -> String {
+pub(crate) fn annotations(summary: &Summary, prefix: &str) -> String {
     if summary.verdict == Conclusion::Pass {
         return String::new();
     }
@@ -26,7 +26,13 @@ pub fn annotations(summary: &Summary, prefix: &str) -> String {
         .filter(|case| case.status.fails_gate() && summary.verdict == Conclusion::Fail)
         .take(SHOWN - 1);
     let on_case = cases.map(|case| {
-        let title = format!("{} {} {} {}", words::status(case.status), case.id, case.tally(), words::context(case));
+        let title = format!(
+            "{} {} {} {}",
+            words::status(case.status),
+            case.id,
+            case.tally(),
+            words::context(case)
+        );
         let why = case.causes.first().map(words::cause).unwrap_or_default();
         format!(
             "::error file={},line={},title={}::{}\n",
@@ -46,6 +52,6 @@ pub fn annotations(summary: &Summary, prefix: &str) -> String {
 }
 
 /// The runner obeys `##[command]` anywhere in a line of output.
-pub fn defuse(text: &str) -> String {
+pub(crate) fn defuse(text: &str) -> String {
     text.replace("##[", "##\u{200b}[")
 }

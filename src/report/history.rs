@@ -5,21 +5,38 @@ use std::collections::BTreeSet;
 use super::numbers::percent;
 use super::{numbers, row, say, table, words};
 use crate::base::text::{count, list, one_line};
-use crate::results::summary::difference::Difference;
+use crate::results::summary::difference::{Difference, Moved};
 use crate::results::summary::digest::Digest;
 use crate::stats::{Tally, mean};
 
 const TRENDS: usize = 30;
 
 /// `runs` are oldest first.
-pub fn runs(runs: &[Digest], stored: usize) -> String {
+pub(crate) fn runs(runs: &[Digest], stored: usize) -> String {
     if runs.is_empty() {
         return "No runs are stored yet. Start one with: agent-eval run\n".into();
     }
-    let mut rows = vec![row!["Run", "verdict", "agent", "commit", "cases", "trials", "pass rate", "cost"]];
+    let mut rows = vec![row![
+        "Run",
+        "verdict",
+        "agent",
+        "commit",
+        "cases",
+        "trials",
+        "pass rate",
+        "cost"
+    ]];
     for run in runs {
-        let commit: String = run.commit.iter().flat_map(|commit| commit.chars().take(8)).collect();
-        let verdict = if run.recording { "baseline" } else { run.verdict.name() };
+        let commit: String = run
+            .commit
+            .iter()
+            .flat_map(|commit| commit.chars().take(8))
+            .collect();
+        let verdict = if run.recording {
+            "baseline"
+        } else {
+            run.verdict.name()
+        };
         let agent = one_line(run.agent.as_deref().unwrap_or_default(), 20);
         rows.push(row![
             run.run,
@@ -34,7 +51,11 @@ pub fn runs(runs: &[Digest], stored: usize) -> String {
     }
     let mut out = table(rows, 4);
     if stored > runs.len() {
-        say!(out, "These are the last {} of {stored}; --last N shows more.", runs.len());
+        say!(
+            out,
+            "These are the last {} of {stored}; --last N shows more.",
+            runs.len()
+        );
     }
 
     let ids: BTreeSet<_> = runs.iter().flat_map(|run| run.cases.keys()).collect();
@@ -47,7 +68,11 @@ pub fn runs(runs: &[Digest], stored: usize) -> String {
         out += &format!("\n{}", table(rows.collect(), 2));
     }
     if trends.len() > TRENDS {
-        say!(out, "{} with failed trials fell less; --json has them all.", count(trends.len() - TRENDS, "more case"));
+        say!(
+            out,
+            "{} with failed trials fell less; --json has them all.",
+            count(trends.len() - TRENDS, "more case")
+        );
     }
     say!(out, "{} never failed in these runs.", count(steady, "case"));
     out
@@ -64,8 +89,11 @@ fn trend(id: &str, runs: &[Digest]) -> Option<(f64, Vec<String>)> {
     let rates: Vec<_> = runs.iter().map(rate).collect();
     let known: Vec<_> = rates.iter().flatten().copied().collect();
     known.iter().find(|&&rate| rate < 1.0)?;
-    let bar =
-        |rate: &Option<f64>| rate.map_or(' ', |rate| ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(rate * 7.0) as usize]);
+    let bar = |rate: &Option<f64>| {
+        rate.map_or(' ', |rate| {
+            ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(rate * 7.0) as usize]
+        })
+    };
     let (earlier, later) = known.split_at(known.len() / 2);
     let earlier = mean(earlier.iter().copied());
     let later = mean(later.iter().copied())?;
@@ -78,19 +106,32 @@ fn trend(id: &str, runs: &[Digest]) -> Option<(f64, Vec<String>)> {
     Some((later - earlier.unwrap_or(1.0), cells))
 }
 
-pub fn difference(difference: &Difference) -> String {
-    let Difference { runs: [first, second], moved, pass_rates, difference: change, .. } = difference;
+pub(crate) fn difference(difference: &Difference) -> String {
+    let Difference {
+        runs: [first, second],
+        moved,
+        pass_rates,
+        difference: change,
+        ..
+    } = difference;
     let mut out = format!("A is run {first}, and B is run {second}.\n\n");
     if !moved.is_empty() {
-        let word =
-            |case: &crate::results::summary::difference::Moved| match (case.clear, case.after.fell_from(case.before)) {
-                (true, true) => "WORSE",
-                (true, false) => "BETTER",
-                (false, true) => "lower",
-                (false, false) => "higher",
-            };
-        let rows = moved.iter().take(50).map(|case| row![word(case), one_line(&case.id, 60), case.before, case.after]);
-        out += &table(std::iter::once(row!["", "Case", "A", "B"]).chain(rows).collect(), 2);
+        let word = |case: &Moved| match (case.clear, case.after.fell_from(case.before)) {
+            (true, true) => "WORSE",
+            (true, false) => "BETTER",
+            (false, true) => "lower",
+            (false, false) => "higher",
+        };
+        let rows = moved
+            .iter()
+            .take(50)
+            .map(|case| row![word(case), one_line(&case.id, 60), case.before, case.after]);
+        out += &table(
+            std::iter::once(row!["", "Case", "A", "B"])
+                .chain(rows)
+                .collect(),
+            2,
+        );
         say!(
             out,
             "{} of {} moved; capitals mark a move that chance does not explain.\n",
@@ -99,13 +140,20 @@ pub fn difference(difference: &Difference) -> String {
         );
     }
     let measures = difference.measures.iter().map(|(&measure, [a, b])| {
-        row![format!("mean {}", measure.name()), numbers::measure(measure, *a), numbers::measure(measure, *b)]
+        row![
+            format!("mean {}", measure.name()),
+            numbers::measure(measure, *a),
+            numbers::measure(measure, *b)
+        ]
     });
     out += &table(
-        [row!["", "A", "B"], row!["pass rate", percent(pass_rates[0]), percent(pass_rates[1])]]
-            .into_iter()
-            .chain(measures)
-            .collect(),
+        [
+            row!["", "A", "B"],
+            row!["pass rate", percent(pass_rates[0]), percent(pass_rates[1])],
+        ]
+        .into_iter()
+        .chain(measures)
+        .collect(),
         1,
     );
     say!(out);

@@ -14,11 +14,13 @@ fn problem(verdict: Conclusion, message: &str, detail: &str) -> TestCaseStatus {
     } else {
         NonSuccessKind::Error
     });
-    status.set_message(&*inert(message)).set_description(&*inert(detail));
+    status
+        .set_message(&*inert(message))
+        .set_description(&*inert(detail));
     status
 }
 
-pub fn render(summary: &Summary) -> String {
+pub(crate) fn render(summary: &Summary) -> String {
     let mut suite = TestSuite::new("agent-eval");
     let blamed = |status: Status| match summary.verdict {
         Conclusion::Pass => false,
@@ -26,11 +28,20 @@ pub fn render(summary: &Summary) -> String {
         Conclusion::Incomplete => status <= Status::Unknown,
     };
     for case in &summary.cases {
-        let message = format!("{} {} {}", words::status(case.status), case.tally(), words::context(case));
+        let message = format!(
+            "{} {} {}",
+            words::status(case.status),
+            case.tally(),
+            words::context(case)
+        );
         let causes = case.causes.iter().map(|cause| {
             format!(
                 "{}{}\n",
-                cause.place.as_ref().map(|place| format!("{place} ")).unwrap_or_default(),
+                cause
+                    .place
+                    .as_ref()
+                    .map(|place| format!("{place} "))
+                    .unwrap_or_default(),
                 words::cause(cause)
             )
         });
@@ -47,12 +58,20 @@ pub fn render(summary: &Summary) -> String {
         suite.add_test_case(test);
     }
     // A gate that is red with no case to blame must not look green.
-    if summary.verdict != Conclusion::Pass && !summary.cases.iter().any(|case| blamed(case.status)) {
-        let mut test = TestCase::new("the gate", problem(summary.verdict, &super::ruling::of(summary).explanation, ""));
+    if summary.verdict != Conclusion::Pass && !summary.cases.iter().any(|case| blamed(case.status))
+    {
+        let mut test = TestCase::new(
+            "the gate",
+            problem(summary.verdict, &super::ruling::of(summary).explanation, ""),
+        );
         test.set_classname("agent-eval");
         suite.add_test_case(test);
     }
     let mut report = Report::new("agent-eval");
-    report.set_time(Duration::try_from_secs_f64(summary.seconds).unwrap_or_default()).add_test_suite(suite);
-    report.to_string().expect("writing XML to memory cannot fail")
+    report
+        .set_time(Duration::try_from_secs_f64(summary.seconds).unwrap_or_default())
+        .add_test_suite(suite);
+    report
+        .to_string()
+        .expect("writing XML to memory cannot fail")
 }

@@ -25,7 +25,7 @@ fn prose(text: &str) -> String {
         .replace("www.", "www&#8203;.")
 }
 
-pub fn render(summary: &Summary) -> String {
+pub(crate) fn render(summary: &Summary) -> String {
     let mut out = String::new();
     let wording = super::ruling::of(summary);
     let mark = match summary.verdict {
@@ -48,17 +48,35 @@ pub fn render(summary: &Summary) -> String {
                 prose(&one_line(&remark.text, 200))
             );
         }
-        out.extend(summary.remarks.len().checked_sub(ROWS + 1).map(|rest| format!("- and {} more\n", rest + 1)));
+        out.extend(
+            summary
+                .remarks
+                .len()
+                .checked_sub(ROWS + 1)
+                .map(|rest| format!("- and {} more\n", rest + 1)),
+        );
         say!(out);
     }
 
-    let notable: Vec<_> = summary.by_urgency().into_iter().filter(|case| case.status != Status::Pass).collect();
+    let notable: Vec<_> = summary
+        .by_urgency()
+        .into_iter()
+        .filter(|case| case.status != Status::Pass)
+        .collect();
     if !notable.is_empty() {
         say!(out, "| | Case | Passed | | Why |\n|---|---|--:|---|---|");
         for case in notable.iter().take(ROWS) {
-            let why = case.causes.first().map(|cause| prose(&one_line(&words::cause(cause), 160))).unwrap_or_default();
+            let why = case
+                .causes
+                .first()
+                .map(|cause| prose(&one_line(&words::cause(cause), 160)))
+                .unwrap_or_default();
             let status = words::status(case.status).to_lowercase();
-            let status = if case.status.fails_gate() { format!("**{status}**") } else { status };
+            let status = if case.status.fails_gate() {
+                format!("**{status}**")
+            } else {
+                status
+            };
             say!(
                 out,
                 "| {status} | {} | {} | {} | {why} |",
@@ -68,12 +86,16 @@ pub fn render(summary: &Summary) -> String {
             );
         }
         out.extend(
-            notable.len().checked_sub(ROWS + 1).map(|rest| format!("\nAnd {}.\n", count(rest + 1, "more case"))),
+            notable
+                .len()
+                .checked_sub(ROWS + 1)
+                .map(|rest| format!("\nAnd {}.\n", count(rest + 1, "more case"))),
         );
         say!(out);
     }
-    for (label, fact) in
-        words::facts(summary).into_iter().chain(summary.notes.iter().map(|note| ("Note", note.clone())))
+    for (label, fact) in words::facts(summary)
+        .into_iter()
+        .chain(summary.notes.iter().map(|note| ("Note", note.clone())))
     {
         say!(out, "- **{label}:** {}", prose(&fact));
     }

@@ -1,32 +1,36 @@
 //! Summaries as text, for people and for other tools. Agent text stays text in every one of them.
 
-pub mod calibration;
-pub mod github;
-pub mod history;
-pub mod html;
-pub mod junit;
-pub mod markdown;
-pub mod numbers;
-pub mod power;
-pub mod recording;
-pub mod ruling;
-pub mod terminal;
-pub mod timeline;
-pub mod words;
+pub(crate) mod calibration;
+pub(crate) mod github;
+pub(crate) mod history;
+pub(crate) mod html;
+pub(crate) mod junit;
+pub(crate) mod markdown;
+pub(crate) mod numbers;
+pub(crate) mod power;
+pub(crate) mod recording;
+pub(crate) mod ruling;
+pub(crate) mod terminal;
+pub(crate) mod timeline;
+pub(crate) mod words;
 
 use comfy_table::{CellAlignment, Table};
 
 /// Columns with no borders. Those before `text_columns` are set left, and the rest right.
 fn table(rows: Vec<Vec<String>>, text_columns: usize) -> String {
     let mut table = Table::new();
-    table.load_style(comfy_table::presets::NOTHING).add_rows(rows);
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .add_rows(rows);
     table.discover_columns();
     for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2)).set_cell_alignment(if index < text_columns {
-            CellAlignment::Left
-        } else {
-            CellAlignment::Right
-        });
+        column
+            .set_padding((0, 2))
+            .set_cell_alignment(if index < text_columns {
+                CellAlignment::Left
+            } else {
+                CellAlignment::Right
+            });
     }
     table.trim_fmt() + "\n"
 }

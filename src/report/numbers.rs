@@ -4,7 +4,7 @@ use crate::domain::spec::policy::Measure;
 use crate::stats::interval::Estimate;
 
 /// Never rounds to 0% or 100% what is not.
-pub fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     let whole = (share * 100.0).round();
     match share * 100.0 {
         exact if exact > 99.0 && exact < 100.0 => format!("{:.1}%", exact.min(99.9)),
@@ -14,16 +14,25 @@ pub fn percent(share: f64) -> String {
 }
 
 /// `80% (62% to 91%)`
-pub fn estimate(estimate: Estimate) -> String {
-    format!("{} ({} to {})", percent(estimate.value), percent(estimate.low), percent(estimate.high))
+pub(crate) fn estimate(estimate: Estimate) -> String {
+    format!(
+        "{} ({} to {})",
+        percent(estimate.value),
+        percent(estimate.low),
+        percent(estimate.high)
+    )
 }
 
-pub fn dollars(amount: f64) -> String {
-    let decimals = if amount >= 0.1 || amount == 0.0 { 2 } else { (1.0 - amount.log10().floor()).min(8.0) as usize };
+pub(crate) fn dollars(amount: f64) -> String {
+    let decimals = if amount >= 0.1 || amount == 0.0 {
+        2
+    } else {
+        (1.0 - amount.log10().floor()).min(8.0) as usize
+    };
     format!("${amount:.decimals$}")
 }
 
-pub fn seconds(seconds: f64) -> String {
+pub(crate) fn seconds(seconds: f64) -> String {
     match seconds {
         ..0.9995 => format!("{:.0}ms", seconds * 1000.0),
         ..120.0 => format!("{seconds:.1}s"),
@@ -31,7 +40,7 @@ pub fn seconds(seconds: f64) -> String {
     }
 }
 
-pub fn measure(measure: Measure, value: f64) -> String {
+pub(crate) fn measure(measure: Measure, value: f64) -> String {
     match measure {
         Measure::Cost => dollars(value),
         Measure::Time => seconds(value),
@@ -45,7 +54,13 @@ mod tests {
 
     #[test]
     fn small_amounts_do_not_round_to_nothing() {
-        assert_eq!([0.9999, 0.0001, 1.0, 0.0, 0.424].map(percent), ["99.9%", "0.1%", "100%", "0%", "42%"]);
-        assert_eq!([0.000_123, 12.0, 0.05].map(dollars), ["$0.00012", "$12.00", "$0.050"]);
+        assert_eq!(
+            [0.9999, 0.0001, 1.0, 0.0, 0.424].map(percent),
+            ["99.9%", "0.1%", "100%", "0%", "42%"]
+        );
+        assert_eq!(
+            [0.000_123, 12.0, 0.05].map(dollars),
+            ["$0.00012", "$12.00", "$0.050"]
+        );
     }
 }

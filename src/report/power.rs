@@ -22,22 +22,39 @@ fn name(row: &Row) -> String {
     }
 }
 
-pub fn render(power: &Power) -> String {
-    let mut out =
-        format!("{} simulated runs of this gate for each row, over {}.\n\n", power.runs, count(power.cases, "case"));
-    let mut rows =
-        vec![row!["If", "goes red", "agent calls", format!("red with a {}-trial baseline", power.larger_baseline)]];
+pub(crate) fn render(power: &Power) -> String {
+    let mut out = format!(
+        "{} simulated runs of this gate for each row, over {}.\n\n",
+        power.runs,
+        count(power.cases, "case")
+    );
+    let mut rows = vec![row![
+        "If",
+        "goes red",
+        "agent calls",
+        format!("red with a {}-trial baseline", power.larger_baseline)
+    ]];
     rows.extend(power.scenarios.iter().map(|row| {
-        row![name(row), percent(row.red), format!("{:.0}", row.calls), percent(row.red_with_larger_baseline)]
+        row![
+            name(row),
+            percent(row.red),
+            format!("{:.0}", row.calls),
+            percent(row.red_with_larger_baseline)
+        ]
     }));
     out += &table(rows, 1);
 
     let unchanged = &power.scenarios[0];
     let harms = &power.scenarios[1..];
-    let cost = power
-        .cost_per_call_usd
-        .map_or_else(|| "at an unknown cost".into(), |each| format!("about {}", dollars(each * unchanged.calls)));
-    say!(out, "\nFalse alarms  {} of unchanged runs", percent(power.false_alarms));
+    let cost = power.cost_per_call_usd.map_or_else(
+        || "at an unknown cost".into(),
+        |each| format!("about {}", dollars(each * unchanged.calls)),
+    );
+    say!(
+        out,
+        "\nFalse alarms  {} of unchanged runs",
+        percent(power.false_alarms)
+    );
     say!(
         out,
         "A usual run   {:.0} agent calls ({:.1} a case) in {:.1} rounds, {cost}",
@@ -45,8 +62,14 @@ pub fn render(power: &Power) -> String {
         unchanged.calls / power.cases as f64,
         unchanged.rounds
     );
-    let names =
-        |keep: &dyn Fn(&Row) -> bool| harms.iter().filter(|row| keep(row)).map(name).collect::<Vec<_>>().join("; ");
+    let names = |keep: &dyn Fn(&Row) -> bool| {
+        harms
+            .iter()
+            .filter(|row| keep(row))
+            .map(name)
+            .collect::<Vec<_>>()
+            .join("; ")
+    };
     let gained = names(&|row| row.red_with_larger_baseline > row.red + 0.1);
     let lines = [
         ("Catches", names(&|row| row.red >= RELIABLY)),
@@ -56,7 +79,10 @@ pub fn render(power: &Power) -> String {
             if power.weak.is_empty() {
                 String::new()
             } else {
-                format!("pass too rarely for a break to show: {}", list(&power.weak, 5))
+                format!(
+                    "pass too rarely for a break to show: {}",
+                    list(&power.weak, 5)
+                )
             },
         ),
         ("Not covered", list(&power.uncovered, 5)),

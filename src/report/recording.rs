@@ -15,33 +15,68 @@ use crate::stats::mean;
 
 const LISTED: usize = 40;
 
-pub fn written(written: &Written) -> String {
-    let Written { old, fresh, whole, dropped, file } = written;
+pub(crate) fn written(written: &Written) -> String {
+    let Written {
+        old,
+        fresh,
+        whole,
+        dropped,
+        file,
+    } = written;
     let dropped = dropped.as_slice();
     let Some(rate) = mean(fresh.cases.values().map(|line| line.first.rate())) else {
         return match dropped {
             [] => format!("{file} already covers every case.\n"),
-            _ => format!("Dropped {} from {file}.\n", one_line(&list(dropped, 10), 1000)),
+            _ => format!(
+                "Dropped {} from {file}.\n",
+                one_line(&list(dropped, 10), 1000)
+            ),
         };
     };
-    let mut lines: Vec<_> =
-        fresh.cases.iter().map(|(id, line)| (id, line.tally(), old.cases.get(id).map(|line| line.tally()))).collect();
+    let mut lines: Vec<_> = fresh
+        .cases
+        .iter()
+        .map(|(id, line)| (id, line.tally(), old.cases.get(id).map(|line| line.tally())))
+        .collect();
     lines.sort_by(|a, b| a.1.rate().total_cmp(&b.1.rate()));
     let rows = lines.iter().take(LISTED).map(|(id, now, was)| {
-        row![one_line(id, 60), now, was.map_or_else(|| "new".into(), |was| format!("was {was}"))]
+        row![
+            one_line(id, 60),
+            now,
+            was.map_or_else(|| "new".into(), |was| format!("was {was}"))
+        ]
     });
-    let mut out =
-        table(rows.chain(dropped.iter().take(LISTED).map(|id| row![one_line(id, 60), "", "dropped"])).collect(), 1);
+    let mut out = table(
+        rows.chain(
+            dropped
+                .iter()
+                .take(LISTED)
+                .map(|id| row![one_line(id, 60), "", "dropped"]),
+        )
+        .collect(),
+        1,
+    );
     if lines.len() > LISTED {
         say!(out, "and {}", count(lines.len() - LISTED, "more case"));
     }
     say!(out);
-    let never: Vec<_> = lines.iter().filter(|line| line.1.passed == 0).map(|line| line.0).collect();
+    let never: Vec<_> = lines
+        .iter()
+        .filter(|line| line.1.passed == 0)
+        .map(|line| line.0)
+        .collect();
     if !never.is_empty() {
-        say!(out, "Never passed, so guarding nothing: {}. `agent-eval show` says why.", one_line(&list(never, 5), 600));
+        say!(
+            out,
+            "Never passed, so guarding nothing: {}. `agent-eval show` says why.",
+            one_line(&list(never, 5), 600)
+        );
     }
     if lines.iter().any(|line| line.1.trials() <= THIN) {
-        say!(out, "With {THIN} trials a case or fewer, only large falls can show.");
+        say!(
+            out,
+            "With {THIN} trials a case or fewer, only large falls can show."
+        );
     }
     let trials: u32 = lines.iter().map(|line| line.1.trials()).sum();
     let kept = match whole.cases.len() - lines.len() {
@@ -59,22 +94,34 @@ pub fn written(written: &Written) -> String {
     out
 }
 
-pub fn refused(summary: &Summary, refusal: &Refusal, globs: &[String]) -> String {
+pub(crate) fn refused(summary: &Summary, refusal: &Refusal, globs: &[String]) -> String {
     let wording = refusal_in_words(summary, refusal, globs);
     let why = wording.explanation.as_str();
     let next = wording.next.as_deref();
     let mut out = String::new();
-    for case in summary.by_urgency().into_iter().filter(|case| !case.causes.is_empty()).take(3) {
+    for case in summary
+        .by_urgency()
+        .into_iter()
+        .filter(|case| !case.causes.is_empty())
+        .take(3)
+    {
         say!(
             out,
             "{}  {}  {}\n{}",
             one_line(&case.id, 200),
             case.tally(),
-            case.baseline.map(|was| format!("was {was}")).unwrap_or_default(),
+            case.baseline
+                .map(|was| format!("was {was}"))
+                .unwrap_or_default(),
             explain(&case.causes[0], "  ")
         );
     }
-    say!(out, "{} {}", style("The baseline was not written:").red().bold(), one_line(why, 1000));
+    say!(
+        out,
+        "{} {}",
+        style("The baseline was not written:").red().bold(),
+        one_line(why, 1000)
+    );
     out.extend(next.map(|next| format!("Next: {}\n", one_line(next, 400))));
     out
 }
@@ -84,29 +131,40 @@ fn refusal_in_words(summary: &Summary, refusal: &Refusal, globs: &[String]) -> W
     let show = Some("agent-eval show".to_owned());
     match refusal {
         Refusal::Unfinished(doubt) => ruling::of_doubt(summary, doubt),
-        Refusal::Critical(cases) => {
-            Wording { explanation: format!("{} broke a critical check.", list(cases, 5)), next: show }
-        }
+        Refusal::Critical(cases) => Wording {
+            explanation: format!("{} broke a critical check.", list(cases, 5)),
+            next: show,
+        },
         Refusal::TooManyErrors(cases) => Wording {
             explanation: format!("too many trials errored in {}.", list(cases, 5)),
             next: ruling::of_doubt(summary, &Doubt::Interrupted).next,
         },
         Refusal::EveryTrialCrashed => Wording {
-            explanation: "every trial crashed or broke a limit, so the baseline would guard nothing.".into(),
+            explanation:
+                "every trial crashed or broke a limit, so the baseline would guard nothing.".into(),
             next: show,
         },
         Refusal::Worse(cases) => {
-            let selection: String = globs.iter().map(|glob| format!(" {}", shell_word(glob))).collect();
+            let selection: String = globs
+                .iter()
+                .map(|glob| format!(" {}", shell_word(glob)))
+                .collect();
             Wording {
-                explanation: format!("{} would be recorded as clearly worse, which needs a reason.", list(cases, 5)),
-                next: Some(format!("agent-eval baseline record{selection} --from {} --reason \"…\"", summary.run)),
+                explanation: format!(
+                    "{} would be recorded as clearly worse, which needs a reason.",
+                    list(cases, 5)
+                ),
+                next: Some(format!(
+                    "agent-eval baseline record{selection} --from {} --reason \"…\"",
+                    summary.run
+                )),
             }
         }
     }
 }
 
 /// The cases that a regrade could not cover.
-pub fn uncovered(cases: &[String]) -> String {
+pub(crate) fn uncovered(cases: &[String]) -> String {
     if cases.is_empty() {
         return String::new();
     }

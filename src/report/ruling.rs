@@ -10,14 +10,14 @@ use crate::results::summary::ruling::{Breach, Doubt, Ruling, Silence};
 use crate::results::summary::{Status, Summary};
 
 #[derive(Serialize)]
-pub struct Wording {
+pub(crate) struct Wording {
     pub explanation: String,
     pub next: Option<String>,
 }
 
 /// The `--json` output.
 #[derive(Serialize)]
-pub struct Worded<'a> {
+pub(crate) struct Worded<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
     #[serde(flatten)]
@@ -25,12 +25,15 @@ pub struct Worded<'a> {
 }
 
 impl<'a> Worded<'a> {
-    pub fn of(summary: &'a Summary) -> Self {
-        Self { summary, wording: of(summary) }
+    pub(crate) fn of(summary: &'a Summary) -> Self {
+        Self {
+            summary,
+            wording: of(summary),
+        }
     }
 }
 
-pub fn of(summary: &Summary) -> Wording {
+pub(crate) fn of(summary: &Summary) -> Wording {
     match &summary.ruling {
         Ruling::Pass => pass(summary),
         Ruling::Fail(breaches) => fail(summary, breaches),
@@ -40,13 +43,21 @@ pub fn of(summary: &Summary) -> Wording {
 
 /// `agent-eval VERB`, for this run's agent and baseline.
 fn command(summary: &Summary, verb: &str) -> String {
-    let flags = [("--agent", &summary.options.agent), ("--baseline", &summary.options.baseline)];
-    let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value.as_ref()?))));
+    let flags = [
+        ("--agent", &summary.options.agent),
+        ("--baseline", &summary.options.baseline),
+    ];
+    let flags = flags
+        .into_iter()
+        .filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value.as_ref()?))));
     format!("agent-eval {verb}{}", flags.collect::<String>())
 }
 
 pub(super) fn of_doubt(summary: &Summary, doubt: &Doubt) -> Wording {
-    Wording { explanation: doubt_in_words(summary, doubt), next: way_out(summary, doubt) }
+    Wording {
+        explanation: doubt_in_words(summary, doubt),
+        next: way_out(summary, doubt),
+    }
 }
 
 fn show(case: &str) -> String {
@@ -55,7 +66,11 @@ fn show(case: &str) -> String {
 
 fn doubt_in_words(summary: &Summary, doubt: &Doubt) -> String {
     let trials = summary.totals.trials;
-    let kept = format!("after {}, which {} kept", count(trials, "trial"), if trials == 1 { "is" } else { "are" });
+    let kept = format!(
+        "after {}, which {} kept",
+        count(trials, "trial"),
+        if trials == 1 { "is" } else { "are" }
+    );
     match doubt {
         Doubt::PinMoved { change, .. } => format!("stopped, because {change}. A changed model would look like a changed agent."),
         Doubt::JudgeFailedCalibration => {
@@ -100,8 +115,14 @@ fn way_out(summary: &Summary, doubt: &Doubt) -> Option<String> {
     let verb = summary.options.command();
     let resume = format!("agent-eval {verb} --resume {}", summary.run);
     match doubt {
-        Doubt::PinMoved { whose: Some(Pinned::Judge), .. } => Some(command(summary, "baseline regrade")),
-        Doubt::PinMoved { whose: Some(Pinned::User), .. } => Some(command(summary, "baseline record")),
+        Doubt::PinMoved {
+            whose: Some(Pinned::Judge),
+            ..
+        } => Some(command(summary, "baseline regrade")),
+        Doubt::PinMoved {
+            whose: Some(Pinned::User),
+            ..
+        } => Some(command(summary, "baseline record")),
         Doubt::PinMoved { whose: None, .. } => Some(command(summary, verb)),
         Doubt::JudgeFailedCalibration | Doubt::JudgeStale | Doubt::JudgeUnchecked => {
             Some("agent-eval calibrate LABELS".into())
@@ -130,31 +151,60 @@ fn sureness(strength: Strength) -> String {
         Strength::Odds(odds) => ("less than", odds),
         Strength::Chance(chance) => ("at most", (1.0 + 1e-9) / chance),
     };
-    let times = if odds >= 1000.0 { "1,000".into() } else { odds.floor().to_string() };
+    let times = if odds >= 1000.0 {
+        "1,000".into()
+    } else {
+        odds.floor().to_string()
+    };
     format!(" Chance would do this {bound} 1 time in {times}.")
 }
 
 fn breach_in_words(breach: &Breach) -> String {
-    let tell = |cases: &[String], what: &str| format!("{} {what} ({})", count(cases.len(), "case"), list(cases, 3));
+    let tell = |cases: &[String], what: &str| {
+        format!("{} {what} ({})", count(cases.len(), "case"), list(cases, 3))
+    };
     match breach {
         Breach::Refused(remark) => remark.clone(),
         Breach::Critical(cases) => tell(cases, "broke a critical check"),
         Breach::SuiteFell => "the suite fell, and no single case explains it".into(),
         Breach::Regressed(cases) => tell(cases, "regressed"),
         Breach::UnderFloor(cases) => tell(cases, "fell under min_pass_rate"),
-        Breach::NeedsBaseline(cases) if cases.len() > 1 => tell(cases, "failed a trial and need a baseline"),
+        Breach::NeedsBaseline(cases) if cases.len() > 1 => {
+            tell(cases, "failed a trial and need a baseline")
+        }
         Breach::NeedsBaseline(cases) => tell(cases, "failed a trial and needs a baseline"),
-        Breach::Grew { measure, by, allowed } => {
-            let by = by.map(|growth| format!(" {:.0}%", growth * 100.0)).unwrap_or_default();
-            format!("{} a trial grew{by}, over the limit of {:.0}%", measure.name(), allowed * 100.0)
+        Breach::Grew {
+            measure,
+            by,
+            allowed,
+        } => {
+            let by = by
+                .map(|growth| format!(" {:.0}%", growth * 100.0))
+                .unwrap_or_default();
+            format!(
+                "{} a trial grew{by}, over the limit of {:.0}%",
+                measure.name(),
+                allowed * 100.0
+            )
         }
     }
 }
 
 fn fail(summary: &Summary, breaches: &[Breach]) -> Wording {
-    let (refusals, others): (Vec<_>, Vec<_>) = breaches.iter().partition(|breach| matches!(breach, Breach::Refused(_)));
-    let parts: Vec<_> = refusals.iter().take(3).chain(&others).map(|breach| breach_in_words(breach)).collect();
-    let sureness = summary.evidence.filter(|_| summary.is_worse).map(sureness).unwrap_or_default();
+    let (refusals, others): (Vec<_>, Vec<_>) = breaches
+        .iter()
+        .partition(|breach| matches!(breach, Breach::Refused(_)));
+    let parts: Vec<_> = refusals
+        .iter()
+        .take(3)
+        .chain(&others)
+        .map(|breach| breach_in_words(breach))
+        .collect();
+    let sureness = summary
+        .evidence
+        .filter(|_| summary.is_worse)
+        .map(sureness)
+        .unwrap_or_default();
     let next = match summary.by_urgency().first() {
         _ if !refusals.is_empty() => Some(command(summary, "baseline record") + " --reason \"…\""),
         // An agent that only crashes wants mending, not recording.
@@ -162,17 +212,30 @@ fn fail(summary: &Summary, breaches: &[Breach]) -> Wording {
             if case.status == Status::NeedsBaseline
                 && (case.passed > 0 || case.causes.iter().any(|cause| cause.place.is_some())) =>
         {
-            Some(command(summary, if summary.has_baseline { "baseline record --missing" } else { "baseline record" }))
+            Some(command(
+                summary,
+                if summary.has_baseline {
+                    "baseline record --missing"
+                } else {
+                    "baseline record"
+                },
+            ))
         }
         first => first.map(|case| show(&case.id)),
     };
-    Wording { explanation: format!("{}.{sureness}", parts.join("; ")), next }
+    Wording {
+        explanation: format!("{}.{sureness}", parts.join("; ")),
+        next,
+    }
 }
 
 fn pass(summary: &Summary) -> Wording {
     let totals = &summary.totals;
     if totals.cases == 0 {
-        return Wording { explanation: "this shard has no cases.".into(), next: None };
+        return Wording {
+            explanation: "this shard has no cases.".into(),
+            next: None,
+        };
     }
     if totals.compared_cases == 0 {
         let held = if totals.failed == 0 {
@@ -181,7 +244,9 @@ fn pass(summary: &Summary) -> Wording {
             "no case is shown to be under its min_pass_rate"
         };
         return Wording {
-            explanation: format!("{held}. No baseline covers these cases, so nothing was compared."),
+            explanation: format!(
+                "{held}. No baseline covers these cases, so nothing was compared."
+            ),
             next: Some(command(summary, "baseline record")),
         };
     }
@@ -189,19 +254,34 @@ fn pass(summary: &Summary) -> Wording {
     let cases = match &summary.flipped[..] {
         [] if is_whole => "no case broke".into(),
         [] => "no case that the baseline covers broke".into(),
-        flipped => format!("no regression was shown: {} did not pass, which chance explains", list(flipped, 3)),
+        flipped => format!(
+            "no regression was shown: {} did not pass, which chance explains",
+            list(flipped, 3)
+        ),
     };
     let suite = match summary.drop_ruled_out {
         Some(drop) => format!("; a drop of {:.0} points would have shown.", drop * 100.0),
         None => "; there were too few trials to rule out a general drop.".into(),
     };
-    let (advice, next) = match (summary.with_status(Status::Improved).count(), summary.flipped.first()) {
+    let (advice, next) = match (
+        summary.with_status(Status::Improved).count(),
+        summary.flipped.first(),
+    ) {
         (_, Some(case)) => (String::new(), Some(show(case))),
-        (0, None) => (String::new(), (!is_whole).then(|| command(summary, "baseline record --missing"))),
+        (0, None) => (
+            String::new(),
+            (!is_whole).then(|| command(summary, "baseline record --missing")),
+        ),
         (improved, None) => (
-            format!(" {} improved, so the baseline is worth recording again.", count(improved, "case")),
+            format!(
+                " {} improved, so the baseline is worth recording again.",
+                count(improved, "case")
+            ),
             Some(command(summary, "baseline record")),
         ),
     };
-    Wording { explanation: [cases, suite, advice].concat(), next }
+    Wording {
+        explanation: [cases, suite, advice].concat(),
+        next,
+    }
 }

@@ -10,13 +10,13 @@ use super::{numbers, say, words};
 use crate::base::text::{clip, count, inert, list, one_line, shell_word};
 use crate::domain::matcher::same;
 use crate::domain::transcript::{Moment, Progress, Role, Source, ToolCall, Transcript};
-use crate::domain::trial::{Outcome, Trial};
+use crate::domain::trial::{Outcome, Trial, Verdict};
 use crate::results::summary::cause::Cause;
 use crate::results::summary::{CaseSummary, Summary};
 use crate::wire::dialogue::result_text;
 
 /// One labelled piece of a trial. `step` is set on a tool call of the trial's own.
-pub struct Row {
+pub(crate) struct Row {
     pub label: &'static str,
     pub text: String,
     pub step: Option<usize>,
@@ -40,11 +40,20 @@ fn origin(call: &ToolCall) -> String {
     };
     let sources: Vec<_> = call.sources.iter().map(name).collect();
     let sources = (!sources.is_empty()).then(|| format!("from {}", sources.join(" and ")));
-    progress.into_iter().chain(sources).collect::<Vec<_>>().join("; ")
+    progress
+        .into_iter()
+        .chain(sources)
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
-pub fn lines(transcript: &Transcript) -> Vec<Row> {
-    let line = |label, text: &str| Row { label, text: text.to_owned(), step: None, origin: String::new() };
+pub(crate) fn lines(transcript: &Transcript) -> Vec<Row> {
+    let line = |label, text: &str| Row {
+        label,
+        text: text.to_owned(),
+        step: None,
+        origin: String::new(),
+    };
     let entries = transcript
         .input
         .timeline()
@@ -70,12 +79,24 @@ pub fn lines(transcript: &Transcript) -> Vec<Row> {
                     origin: if own { origin(call) } else { String::new() },
                 });
                 if call.error.is_some() || !call.result.is_null() {
-                    lines.push(line(if call.error.is_some() { "error" } else { "result" }, &result_text(call)));
+                    lines.push(line(
+                        if call.error.is_some() {
+                            "error"
+                        } else {
+                            "result"
+                        },
+                        &result_text(call),
+                    ));
                 }
             }
         }
     }
-    lines.extend(transcript.gap.iter().map(|gap| line("unseen", &gap.to_string())));
+    lines.extend(
+        transcript
+            .gap
+            .iter()
+            .map(|gap| line("unseen", &gap.to_string())),
+    );
     lines.extend(
         [("files", &transcript.diff), ("stderr", &transcript.log)]
             .into_iter()
@@ -87,7 +108,11 @@ pub fn lines(transcript: &Transcript) -> Vec<Row> {
 
 /// The first step at which two trials' tool calls differ.
 pub(super) fn parting(a: &[ToolCall], b: &[ToolCall]) -> Option<usize> {
-    let alike = a.iter().zip(b).take_while(|(a, b)| a.is_to(&b.name) && same(&a.arguments, &b.arguments)).count();
+    let alike = a
+        .iter()
+        .zip(b)
+        .take_while(|(a, b)| a.is_to(&b.name) && same(&a.arguments, &b.arguments))
+        .count();
     (alike < a.len().max(b.len())).then_some(alike + 1)
 }
 
@@ -95,15 +120,26 @@ fn heading(trial: &Trial, run: &str) -> String {
     let transcript = &trial.transcript;
     let figures = [
         transcript.seconds.map(numbers::seconds),
-        transcript.usage.tokens().map(|tokens| count(tokens, "token")),
+        transcript
+            .usage
+            .tokens()
+            .map(|tokens| count(tokens, "token")),
         transcript.usage.cost_usd.map(numbers::dollars),
     ];
-    let origin = if trial.run == run { String::new() } else { format!(" of run {}", trial.run) };
-    let parts: Vec<_> = [Some(format!("Trial {}{origin} {}", trial.trial, trial.outcome.name()))]
-        .into_iter()
-        .chain(figures)
-        .flatten()
-        .collect();
+    let origin = if trial.run == run {
+        String::new()
+    } else {
+        format!(" of run {}", trial.run)
+    };
+    let parts: Vec<_> = [Some(format!(
+        "Trial {}{origin} {}",
+        trial.trial,
+        trial.outcome.name()
+    ))]
+    .into_iter()
+    .chain(figures)
+    .flatten()
+    .collect();
     parts.join(", ")
 }
 
@@ -112,21 +148,42 @@ fn entries(trial: &Trial, parts_at: Option<usize>, most: usize) -> Vec<(String, 
     let entry = |line: Row| {
         let label = line.step.map_or_else(
             || line.label.to_owned(),
-            |step| format!("{}step {step}", if parts_at == Some(step) { "> " } else { "" }),
+            |step| {
+                format!(
+                    "{}step {step}",
+                    if parts_at == Some(step) { "> " } else { "" }
+                )
+            },
         );
-        let origin = if line.origin.is_empty() { String::new() } else { format!("  [{}]", line.origin) };
+        let origin = if line.origin.is_empty() {
+            String::new()
+        } else {
+            format!("  [{}]", line.origin)
+        };
         (label, inert(&clip(&line.text, most)).into_owned() + &origin)
     };
-    let verdict = |verdict: &crate::domain::trial::Verdict| {
+    let verdict = |verdict: &Verdict| {
         (
             "judge".to_owned(),
-            one_line(&format!("{} {}: {}", verdict.criterion, verdict.outcome.name(), verdict.reason), most),
+            one_line(
+                &format!(
+                    "{} {}: {}",
+                    verdict.criterion,
+                    verdict.outcome.name(),
+                    verdict.reason
+                ),
+                most,
+            ),
         )
     };
-    lines(&trial.transcript).into_iter().map(entry).chain(trial.verdicts.iter().map(verdict)).collect()
+    lines(&trial.transcript)
+        .into_iter()
+        .map(entry)
+        .chain(trial.verdicts.iter().map(verdict))
+        .collect()
 }
 
-pub struct Layout {
+pub(crate) struct Layout {
     /// The terminal's width, if the output goes to one.
     pub width: Option<u16>,
     /// The most characters of one entry.
@@ -134,7 +191,13 @@ pub struct Layout {
 }
 
 /// `trial`, beside one that passed if there is one.
-pub fn case(case: &CaseSummary, run: &str, trial: &Trial, passing: Option<&Trial>, layout: &Layout) -> String {
+pub(crate) fn case(
+    case: &CaseSummary,
+    run: &str,
+    trial: &Trial,
+    passing: Option<&Trial>,
+    layout: &Layout,
+) -> String {
     let mut out = String::new();
     say!(
         out,
@@ -144,9 +207,14 @@ pub fn case(case: &CaseSummary, run: &str, trial: &Trial, passing: Option<&Trial
         case.tally(),
         words::context(case)
     );
-    say!(out, "{}, run {run}\n", one_line(&case.place.to_string(), 200));
+    say!(
+        out,
+        "{}, run {run}\n",
+        one_line(&case.place.to_string(), 200)
+    );
 
-    let parts_at = passing.and_then(|passing| parting(trial.transcript.calls(), passing.transcript.calls()));
+    let parts_at =
+        passing.and_then(|passing| parting(trial.transcript.calls(), passing.transcript.calls()));
     let shown: Vec<_> = [Some(trial), passing]
         .into_iter()
         .flatten()
@@ -161,11 +229,9 @@ pub fn case(case: &CaseSummary, run: &str, trial: &Trial, passing: Option<&Trial
                 .set_content_arrangement(ContentArrangement::Dynamic);
             table.set_header(["", &left.0, "", &right.0]);
             for at in 0..left.1.len().max(right.1.len()) {
-                table.add_row(
-                    [left, right]
-                        .into_iter()
-                        .flat_map(|side| <[String; 2]>::from(side.1.get(at).cloned().unwrap_or_default())),
-                );
+                table.add_row([left, right].into_iter().flat_map(|side| {
+                    <[String; 2]>::from(side.1.get(at).cloned().unwrap_or_default())
+                }));
             }
             say!(out, "{table}\n");
         }
@@ -173,15 +239,20 @@ pub fn case(case: &CaseSummary, run: &str, trial: &Trial, passing: Option<&Trial
             for (heading, entries) in &shown {
                 say!(out, "{}", style(heading).bold());
                 for (label, text) in entries {
-                    say!(out, "{:>10} │ {}", style(label).dim(), text.replace('\n', "\n           │ "));
+                    say!(
+                        out,
+                        "{:>10} │ {}",
+                        style(label).dim(),
+                        text.replace('\n', "\n           │ ")
+                    );
                 }
                 say!(out);
             }
         }
     }
-    if let Some(passing) =
-        passing.filter(|passing| passing.transcript.tool_calls.is_some() && trial.transcript.tool_calls.is_some())
-    {
+    if let Some(passing) = passing.filter(|passing| {
+        passing.transcript.tool_calls.is_some() && trial.transcript.tool_calls.is_some()
+    }) {
         let at = |trial: &Trial, step: usize| {
             trial.transcript.calls().get(step - 1).map_or_else(
                 || "made no further call".into(),
@@ -206,27 +277,53 @@ pub fn case(case: &CaseSummary, run: &str, trial: &Trial, passing: Option<&Trial
 }
 
 /// Every cause in a run, the most common first, with the cases that it struck.
-pub fn causes(summary: &Summary) -> String {
+pub(crate) fn causes(summary: &Summary) -> String {
     let mut groups = BTreeMap::<_, Vec<(&CaseSummary, &Cause)>>::new();
     for case in summary.by_urgency() {
         for cause in &case.causes {
-            groups.entry((cause.outcome, &cause.title, &cause.mismatch.expected)).or_default().push((case, cause));
+            groups
+                .entry((cause.outcome, &cause.title, &cause.mismatch.expected))
+                .or_default()
+                .push((case, cause));
         }
     }
     let mut groups: Vec<_> = groups
         .into_values()
-        .map(|members| (members.iter().map(|(_, cause)| cause.trials).sum::<u32>(), members))
+        .map(|members| {
+            (
+                members.iter().map(|(_, cause)| cause.trials).sum::<u32>(),
+                members,
+            )
+        })
         .collect();
-    groups.sort_by_key(|(trials, members)| (!members[0].0.status.fails_gate(), std::cmp::Reverse(*trials)));
+    groups.sort_by_key(|(trials, members)| {
+        (
+            !members[0].0.status.fails_gate(),
+            std::cmp::Reverse(*trials),
+        )
+    });
     let mut out = String::new();
     for (trials, members) in &groups {
         let cause = members[0].1;
         let ids = list(members.iter().map(|(case, _)| one_line(&case.id, 200)), 12);
-        let verb = if cause.outcome == Outcome::Failed { style("failed").red() } else { style("errored").yellow() };
-        say!(out, "{} {verb} in {ids}\n{}", count(trials, "trial"), explain(cause, "  "));
+        let verb = if cause.outcome == Outcome::Failed {
+            style("failed").red()
+        } else {
+            style("errored").yellow()
+        };
+        say!(
+            out,
+            "{} {verb} in {ids}\n{}",
+            count(trials, "trial"),
+            explain(cause, "  ")
+        );
     }
     match groups.first() {
-        Some((_, members)) => say!(out, "Next: agent-eval show {}", one_line(&shell_word(&members[0].0.id), 400)),
+        Some((_, members)) => say!(
+            out,
+            "Next: agent-eval show {}",
+            one_line(&shell_word(&members[0].0.id), 400)
+        ),
         None => say!(out, "No trial of run {} failed or errored.", summary.run),
     }
     out

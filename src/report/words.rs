@@ -7,7 +7,7 @@ use crate::results::summary::cause::Cause;
 use crate::results::summary::ledger::Spending;
 use crate::results::summary::{CaseSummary, Change, Conclusion, Status, Summary};
 
-pub fn status(status: Status) -> &'static str {
+pub(crate) fn status(status: Status) -> &'static str {
     match status {
         Status::Critical => "CRITICAL",
         Status::Regressed => "REGRESSED",
@@ -20,7 +20,7 @@ pub fn status(status: Status) -> &'static str {
     }
 }
 
-pub fn headline(verdict: Conclusion) -> &'static str {
+pub(crate) fn headline(verdict: Conclusion) -> &'static str {
     match verdict {
         Conclusion::Pass => "Gate passed",
         Conclusion::Fail => "Gate failed",
@@ -29,28 +29,36 @@ pub fn headline(verdict: Conclusion) -> &'static str {
 }
 
 /// What stands after a case's count: `was 10/10, 2 errored`.
-pub fn context(case: &CaseSummary) -> String {
+pub(crate) fn context(case: &CaseSummary) -> String {
     let parts = [
         case.baseline.map(|before| format!("was {before}")),
         (case.change == Change::Edited).then(|| "edited".into()),
         (case.status == Status::NeedsBaseline).then(|| "needs a baseline".into()),
-        case.min_pass_rate.filter(|_| case.failed > 0).map(|floor| format!("min_pass_rate {floor}")),
+        case.min_pass_rate
+            .filter(|_| case.failed > 0)
+            .map(|floor| format!("min_pass_rate {floor}")),
         (case.errored > 0).then(|| format!("{} errored", case.errored)),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 /// A cause on one line, without its place.
-pub fn cause(cause: &Cause) -> String {
+pub(crate) fn cause(cause: &Cause) -> String {
     match cause.mismatch.expected.as_str() {
         "" => format!("{}: {}", cause.title, cause.mismatch.actual),
-        expected => format!("{}: expected {expected}; got {}", cause.title, cause.mismatch.actual),
+        expected => format!(
+            "{}: expected {expected}; got {}",
+            cause.title, cause.mismatch.actual
+        ),
     }
 }
 
-pub fn changes(changes: &[String]) -> Option<String> {
-    let caveat =
-        if changes.len() > 1 { " Several things changed at once, so no one of them can be blamed." } else { "" };
+pub(crate) fn changes(changes: &[String]) -> Option<String> {
+    let caveat = if changes.len() > 1 {
+        " Several things changed at once, so no one of them can be blamed."
+    } else {
+        ""
+    };
     (!changes.is_empty()).then(|| format!("{}.{caveat}", list(changes, 8)))
 }
 
@@ -62,22 +70,33 @@ fn spending(whose: &str, spent: Spending) -> Option<String> {
         None => "cost unknown".into(),
     };
     (spent.calls > 0).then(|| {
-        if tokens > 0 { format!("{whose} {cost}, {}", count(tokens, "token")) } else { format!("{whose} {cost}") }
+        if tokens > 0 {
+            format!("{whose} {cost}, {}", count(tokens, "token"))
+        } else {
+            format!("{whose} {cost}")
+        }
     })
 }
 
 /// The figures of a run, each with its label.
-pub fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
+pub(crate) fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
     let totals = &summary.totals;
     let cases = if totals.cases == summary.suite_cases {
         count(totals.cases, "case")
     } else {
         format!("{} of {} cases", totals.cases, summary.suite_cases)
     };
-    let outcomes = format!("{} passed, {} failed, {} errored", totals.passed, totals.failed, totals.errored);
+    let outcomes = format!(
+        "{} passed, {} failed, {} errored",
+        totals.passed, totals.failed, totals.errored
+    );
     let mut facts = vec![(
         "Ran",
-        format!("{cases}, {} in {}: {outcomes}", count(totals.trials, "trial"), seconds(summary.seconds)),
+        format!(
+            "{cases}, {} in {}: {outcomes}",
+            count(totals.trials, "trial"),
+            seconds(summary.seconds)
+        ),
     )];
     if let Some(rate) = totals.pass_rate_interval {
         let over = if totals.compared_cases == totals.cases {
@@ -85,10 +104,17 @@ pub fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
         } else {
             format!(" over {}", count(totals.compared_cases, "case"))
         };
-        let was = totals.baseline_pass_rate.map(|was| format!("; baseline {}{over}", percent(was))).unwrap_or_default();
+        let was = totals
+            .baseline_pass_rate
+            .map(|was| format!("; baseline {}{over}", percent(was)))
+            .unwrap_or_default();
         facts.push((
             "Pass rate",
-            format!("{}, from the {} that every case got{was}", estimate(rate), count(totals.common_trials, "trial")),
+            format!(
+                "{}, from the {} that every case got{was}",
+                estimate(rate),
+                count(totals.common_trials, "trial")
+            ),
         ));
         let last = totals.pass_hat_k.len();
         let shown = totals
@@ -99,10 +125,13 @@ pub fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
             .map(|(chance, k)| format!("pass^{k} {chance:.3}"));
         facts.push(("Reliability", shown.collect::<Vec<_>>().join("  ")));
     }
-    let spent: Vec<_> = [spending("agent", summary.agent_spending), spending("judge", summary.grading_spending)]
-        .into_iter()
-        .flatten()
-        .collect();
+    let spent: Vec<_> = [
+        spending("agent", summary.agent_spending),
+        spending("judge", summary.grading_spending),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     facts.extend((!spent.is_empty()).then(|| ("Cost", spent.join("; "))));
     if let Some(judge) = &summary.judge {
         let origin = match judge.cached_verdicts {
@@ -111,17 +140,24 @@ pub fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
             cached => format!(", {} from the cache", count(cached, "verdict")),
         };
         let standing = match judge.calibration {
-            Standing::Calibrated => &format!("calibrated on {}", count(judge.labels.unwrap_or(0), "label")),
+            Standing::Calibrated => &format!(
+                "calibrated on {}",
+                count(judge.labels.unwrap_or(0), "label")
+            ),
             Standing::Failed => "failed its calibration",
             Standing::Stale => "its calibration is stale",
             Standing::Unchecked => "never checked against labels",
         };
         facts.push(("Judge", format!("{}{origin}; {standing}", judge.pin.name())));
-        facts.extend(
-            judge.corrected_pass_rate.map(|rate| {
-                ("Corrected", format!("{}, the pass rate corrected for the judge's errors", estimate(rate)))
-            }),
-        );
+        facts.extend(judge.corrected_pass_rate.map(|rate| {
+            (
+                "Corrected",
+                format!(
+                    "{}, the pass rate corrected for the judge's errors",
+                    estimate(rate)
+                ),
+            )
+        }));
     }
     facts.extend(changes(&summary.changes).map(|changes| ("Changed", changes)));
     facts

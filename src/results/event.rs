@@ -6,8 +6,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::base::diagnostic::Place;
+use crate::base::hash;
 use crate::base::json::is_default;
 use crate::domain::pin::Pin;
+use crate::domain::price::Prices;
 use crate::domain::redact::{Redact, Redactor};
 use crate::domain::spec::policy::{Policy, Trials};
 use crate::domain::trial::Trial;
@@ -16,11 +18,11 @@ use crate::results::baseline::review::Remark;
 use crate::results::baseline::{Baseline, Line, Provenance};
 use crate::results::calibration::stored::Stored;
 
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Event {
+pub(crate) enum Event {
     RunStarted(Box<Header>),
     /// A pinned model has answered, so the model that its server reports is known.
     Pinned(Pinned, Pin),
@@ -48,31 +50,49 @@ impl Redact for Event {
 /// Names and ids are left as they are, since trials are found by them.
 impl Redact for Header {
     fn redact(&mut self, redactor: &Redactor) {
-        let of_baseline = self.baseline.iter_mut().flat_map(|baseline| baseline.pins.values_mut());
-        let calibrated = self.judge.iter_mut().flat_map(|judge| &mut judge.calibrations).map(|stored| &mut stored.pin);
-        self.pins.values_mut().chain(of_baseline).chain(calibrated).for_each(|pin| pin.redact(redactor));
-        let reason = self.options.recording.iter_mut().filter_map(|recording| recording.reason.as_mut());
+        let of_baseline = self
+            .baseline
+            .iter_mut()
+            .flat_map(|baseline| baseline.pins.values_mut());
+        let calibrated = self
+            .judge
+            .iter_mut()
+            .flat_map(|judge| &mut judge.calibrations)
+            .map(|stored| &mut stored.pin);
+        self.pins
+            .values_mut()
+            .chain(of_baseline)
+            .chain(calibrated)
+            .for_each(|pin| pin.redact(redactor));
+        let reason = self
+            .options
+            .recording
+            .iter_mut()
+            .filter_map(|recording| recording.reason.as_mut());
         let remarks = self.remarks.iter_mut().map(|remark| &mut remark.text);
-        reason.chain(remarks).chain(self.skipped.values_mut()).for_each(|text| text.redact(redactor));
+        reason
+            .chain(remarks)
+            .chain(self.skipped.values_mut())
+            .for_each(|text| text.redact(redactor));
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Pinned {
+pub(crate) enum Pinned {
     Judge,
     User,
 }
 
 impl Pinned {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Judge => "judge",
             Self::User => "simulated user",
         }
     }
 
-    pub fn of_line(self, line: &Line) -> Option<&String> {
+    pub(crate) fn of_line(self, line: &Line) -> Option<&String> {
         match self {
             Self::Judge => line.judge.as_ref(),
             Self::User => line.user.as_ref(),
@@ -82,7 +102,7 @@ impl Pinned {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stop {
+pub(crate) enum Stop {
     Finished,
     Interrupted,
     CostCap,
@@ -93,7 +113,7 @@ pub enum Stop {
 }
 
 impl Stop {
-    pub fn cause(&self) -> &str {
+    pub(crate) fn cause(&self) -> &str {
         match self {
             Self::Finished => "it finished",
             Self::Interrupted => "it was interrupted",
@@ -104,7 +124,7 @@ impl Stop {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ending {
+pub(crate) struct Ending {
     pub stop: Stop,
     /// The graded trials that the gate asked for and did not get, by case.
     pub missing: BTreeMap<String, u32>,
@@ -113,14 +133,14 @@ pub struct Ending {
 
 /// `index` counts from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shard {
+pub(crate) struct Shard {
     pub index: u64,
     pub of: u64,
 }
 
 impl Shard {
-    pub fn holds(self, case: &str) -> bool {
-        crate::base::hash::number(case.as_bytes()) % self.of + 1 == self.index
+    pub(crate) fn holds(self, case: &str) -> bool {
+        hash::number(case.as_bytes()) % self.of + 1 == self.index
     }
 }
 
@@ -128,16 +148,21 @@ impl std::str::FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let shard = text
-            .split_once('/')
-            .and_then(|(index, of)| Some(Self { index: index.parse().ok()?, of: of.parse().ok()? }));
-        shard.filter(|shard| (1..=shard.of).contains(&shard.index)).ok_or("write I/N with I from 1 to N, such as 2/3")
+        let shard = text.split_once('/').and_then(|(index, of)| {
+            Some(Self {
+                index: index.parse().ok()?,
+                of: of.parse().ok()?,
+            })
+        });
+        shard
+            .filter(|shard| (1..=shard.of).contains(&shard.index))
+            .ok_or("write I/N with I from 1 to N, such as 2/3")
     }
 }
 
 /// Where to write each report. `-` is standard output.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Reports {
+pub(crate) struct Reports {
     pub json: Option<PathBuf>,
     pub junit: Option<PathBuf>,
     pub markdown: Option<PathBuf>,
@@ -147,7 +172,7 @@ pub struct Reports {
 /// What the command line asked for, kept so that `--resume` needs none of it again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Options {
+pub(crate) struct Options {
     pub globs: Vec<String>,
     pub tags: Vec<String>,
     pub shard: Option<Shard>,
@@ -163,29 +188,33 @@ pub struct Options {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Recording {
+pub(crate) struct Recording {
     pub missing: bool,
     pub reason: Option<String>,
 }
 
 impl Options {
     /// The command that starts such a run, and resumes it.
-    pub fn command(&self) -> &'static str {
-        if self.recording.is_some() { "baseline record" } else { "run" }
+    pub(crate) fn command(&self) -> &'static str {
+        if self.recording.is_some() {
+            "baseline record"
+        } else {
+            "run"
+        }
     }
 
-    pub fn baseline_name(&self) -> &str {
+    pub(crate) fn baseline_name(&self) -> &str {
         self.baseline.as_deref().unwrap_or("default")
     }
 
     /// Whether globs or tags leave cases out.
-    pub fn filters(&self) -> bool {
+    pub(crate) fn filters(&self) -> bool {
         !self.globs.is_empty() || !self.tags.is_empty()
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CaseHeader {
+pub(crate) struct CaseHeader {
     pub id: String,
     pub place: Place,
     pub input: String,
@@ -210,13 +239,17 @@ pub struct CaseHeader {
 }
 
 impl CaseHeader {
-    pub fn uses(&self, pinned: Pinned) -> bool {
-        if pinned == Pinned::Judge { self.criteria > 0 } else { self.simulated }
+    pub(crate) fn uses(&self, pinned: Pinned) -> bool {
+        if pinned == Pinned::Judge {
+            self.criteria > 0
+        } else {
+            self.simulated
+        }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JudgeHeader {
+pub(crate) struct JudgeHeader {
     pub recorded: bool,
     pub require_calibration: bool,
     pub calibrations: Vec<Stored>,
@@ -227,7 +260,7 @@ pub struct JudgeHeader {
 
 /// Everything that a verdict depends on besides the trials, so that a stored run needs no suite.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Header {
+pub(crate) struct Header {
     pub version: u32,
     pub run: String,
     pub started: String,
@@ -261,7 +294,7 @@ pub struct Header {
     pub pins: BTreeMap<Pinned, Pin>,
     pub judge: Option<JudgeHeader>,
     /// The prices that the suite set, beside the bundled table.
-    pub prices: crate::domain::price::Prices,
+    pub prices: Prices,
     /// The runs whose transcripts this one graded again or merged.
     pub derived_from: Vec<String>,
     /// The agent's replies were recorded ones, so what they cost was not spent.
@@ -269,23 +302,33 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn line(&self, case: &CaseHeader) -> Option<&Line> {
+    pub(crate) fn line(&self, case: &CaseHeader) -> Option<&Line> {
         self.baseline.as_ref()?.cases.get(&case.id)
     }
 
     /// The case's baseline line, if that was recorded for the case as it is now.
-    pub fn covering(&self, case: &CaseHeader) -> Option<&Line> {
-        self.line(case).filter(|line| line.covers(&case.input, &case.grading))
+    pub(crate) fn covering(&self, case: &CaseHeader) -> Option<&Line> {
+        self.line(case)
+            .filter(|line| line.covers(&case.input, &case.grading))
     }
 
-    pub fn gate(&self) -> Gate {
+    pub(crate) fn gate(&self) -> Gate {
         let entry = |case: &CaseHeader| GatedCase {
             baseline: self.covering(case).map(Line::tally),
             floor: case.floor,
             critical: case.critical,
             available: case.available,
         };
-        let whole = self.baseline.as_ref().map(Baseline::tallies).unwrap_or_default();
-        Gate::new(self.cases.iter().map(entry).collect(), &whole, &self.policy, self.trials)
+        let whole = self
+            .baseline
+            .as_ref()
+            .map(Baseline::tallies)
+            .unwrap_or_default();
+        Gate::new(
+            self.cases.iter().map(entry).collect(),
+            &whole,
+            &self.policy,
+            self.trials,
+        )
     }
 }

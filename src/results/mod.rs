@@ -1,6 +1,6 @@
 //! A run's events, and all that is worked out from them.
 
-pub mod baseline;
-pub mod calibration;
-pub mod event;
-pub mod summary;
+pub(crate) mod baseline;
+pub(crate) mod calibration;
+pub(crate) mod event;
+pub(crate) mod summary;

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::agent::observe::session::Session;
 use crate::agent::{Agent, Call};
 use crate::base::diagnostic::Diagnostic;
+use crate::base::hash;
 use crate::check::budget::{broken_limit, overrun_limit};
 use crate::domain::spec::Config;
 use crate::domain::spec::case::{Case, SimulatedUser};
@@ -35,14 +37,25 @@ struct Utterance {
     done: bool,
 }
 
-pub fn simulated_user(config: &Config, concurrency: usize) -> Result<Option<PinnedModel>, Diagnostic> {
-    let provider = config.user.as_ref().map(|model| Provider::new(model, &config.prices, concurrency)).transpose()?;
+pub(crate) fn simulated_user(
+    config: &Config,
+    concurrency: usize,
+) -> Result<Option<PinnedModel>, Diagnostic> {
+    let provider = config
+        .user
+        .as_ref()
+        .map(|model| Provider::new(model, &config.prices, concurrency))
+        .transpose()?;
     Ok(provider.map(|provider| {
-        PinnedModel::new("simulated user", provider, crate::base::hash::of(&(USER_PROMPT, &*USER_SCHEMA)))
+        PinnedModel::new(
+            "simulated user",
+            provider,
+            hash::of(&(USER_PROMPT, &*USER_SCHEMA)),
+        )
     }))
 }
 
-pub struct Conversation<'a> {
+pub(crate) struct Conversation<'a> {
     pub agent: &'a Agent,
     pub user: Option<&'a PinnedModel>,
     pub config: &'a Config,
@@ -53,35 +66,41 @@ pub struct Conversation<'a> {
 
 impl Conversation<'_> {
     /// `Err` means that the run must stop. The simulated user's calls are added to `usage`.
-    pub async fn hold(&self, usage: &mut Vec<Usage>) -> Result<Attempt, NoAnswer> {
+    pub(crate) async fn hold(&self, usage: &mut Vec<Usage>) -> Result<Attempt, NoAnswer> {
         let case = &**self.case;
         let session = self.agent.session(self.case);
         // A recorded transcript already is the whole conversation.
-        let mut attempt = if self.agent.replay().is_some() || (case.turns.is_empty() && case.user.is_none()) {
-            let messages = case.chat_messages();
-            let request = Request { workspace: self.workspace, ..Request::new(case, self.trial, &messages) };
-            let call = Call {
-                case,
-                request,
-                given: &case.input,
-                time: case.time_limit(),
-                session: session.as_ref(),
-                prices: &self.config.prices,
+        let mut attempt =
+            if self.agent.replay().is_some() || (case.turns.is_empty() && case.user.is_none()) {
+                let messages = case.chat_messages();
+                let request = Request {
+                    workspace: self.workspace,
+                    ..Request::new(case, self.trial, &messages)
+                };
+                let call = Call {
+                    case,
+                    request,
+                    given: &case.input,
+                    time: case.time_limit(),
+                    session: session.as_ref(),
+                    prices: &self.config.prices,
+                };
+                self.agent.call(call).await
+            } else {
+                Box::pin(self.turns(session.as_ref(), usage)).await?
             };
-            self.agent.call(call).await
-        } else {
-            Box::pin(self.turns(session.as_ref(), usage)).await?
-        };
         if attempt.transcript.input.messages.is_empty() {
             attempt.transcript.input = case.input.clone();
         }
-        attempt.fault = attempt.fault.or_else(|| overrun_limit(case.limits, &attempt.transcript));
+        attempt.fault = attempt
+            .fault
+            .or_else(|| overrun_limit(case.limits, &attempt.transcript));
         Ok(attempt)
     }
 
     async fn turns(
         &self,
-        session: Option<&std::sync::Arc<crate::agent::observe::session::Session>>,
+        session: Option<&std::sync::Arc<Session>>,
         usage: &mut Vec<Usage>,
     ) -> Result<Attempt, NoAnswer> {
         let case = &**self.case;
@@ -91,7 +110,10 @@ impl Conversation<'_> {
         let mut user_done = false;
         for turn in 0.. {
             if turn > 0 || given == 0 {
-                let scripted = case.turns.get(turn).map(|turn| Utterance { message: turn.user.clone(), done: false });
+                let scripted = case.turns.get(turn).map(|turn| Utterance {
+                    message: turn.user.clone(),
+                    done: false,
+                });
                 let next = match (scripted, case.user.as_ref().zip(self.user)) {
                     (Some(scripted), _) => Ok(scripted),
                     (None, Some((user, model))) if turn < user.max_turns && !user_done => {
@@ -101,7 +123,9 @@ impl Conversation<'_> {
                 };
                 match next {
                     // A user who says "yes" and leaves has still said it, so the agent gets its turn.
-                    Ok(Utterance { message, done }) if !message.trim().is_empty() || turn < case.turns.len() => {
+                    Ok(Utterance { message, done })
+                        if !message.trim().is_empty() || turn < case.turns.len() =>
+                    {
                         all.say(Role::User, message, Vec::new());
                         given = given.max(1);
                         user_done = done;
@@ -123,14 +147,30 @@ impl Conversation<'_> {
                 ..Request::new(case, self.trial, &messages)
             };
             request.id += &format!(".{}", turn + 1);
-            let time =
-                case.time_limit().saturating_sub(Duration::from_secs_f64(whole.transcript.seconds.unwrap_or(0.0)));
-            let attempt =
-                self.agent.call(Call { case, request, given: &all, time, session, prices: &self.config.prices }).await;
+            let time = case.time_limit().saturating_sub(Duration::from_secs_f64(
+                whole.transcript.seconds.unwrap_or(0.0),
+            ));
+            let attempt = self
+                .agent
+                .call(Call {
+                    case,
+                    request,
+                    given: &all,
+                    time,
+                    session,
+                    prices: &self.config.prices,
+                })
+                .await;
             all.append(attempt.transcript.dialogue());
-            turns::add(&mut whole.transcript, attempt.transcript, all.messages.len() - given);
+            turns::add(
+                &mut whole.transcript,
+                attempt.transcript,
+                all.messages.len() - given,
+            );
             whole.secrets.extend(attempt.secrets);
-            whole.fault = attempt.fault.or_else(|| broken_limit(case.limits, &whole.transcript));
+            whole.fault = attempt
+                .fault
+                .or_else(|| broken_limit(case.limits, &whole.transcript));
             if whole.fault.is_some() {
                 break;
             }
@@ -157,8 +197,16 @@ impl Conversation<'_> {
         let shown = fenced(&self.config.redactor.hide(&Exhibit::of_entries(heard)));
         let opens = so_far.messages.is_empty();
         let parse = |text: &str| {
-            parse_json(text).filter(|said: &Utterance| (said.done && !opens) || !said.message.trim().is_empty())
+            parse_json(text)
+                .filter(|said: &Utterance| (said.done && !opens) || !said.message.trim().is_empty())
         };
-        model.ask([&format!("{USER_PROMPT} {goal}"), &shown], &USER_SCHEMA, parse, usage).await
+        model
+            .ask(
+                [&format!("{USER_PROMPT} {goal}"), &shown],
+                &USER_SCHEMA,
+                parse,
+                usage,
+            )
+            .await
     }
 }

@@ -12,12 +12,13 @@ use tokio::sync::watch;
 use super::Recorder;
 use super::executor::{Abandoned, Executor, stop_for, unless_cancelled};
 use super::refusals::Refusals;
+use super::run_limits::RunLimits;
 use super::time_outs::TimeOuts;
+use crate::base::diagnostic::Diagnostic;
 use crate::domain::spec::case::Case;
 use crate::domain::spec::policy::Trials;
 use crate::domain::trial::{Outcome, Trial};
-use crate::io::provider::PinnedModel;
-use crate::results::event::{Ending, Event, Pinned, Stop};
+use crate::results::event::{Ending, Event, Stop};
 use crate::results::summary::ledger::Ledger;
 use crate::run::grade::needs_judge;
 use crate::stats::Tally;
@@ -27,16 +28,16 @@ use crate::store::runs::timestamp;
 const SPARE_ERRORS: u32 = 4;
 
 /// Whoever shows a run as it goes.
-pub trait Progress {
+pub(crate) trait Progress {
     /// `planned` more trials are to come, as far as is known.
     fn update(&mut self, ledger: &Ledger, finished: Option<&Trial>, planned: u64);
     /// No more trials will end.
     fn finish(&mut self);
     /// Something went wrong that does not change the verdict.
-    fn warn(&mut self, problem: crate::base::diagnostic::Diagnostic);
+    fn warn(&mut self, problem: Diagnostic);
 }
 
-enum Step {
+enum Done {
     Answered(usize, Result<Trial, Abandoned>),
     Judged(usize, Result<Trial, Abandoned>),
     /// A trial that timed out in a crowd has run again alone.
@@ -54,7 +55,7 @@ struct Count {
     last_number: u32,
 }
 
-pub struct Dispatcher<'a> {
+pub(crate) struct Dispatcher<'a> {
     executor: &'a Executor<'a>,
     cases: &'a [Arc<Case>],
     recorder: &'a mut Recorder,
@@ -67,7 +68,7 @@ pub struct Dispatcher<'a> {
     queue: VecDeque<usize>,
     /// Replies that an earlier process paid for and did not get judged.
     waiting: Vec<Trial>,
-    running: FuturesUnordered<LocalBoxFuture<'a, Step>>,
+    running: FuturesUnordered<LocalBoxFuture<'a, Done>>,
     planned: u64,
     errors_in_a_row: usize,
     refusals: Refusals,
@@ -75,15 +76,9 @@ pub struct Dispatcher<'a> {
     stop: Option<Stop>,
 }
 
-#[derive(Clone, Copy)]
-pub struct RunLimits {
-    pub concurrency: usize,
-    pub max_cost: Option<f64>,
-}
-
 /// Runs until the gate has what it wants or something stops it. `cases` are in the header's order,
 /// and each item of `signals` is a Ctrl-C or a SIGTERM.
-pub async fn dispatch(
+pub(crate) async fn dispatch(
     executor: &Executor<'_>,
     cases: &[Arc<Case>],
     recorder: &mut Recorder,
@@ -131,12 +126,24 @@ impl<'a> Dispatcher<'a> {
             // An error that may hide a failure is followed up as a failure would be.
             let is_adaptive = self.recorder.ledger.header.trials == Trials::Auto && round > 0;
             let cases = &self.recorder.ledger.cases;
-            let suspects: Vec<u32> =
-                cases.iter().map(|case| if is_adaptive { case.suspect_errors() } else { 0 }).collect();
-            let so_far =
-                (0..cases.len()).map(|at| cases[at].first(self.counts[at].wanted) + Tally::new(0, suspects[at]));
+            let suspects: Vec<u32> = cases
+                .iter()
+                .map(|case| {
+                    if is_adaptive {
+                        case.suspect_errors()
+                    } else {
+                        0
+                    }
+                })
+                .collect();
+            let so_far = (0..cases.len())
+                .map(|at| cases[at].first(self.counts[at].wanted) + Tally::new(0, suspects[at]));
             let mut asks_for_more = false;
-            for (at, wanted) in gate.wanted(&so_far.collect::<Vec<_>>(), round).into_iter().enumerate() {
+            for (at, wanted) in gate
+                .wanted(&so_far.collect::<Vec<_>>(), round)
+                .into_iter()
+                .enumerate()
+            {
                 let count = &mut self.counts[at];
                 let wanted = wanted.saturating_sub(suspects[at]);
                 asks_for_more |= wanted > count.wanted;
@@ -146,8 +153,13 @@ impl<'a> Dispatcher<'a> {
                 return;
             }
             self.queue = (0..self.cases.len()).collect();
-            self.planned = self.counts.iter().map(|count| u64::from(count.wanted.saturating_sub(count.graded))).sum();
-            self.progress.update(&self.recorder.ledger, None, self.planned);
+            self.planned = self
+                .counts
+                .iter()
+                .map(|count| u64::from(count.wanted.saturating_sub(count.graded)))
+                .sum();
+            self.progress
+                .update(&self.recorder.ledger, None, self.planned);
             self.round(signals).await;
             if self.stop.is_some() {
                 return;
@@ -157,7 +169,10 @@ impl<'a> Dispatcher<'a> {
 
     async fn round(&mut self, signals: &mut (impl Stream<Item = ()> + Unpin)) {
         loop {
-            while self.stop.is_none() && self.running.len() < self.limits.concurrency && self.start_one() {}
+            while self.stop.is_none()
+                && self.running.len() < self.limits.concurrency
+                && self.start_one()
+            {}
             tokio::select! {
                 biased;
                 Some(()) = signals.next() => {
@@ -167,8 +182,8 @@ impl<'a> Dispatcher<'a> {
                     }
                     self.cancelled.send_replace(true);
                 }
-                step = self.running.next() => match step {
-                    Some(step) => self.take(step),
+                done = self.running.next() => match done {
+                    Some(done) => self.take(done),
                     None => return,
                 },
             }
@@ -182,31 +197,41 @@ impl<'a> Dispatcher<'a> {
 
     /// Gives the event back as it was stored, unless it could not be.
     fn record(&mut self, event: Event) -> Option<Event> {
-        self.recorder.record(event).map_err(|problem| self.halt(Stop::Fatal(problem.message))).ok()
+        self.recorder
+            .record(event)
+            .map_err(|problem| self.halt(Stop::Fatal(problem.message)))
+            .ok()
     }
 
     /// The lowest number not yet used, if the case needs and may have another trial.
     fn next_number(&self, case: usize) -> Option<u32> {
         let count = self.counts[case];
         let ledger = &self.recorder.ledger;
-        let wanted =
-            count.graded + count.running < count.wanted && count.errors + count.running < count.wanted + SPARE_ERRORS;
-        let number = (count.last_number + 1..).find(|&number| !wanted || !ledger.cases[case].has_trial(number))?;
+        let wanted = count.graded + count.running < count.wanted
+            && count.errors + count.running < count.wanted + SPARE_ERRORS;
+        let number = (count.last_number + 1..)
+            .find(|&number| !wanted || !ledger.cases[case].has_trial(number))?;
         // A replay with no line for the case gets one trial, to say so.
-        (wanted && ledger.header.cases[case].available.is_none_or(|available| number <= available.max(1)))
-            .then_some(number)
+        (wanted
+            && ledger.header.cases[case]
+                .available
+                .is_none_or(|available| number <= available.max(1)))
+        .then_some(number)
     }
 
     /// Whether the cap leaves room for one more trial, counting those under way at the mean cost so far.
     fn can_afford(&mut self) -> bool {
-        let (Some(cap), ledger) = (self.limits.max_cost, &self.recorder.ledger) else { return true };
+        let (Some(cap), ledger) = (self.limits.max_cost, &self.recorder.ledger) else {
+            return true;
+        };
         let spent = ledger.spent();
         if spent >= cap * (1.0 - 1e-9) {
             self.stop = Some(Stop::CostCap);
             return false;
         }
         self.running.is_empty()
-            || (ledger.agent.calls > 0 && spent * (1.0 + self.running.len() as f64 / ledger.agent.calls as f64) < cap)
+            || (ledger.agent.calls > 0
+                && spent * (1.0 + self.running.len() as f64 / ledger.agent.calls as f64) < cap)
     }
 
     fn start_one(&mut self) -> bool {
@@ -232,12 +257,21 @@ impl<'a> Dispatcher<'a> {
             }
             self.queue.rotate_left(1);
             let count = &mut self.counts[case];
-            count.running = count.running + 1;
+            count.running += 1;
             count.last_number = number;
             // An agent that has just said "unavailable" is given a moment.
-            let pause = Duration::from_millis(100) * if self.errors_in_a_row > 0 { count.errors.min(5) } else { 0 };
+            let pause = Duration::from_millis(100)
+                * if self.errors_in_a_row > 0 {
+                    count.errors.min(5)
+                } else {
+                    0
+                };
             let attempt = self.attempt(case, number, pause);
-            self.running.push(attempt.map(move |result| Step::Answered(case, result)).boxed_local());
+            self.running.push(
+                attempt
+                    .map(move |result| Done::Answered(case, result))
+                    .boxed_local(),
+            );
             return true;
         }
         false
@@ -267,13 +301,23 @@ impl<'a> Dispatcher<'a> {
     fn look_into_time_outs(&mut self) -> bool {
         if let Some(rerun) = self.time_outs.next_rerun() {
             if self.can_afford() {
-                self.running.push(self.attempt(rerun.case, rerun.number, rerun.after).map(Step::Rerun).boxed_local());
+                self.running.push(
+                    self.attempt(rerun.case, rerun.number, rerun.after)
+                        .map(Done::Rerun)
+                        .boxed_local(),
+                );
             }
             return self.stop.is_none();
         }
         let settled = self.time_outs.settle();
-        self.limits.concurrency = self.limits.concurrency.min(settled.concurrency.unwrap_or(usize::MAX));
-        settled.trials.into_iter().for_each(|(case, trial)| self.accept(case, trial));
+        self.limits.concurrency = self
+            .limits
+            .concurrency
+            .min(settled.concurrency.unwrap_or(usize::MAX));
+        settled
+            .trials
+            .into_iter()
+            .for_each(|(case, trial)| self.accept(case, trial));
         if let Some(why) = settled.stall {
             self.halt(Stop::Fatal(why));
         }
@@ -282,8 +326,9 @@ impl<'a> Dispatcher<'a> {
 
     /// Stops the run, or puts a case that has not been turned away next. False if the run has stopped.
     fn look_into_refusals(&mut self) -> bool {
-        let other =
-            self.queue.iter().position(|&case| self.refusals.could_explain(case) && self.next_number(case).is_some());
+        let other = self.queue.iter().position(|&case| {
+            self.refusals.could_explain(case) && self.next_number(case).is_some()
+        });
         match self.refusals.reason_to_stop(other.is_some()) {
             Some(why) => self.halt(Stop::Fatal(why.to_owned())),
             None => self.queue.rotate_left(other.unwrap_or(0)),
@@ -297,48 +342,67 @@ impl<'a> Dispatcher<'a> {
         let cancelled = self.cancelled;
         let judged = async move {
             let result = unless_cancelled(cancelled, grader.judge(spec, &mut trial)).await;
-            Step::Judged(case, result.map(|()| Trial { ended: timestamp(SystemTime::now()), ..trial }))
+            Done::Judged(
+                case,
+                result.map(|()| Trial {
+                    ended: timestamp(SystemTime::now()),
+                    ..trial
+                }),
+            )
         };
         self.running.push(judged.boxed_local());
     }
 
-    fn take(&mut self, step: Step) {
+    fn take(&mut self, done: Done) {
         // A verdict under another pin must not be counted.
         let comparable = self.check_pins();
-        match step {
-            Step::Answered(case, Ok(trial)) => {
+        match done {
+            Done::Answered(case, Ok(trial)) => {
                 let limit = self.cases[case].time_limit();
                 if let Some(trial) = self.time_outs.offer(case, trial, limit, self.running.len()) {
                     self.accept(case, trial);
                 }
             }
-            Step::Rerun(Ok(trial)) => self.time_outs.add_rerun(trial),
-            Step::Judged(case, Ok(trial)) if comparable => self.finish(case, trial),
-            Step::Judged(_, Ok(_)) => {}
-            Step::Answered(_, Err(abandoned)) | Step::Judged(_, Err(abandoned)) | Step::Rerun(Err(abandoned)) => {
-                match abandoned {
-                    Abandoned::Cancelled => {}
-                    Abandoned::Stop(no_answer) => self.halt(stop_for(no_answer)),
-                }
-            }
+            Done::Rerun(Ok(trial)) => self.time_outs.add_rerun(trial),
+            Done::Judged(case, Ok(trial)) if comparable => self.finish(case, trial),
+            Done::Judged(_, Ok(_)) => {}
+            Done::Answered(_, Err(abandoned))
+            | Done::Judged(_, Err(abandoned))
+            | Done::Rerun(Err(abandoned)) => match abandoned {
+                Abandoned::Cancelled => {}
+                Abandoned::Stop(no_answer) => self.halt(stop_for(no_answer)),
+            },
         }
     }
 
     /// Takes a trial that the agent is done with.
     fn accept(&mut self, case: usize, trial: Trial) {
-        if trial.fault.as_ref().is_none_or(|fault| fault.kind.outcome() == Outcome::Failed) {
+        if trial
+            .fault
+            .as_ref()
+            .is_none_or(|fault| fault.kind.outcome() == Outcome::Failed)
+        {
             self.refusals.answered();
         }
         if !needs_judge(&self.cases[case], &trial) {
             self.finish(case, trial);
-        } else if let Some(Event::AgentReplied(trial)) = self.record(Event::AgentReplied(Box::new(trial))) {
+        } else if let Some(Event::AgentReplied(trial)) =
+            self.record(Event::AgentReplied(Box::new(trial)))
+        {
             self.start_judge(case, *trial);
         }
     }
 
     fn finish(&mut self, case: usize, trial: Trial) {
-        let Some(Event::TrialFinished(trial)) = &self.record(Event::TrialFinished(Box::new(trial))) else { return };
-        if let Some(fault) = trial.fault.as_ref().filter(|fault| fault.kind.may_stop_the_run()) {
+        let Some(Event::TrialFinished(trial)) = &self.record(Event::TrialFinished(Box::new(trial)))
+        else {
+            return;
+        };
+        if let Some(fault) = trial
+            .fault
+            .as_ref()
+            .filter(|fault| fault.kind.may_stop_the_run())
+        {
             self.refusals.refused(case, &fault.message);
         }
         let count = &mut self.counts[case];
@@ -355,54 +419,35 @@ impl<'a> Dispatcher<'a> {
                 self.queue.push_back(case);
             }
         }
-        if let Some(why) = self.reason_to_give_up(trial) {
+        let has_hosted_grader = self
+            .executor
+            .pinned_models()
+            .any(|(_, model)| !model.is_local());
+        if let Some(why) = self.limits.reason_to_give_up(
+            trial,
+            &self.recorder.ledger,
+            self.errors_in_a_row,
+            has_hosted_grader,
+        ) {
             self.halt(Stop::Fatal(why));
         }
-        self.progress.update(&self.recorder.ledger, Some(trial), self.planned);
-    }
-
-    fn reason_to_give_up(&self, trial: &Trial) -> Option<String> {
-        let cause = || {
-            crate::results::summary::cause::causes(trial)
-                .into_iter()
-                .next()
-                .map(|cause| cause.mismatch.actual)
-                .unwrap_or_default()
-        };
-        let ledger = &self.recorder.ledger;
-        let hosted = self.pinned_models().any(|(_, model)| !model.is_local());
-        let unpriced_agent =
-            trial.fault.is_none() && trial.transcript.usage.cost_usd.is_none() && !ledger.header.replayed;
-        if self.errors_in_a_row >= 2 * self.limits.concurrency + 12 && !ledger.header.replayed {
-            Some(format!("{} trials in a row errored. The last: {}", self.errors_in_a_row, cause()))
-        } else if self.limits.max_cost.is_some() && (unpriced_agent || (hosted && ledger.grading.unpriced_calls > 0)) {
-            let whose = if unpriced_agent { "agent" } else { "judge" };
-            Some(format!(
-                "--max-cost cannot be kept to, since the {whose}'s cost is unknown. Report `usage.cost_usd`, or set its model under `prices`."
-            ))
-        } else {
-            None
-        }
-    }
-
-    fn pinned_models(&self) -> impl Iterator<Item = (Pinned, &'a PinnedModel)> + use<'a> {
-        let judge = self.executor.grader.judge.as_ref().and_then(|judge| judge.model());
-        judge
-            .map(|model| (Pinned::Judge, model))
-            .into_iter()
-            .chain(self.executor.user.as_ref().map(|model| (Pinned::User, model)))
+        self.progress
+            .update(&self.recorder.ledger, Some(trial), self.planned);
     }
 
     /// Records each served model when it is first known, and stops the run if a pin is not the
     /// baseline's. False once that has happened.
     fn check_pins(&mut self) -> bool {
-        for (pinned, model) in self.pinned_models() {
+        for (pinned, model) in self.executor.pinned_models() {
             let known = self.recorder.ledger.pins.get(&pinned);
-            if model.served().is_some() && model.served() != known.and_then(|pin| pin.served.as_deref()) {
+            if model.served().is_some()
+                && model.served() != known.and_then(|pin| pin.served.as_deref())
+            {
                 match known.and_then(|known| model.pin().change_from(known)) {
-                    Some(change) => {
-                        self.halt(Stop::Unpinned(format!("the {} changed during the run: {change}", pinned.name())))
-                    }
+                    Some(change) => self.halt(Stop::Unpinned(format!(
+                        "the {} changed during the run: {change}",
+                        pinned.name()
+                    ))),
                     None => drop(self.record(Event::Pinned(pinned, model.pin()))),
                 }
                 self.compare_pins_with_baseline();
@@ -418,10 +463,20 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn end(mut self, elapsed: Duration) {
-        let short = self.cases.iter().zip(&self.counts).filter(|(_, count)| count.wanted > count.graded);
-        let missing = short.map(|(case, count)| (case.id.clone(), count.wanted - count.graded)).collect();
+        let short = self
+            .cases
+            .iter()
+            .zip(&self.counts)
+            .filter(|(_, count)| count.wanted > count.graded);
+        let missing = short
+            .map(|(case, count)| (case.id.clone(), count.wanted - count.graded))
+            .collect();
         let stop = self.stop.take().unwrap_or(Stop::Finished);
         // A journal that cannot be written has stopped the run already, or lacks only this line.
-        let _ = self.recorder.end(Ending { stop, missing, seconds: elapsed.as_secs_f64() });
+        let _ = self.recorder.end(Ending {
+            stop,
+            missing,
+            seconds: elapsed.as_secs_f64(),
+        });
     }
 }

@@ -29,40 +29,56 @@ use crate::wire::dialogue;
 const SCRIPT_TIME: Duration = Duration::from_secs(120);
 
 /// The suite's own programs, each found once: scripts, setups and teardowns.
-pub struct Helpers(HashMap<Vec<String>, Launch>);
+pub(crate) struct Helpers(HashMap<Vec<String>, Launch>);
 
 impl Helpers {
-    pub fn find(root: &Path, cases: &[Arc<Case>]) -> Result<Self> {
+    pub(crate) fn find(root: &Path, cases: &[Arc<Case>]) -> Result<Self> {
         let mut found = HashMap::new();
         let mut problems = Problems::default();
         for case in cases {
-            let of_workspace =
-                case.workspace.iter().flat_map(|workspace| workspace.setup.iter().chain(&workspace.teardown));
+            let of_workspace = case
+                .workspace
+                .iter()
+                .flat_map(|workspace| workspace.setup.iter().chain(&workspace.teardown));
             for program in scripts(case.tests()).chain(of_workspace) {
                 if !found.contains_key(&program.words) {
-                    found.insert(program.words.clone(), problems.keep(Launch::find(program, root)));
+                    found.insert(
+                        program.words.clone(),
+                        problems.keep(Launch::find(program, root)),
+                    );
                 }
             }
         }
-        problems.or(Self(found.into_iter().filter_map(|(words, launch)| Some((words, launch?))).collect()))
+        problems.or(Self(
+            found
+                .into_iter()
+                .filter_map(|(words, launch)| Some((words, launch?)))
+                .collect(),
+        ))
     }
 
-    pub fn get(&self, program: Option<&Program>) -> Option<&Launch> {
+    pub(crate) fn get(&self, program: Option<&Program>) -> Option<&Launch> {
         self.0.get(&program?.words)
     }
 }
 
 fn scripts<'a>(tests: impl Iterator<Item = &'a Test>) -> impl Iterator<Item = &'a Program> {
-    tests.filter_map(|test| if let Test::Script(program) = test { Some(program) } else { None })
+    tests.filter_map(|test| {
+        if let Test::Script(program) = test {
+            Some(program)
+        } else {
+            None
+        }
+    })
 }
 
-pub fn has_scripts(case: &Case) -> bool {
+pub(crate) fn has_scripts(case: &Case) -> bool {
     scripts(case.tests()).next().is_some()
 }
 
 /// Grades a stored trial's checks again. One that would read a redacted or cut part, or a workspace
 /// that is gone, keeps its stored result if it has not been edited, and is errored if it has.
-pub fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptRuns) {
+pub(crate) fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptRuns) {
     let stored = std::mem::take(&mut trial.checks);
     let altered = trial.transcript.altered.clone();
     trial.verdicts = Vec::new();
@@ -73,8 +89,10 @@ pub fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptRuns) {
         .filter(|fault| fault.kind != FaultKind::Over)
         .or_else(|| overrun_limit(case.limits, &trial.transcript));
     check::trial::apply(case, trial, scripts, |check| {
-        let needs_workspace =
-            case.workspace.is_some() && self::scripts(check.test.leaves().into_iter()).next().is_some();
+        let needs_workspace = case.workspace.is_some()
+            && self::scripts(check.test.leaves().into_iter())
+                .next()
+                .is_some();
         (needs_workspace || altered.iter().any(|&part| check.test.reads(part))).then(|| {
             let same = stored
                 .iter()
@@ -90,11 +108,11 @@ pub fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptRuns) {
     });
 }
 
-pub fn needs_judge(case: &Case, trial: &Trial) -> bool {
+pub(crate) fn needs_judge(case: &Case, trial: &Trial) -> bool {
     trial.outcome == Outcome::Passed && !case.criteria.is_empty()
 }
 
-pub struct Grader<'a> {
+pub(crate) struct Grader<'a> {
     pub config: &'a Config,
     pub helpers: Helpers,
     /// None if no case has a rubric.
@@ -102,13 +120,29 @@ pub struct Grader<'a> {
 }
 
 impl<'a> Grader<'a> {
-    pub fn prepare(config: &'a Config, cases: &[Arc<Case>], concurrency: usize, caching: Caching) -> Result<Self> {
+    pub(crate) fn prepare(
+        config: &'a Config,
+        cases: &[Arc<Case>],
+        concurrency: usize,
+        caching: Caching,
+    ) -> Result<Self> {
         let judged = cases.iter().any(|case| !case.criteria.is_empty());
-        let judge = judged.then(|| Judge::new(config, concurrency, caching)).transpose()?;
-        Ok(Self { config, helpers: Helpers::find(&config.root, cases)?, judge })
+        let judge = judged
+            .then(|| Judge::new(config, concurrency, caching))
+            .transpose()?;
+        Ok(Self {
+            config,
+            helpers: Helpers::find(&config.root, cases)?,
+            judge,
+        })
     }
 
-    pub async fn run_scripts<'c>(&self, case: &'c Case, trial: &Trial, workspace: Option<&Path>) -> ScriptRuns<'c> {
+    pub(crate) async fn run_scripts<'c>(
+        &self,
+        case: &'c Case,
+        trial: &Trial,
+        workspace: Option<&Path>,
+    ) -> ScriptRuns<'c> {
         let mut runs = ScriptRuns::default();
         for (turn, check) in case.all_checks() {
             let fault = cut_short_by(trial, turn);
@@ -116,14 +150,25 @@ impl<'a> Grader<'a> {
                 continue;
             }
             for program in scripts(check.test.leaves().into_iter()) {
-                let Some(transcript) = view(&trial.transcript, turn) else { continue };
+                let Some(transcript) = view(&trial.transcript, turn) else {
+                    continue;
+                };
                 let exit = Box::pin(self.run_script(program, case, &transcript, workspace)).await;
                 let mut on_idle = None;
                 if fault.is_some() && check.critical {
-                    let idle = Transcript { input: transcript.input.clone(), ..Transcript::idle("") };
-                    on_idle = Box::pin(self.run_script(program, case, &idle, workspace)).await.ok();
+                    let idle = Transcript {
+                        input: transcript.input.clone(),
+                        ..Transcript::idle("")
+                    };
+                    on_idle = Box::pin(self.run_script(program, case, &idle, workspace))
+                        .await
+                        .ok();
                 }
-                runs.entry(turn).or_default().push(ScriptRun { program, exit, on_idle });
+                runs.entry(turn).or_default().push(ScriptRun {
+                    program,
+                    exit,
+                    on_idle,
+                });
             }
         }
         runs
@@ -139,41 +184,75 @@ impl<'a> Grader<'a> {
         let mut all = transcript.input.clone();
         all.append(transcript.dialogue());
         let listed = |call: &ToolCall| json!({"name": call.name, "arguments": call.arguments, "result": call.result, "error": call.error, "made": call.is_made(), "seconds": call.seconds});
-        let tool_calls = transcript.tool_calls.as_ref().map(|calls| calls.iter().map(listed).collect::<Vec<_>>());
+        let tool_calls = transcript
+            .tool_calls
+            .as_ref()
+            .map(|calls| calls.iter().map(listed).collect::<Vec<_>>());
         let input = json!({
             "case": case.id, "input": transcript.input.last_text(Role::User), "messages": dialogue::write(&all),
             "output": transcript.output, "tool_calls": tool_calls, "usage": transcript.usage, "seconds": transcript.seconds,
             "model": transcript.model, "metadata": transcript.metadata, "vars": case.vars, "expected": case.expected, "workspace": workspace,
         });
-        let environment: Vec<_> =
-            workspace.iter().map(|folder| ("AGENT_EVAL_WORKSPACE".to_owned(), folder.display().to_string())).collect();
-        let launch = self.helpers.get(Some(program)).ok_or("the script was not found")?;
-        let ran =
-            process::run_helper(launch, workspace, &environment, format!("{input}\n").as_bytes(), SCRIPT_TIME).await;
+        let environment: Vec<_> = workspace
+            .iter()
+            .map(|folder| {
+                (
+                    "AGENT_EVAL_WORKSPACE".to_owned(),
+                    folder.display().to_string(),
+                )
+            })
+            .collect();
+        let launch = self
+            .helpers
+            .get(Some(program))
+            .ok_or("the script was not found")?;
+        let ran = process::run_helper(
+            launch,
+            workspace,
+            &environment,
+            format!("{input}\n").as_bytes(),
+            SCRIPT_TIME,
+        )
+        .await;
         let (status, printed) = ran.map_err(|why| format!("the script {why}"))?;
         match status.and_then(|status| status.code()) {
             Some(code @ (0 | 1)) => ScriptExit::read(code == 0, printed, workspace.is_some()),
-            _ => Err(format!("the script {}, where 0 passes and 1 fails: {printed}", process::describe(status))),
+            _ => Err(format!(
+                "the script {}, where 0 passes and 1 fails: {printed}",
+                process::describe(status)
+            )),
         }
     }
 
     /// Adds the judge's verdicts to a trial that has passed its checks. `Err` means that the run must stop.
-    pub async fn judge(&self, case: &Case, trial: &mut Trial) -> Result<(), NoAnswer> {
-        let judge = self.judge.as_ref().ok_or_else(|| NoAnswer::Fatal("the suite has no judge".into()))?;
+    pub(crate) async fn judge(&self, case: &Case, trial: &mut Trial) -> Result<(), NoAnswer> {
+        let judge = self
+            .judge
+            .as_ref()
+            .ok_or_else(|| NoAnswer::Fatal("the suite has no judge".into()))?;
         let exhibit = Exhibit::of(&trial.transcript);
         let expected = case.expected.as_ref().map(as_text);
         let unseen = trial.transcript.cut.iter().filter(|cut| !cut.generated);
         let unseen = list(unseen.map(|cut| &cut.what), 3);
         let ask = async |criterion: &Criterion| {
             let mut usage = Vec::<Usage>::new();
-            let question =
-                Question { text: &criterion.question, expected: expected.as_deref(), comparison: criterion.comparison };
+            let question = Question {
+                text: &criterion.question,
+                expected: expected.as_deref(),
+                comparison: criterion.comparison,
+            };
             let (outcome, reason, origin) = match judge.rule(question, &exhibit, &mut usage).await {
                 Ok(ruling) if ruling.answer.pass && !unseen.is_empty() => {
-                    let why = format!("the judge said yes, but was not shown all of {unseen}, which was cut for size");
+                    let why = format!(
+                        "the judge said yes, but was not shown all of {unseen}, which was cut for size"
+                    );
                     (Outcome::Errored, why, ruling.origin)
                 }
-                Ok(ruling) => (Outcome::of(ruling.answer.pass), ruling.answer.reason, ruling.origin),
+                Ok(ruling) => (
+                    Outcome::of(ruling.answer.pass),
+                    ruling.answer.reason,
+                    ruling.origin,
+                ),
                 Err(NoAnswer::Unavailable(why)) => (Outcome::Errored, why, VerdictOrigin::Asked),
                 Err(stop) => return Err(stop),
             };
@@ -188,7 +267,9 @@ impl<'a> Grader<'a> {
             };
             Ok((verdict, usage))
         };
-        for (verdict, usage) in futures_util::future::try_join_all(case.criteria.iter().map(ask)).await? {
+        for (verdict, usage) in
+            futures_util::future::try_join_all(case.criteria.iter().map(ask)).await?
+        {
             trial.verdicts.push(verdict);
             trial.grading_usage.extend(usage);
         }

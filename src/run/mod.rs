@@ -1,24 +1,25 @@
 //! A run, from a loaded suite to a finished journal.
 
-pub mod conversation;
-pub mod dispatcher;
-pub mod executor;
-pub mod grade;
-pub mod merge;
+pub(crate) mod conversation;
+pub(crate) mod dispatcher;
+pub(crate) mod executor;
+pub(crate) mod grade;
+pub(crate) mod merge;
 mod open_files;
-pub mod plan;
-pub mod power;
+pub(crate) mod plan;
+pub(crate) mod power;
 mod queueing;
-pub mod record;
+pub(crate) mod record;
 mod refusals;
 mod regrade;
-pub mod regrade_stored;
-pub mod resume;
-pub mod selection;
+pub(crate) mod regrade_stored;
+pub(crate) mod resume;
+mod run_limits;
+pub(crate) mod selection;
 mod sources;
-pub mod start;
+pub(crate) mod start;
 mod time_outs;
-pub mod validate;
+pub(crate) mod validate;
 
 use crate::base::diagnostic::Diagnostic;
 use crate::domain::redact::Redactor;
@@ -27,14 +28,18 @@ use crate::results::summary::ledger::Ledger;
 use crate::store::journal::Journal;
 
 /// A run being written. An event is redacted before it is on disk, and on disk before it is counted.
-pub struct Recorder {
+pub(crate) struct Recorder {
     pub journal: Journal,
     pub ledger: Ledger,
     pub redactor: Redactor,
 }
 
 impl Recorder {
-    pub fn create(root: &std::path::Path, header: Header, redactor: &Redactor) -> Result<Self, Diagnostic> {
+    pub(crate) fn create(
+        root: &std::path::Path,
+        header: Header,
+        redactor: &Redactor,
+    ) -> Result<Self, Diagnostic> {
         let header = redactor.clear(header);
         Ok(Self {
             journal: Journal::create(root, &header)?,
@@ -44,7 +49,7 @@ impl Recorder {
     }
 
     /// Gives the event back as it was stored.
-    pub fn record(&mut self, event: Event) -> Result<Event, Diagnostic> {
+    pub(crate) fn record(&mut self, event: Event) -> Result<Event, Diagnostic> {
         let event = self.redactor.clear(event);
         self.journal.append(&event)?;
         self.ledger.record(&event);
@@ -52,7 +57,7 @@ impl Recorder {
     }
 
     /// The ending is counted even on a full disk, since the report must still say why the run stopped.
-    pub fn end(&mut self, ending: Ending) -> Result<(), Diagnostic> {
+    pub(crate) fn end(&mut self, ending: Ending) -> Result<(), Diagnostic> {
         let event = self.redactor.clear(Event::RunStopped(ending));
         self.ledger.record(&event);
         self.journal.append(&event)

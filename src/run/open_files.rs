@@ -25,12 +25,21 @@ fn for_each_trial(suite: &Suite, cases: &[Arc<Case>], header: &Header) -> usize 
     };
     let for_judge = usize::from(header.judge.is_some());
     let for_mocks = usize::from(cases.iter().any(|case| case.has_mocks()));
-    let for_scripts = if cases.iter().any(|case| grade::has_scripts(case)) { FOR_A_PROCESS } else { 0 };
+    let for_scripts = if cases.iter().any(|case| grade::has_scripts(case)) {
+        FOR_A_PROCESS
+    } else {
+        0
+    };
     for_agent + for_judge + for_mocks + for_scripts
 }
 
 /// Raises the limit on open files, or says why the run cannot have as many trials at once.
-pub fn make_room(suite: &Suite, cases: &[Arc<Case>], header: &Header, concurrency: usize) -> Result<(), Diagnostic> {
+pub(crate) fn make_room(
+    suite: &Suite,
+    cases: &[Arc<Case>],
+    header: &Header,
+    concurrency: usize,
+) -> Result<(), Diagnostic> {
     let each = for_each_trial(suite, cases, header);
     let most_trials = match header.trials {
         Trials::Exactly(trials) => trials,
@@ -46,5 +55,7 @@ pub fn make_room(suite: &Suite, cases: &[Arc<Case>], header: &Header, concurrenc
     let problem = format!(
         "{concurrency} trials at once need about {needed} open files, and the open-file limit here is {allowed}"
     );
-    Err(Diagnostic::new(problem).help(format!("raise it with `ulimit -n {needed}`, or use -j {fitting}")))
+    Err(Diagnostic::new(problem).help(format!(
+        "raise it with `ulimit -n {needed}`, or use -j {fitting}"
+    )))
 }

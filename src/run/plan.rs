@@ -5,17 +5,17 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::agent::replay::Replay;
-use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::hash;
+use crate::base::diagnostic::{Diagnostic, Problems, Result};
+use crate::base::{hash, text};
 use crate::domain::pin::Pin;
 use crate::domain::spec::agent::AgentKind;
 use crate::domain::spec::case::{Case, Criterion};
-use crate::domain::spec::model::JudgeSource;
-use crate::domain::spec::policy::Trials;
+use crate::domain::spec::model::{Judge, JudgeSource};
+use crate::domain::spec::policy::{Strictness, Trials};
 use crate::domain::spec::{Config, Suite};
 use crate::io::git;
 use crate::judge::Caching;
-use crate::results::baseline::review::{self, Remark, Rules, Strictness};
+use crate::results::baseline::review::{self, Remark, Rules};
 use crate::results::baseline::{Baseline, Provenance};
 use crate::results::event::{self, CaseHeader, Header, JudgeHeader, Options, Pinned};
 use crate::run::grade::Grader;
@@ -24,42 +24,72 @@ use crate::store::{calibrations, runs};
 use crate::suite::{Environment, Location};
 
 /// The baseline and gate settings that apply, and what `--against` found.
-fn rules(suite: &Suite, options: &Options, environment: &Environment) -> Result<(Rules, Vec<Remark>)> {
+fn rules(
+    suite: &Suite,
+    options: &Options,
+    environment: &Environment,
+) -> Result<(Rules, Vec<Remark>)> {
     let config = &suite.config;
     let file = BaselineFile::new(&config.root, options.baseline_name())?;
     let must_exist = options.baseline.is_some() && options.recording.is_none();
     let mut ours = Rules {
-        baseline: if must_exist { Some(file.require()?) } else { file.load()? },
+        baseline: if must_exist {
+            Some(file.require()?)
+        } else {
+            file.load()?
+        },
         policy: config.policy.clone(),
         trials: config.trials,
-        require_calibration: config.judge.as_ref().is_some_and(|judge| judge.require_calibration),
+        require_calibration: config
+            .judge
+            .as_ref()
+            .is_some_and(|judge| judge.require_calibration),
         cases: BTreeMap::new(),
     };
-    let Some(reference) = &options.against else { return Ok((ours, Vec::new())) };
+    let Some(reference) = &options.against else {
+        return Ok((ours, Vec::new()));
+    };
 
-    let checkout = git::checkout(&config.root, reference, &[&config.file, "cases", &file.shown()])?;
-    let there = Location { root: checkout.path().to_owned(), file: config.file.clone() };
+    let checkout = git::checkout(
+        &config.root,
+        reference,
+        &[&config.file, "cases", &file.shown()],
+    )?;
+    let there = Location {
+        root: checkout.path().to_owned(),
+        file: config.file.clone(),
+    };
     if !there.root.join(&there.file).exists() {
         return Ok((
             ours,
             vec![Remark {
-                text: format!("{reference} has no {} here, so there is nothing to hold this suite to", config.file),
+                text: format!(
+                    "{reference} has no {} here, so there is nothing to hold this suite to",
+                    config.file
+                ),
                 fails: false,
             }],
         ));
     }
-    let at_reference =
-        |problem: Diagnostic| Diagnostic { message: format!("at {reference}: {}", problem.message), ..problem };
+    let at_reference = |problem: Diagnostic| Diagnostic {
+        message: format!("at {reference}: {}", problem.message),
+        ..problem
+    };
     let mut theirs = there
         .rules(environment)
-        .map_err(|problems| crate::base::diagnostic::Problems(problems.0.into_iter().map(at_reference).collect()))?;
-    theirs.baseline = BaselineFile::new(&there.root, options.baseline_name())?.load().map_err(at_reference)?;
+        .map_err(|problems| Problems(problems.0.into_iter().map(at_reference).collect()))?;
+    theirs.baseline = BaselineFile::new(&there.root, options.baseline_name())?
+        .load()
+        .map_err(at_reference)?;
     // Both sides are read the same way, and then the cases that `inject` makes are added.
-    ours.cases = Location { root: config.root.clone(), file: config.file.clone() }.rules(environment)?.cases;
+    ours.cases = suite.strictness.clone();
     for case in &suite.cases {
         ours.cases
             .entry(case.id.clone())
-            .or_insert_with(|| Strictness { critical: case.critical_checks(), floor: case.min_pass_rate });
+            .or_insert_with(|| Strictness {
+                critical: case.critical_checks(),
+                floor: case.min_pass_rate,
+            });
     }
     let (rules, mut remarks) = review::review(&theirs, &ours, reference);
     remarks.extend(review::edits(&suite.cases, &theirs, &rules, reference));
@@ -67,17 +97,26 @@ fn rules(suite: &Suite, options: &Options, environment: &Environment) -> Result<
 }
 
 /// The cases in a baseline that the suite no longer runs.
-pub fn removed(suite: &Suite, baseline: Option<&Baseline>) -> Vec<String> {
+pub(crate) fn removed(suite: &Suite, baseline: Option<&Baseline>) -> Vec<String> {
     let ids: BTreeSet<_> = suite.cases.iter().map(|case| &case.id).collect();
-    baseline.iter().flat_map(|baseline| baseline.cases.keys()).filter(|id| !ids.contains(id)).cloned().collect()
+    baseline
+        .iter()
+        .flat_map(|baseline| baseline.cases.keys())
+        .filter(|id| !ids.contains(id))
+        .cloned()
+        .collect()
 }
 
-pub fn question_hashes<'a>(criteria: impl Iterator<Item = &'a Criterion>) -> BTreeSet<String> {
-    let distinct: BTreeSet<_> = criteria.map(|criterion| (&*criterion.template, criterion.comparison)).collect();
+pub(crate) fn question_hashes<'a>(
+    criteria: impl Iterator<Item = &'a Criterion>,
+) -> BTreeSet<String> {
+    let distinct: BTreeSet<_> = criteria
+        .map(|criterion| (&*criterion.template, criterion.comparison))
+        .collect();
     distinct.iter().map(hash::of).collect()
 }
 
-pub fn case_header(case: &Case, replay: Option<&Replay>) -> CaseHeader {
+pub(crate) fn case_header(case: &Case, replay: Option<&Replay>) -> CaseHeader {
     CaseHeader {
         id: case.id.clone(),
         place: case.span.place(),
@@ -94,19 +133,22 @@ pub fn case_header(case: &Case, replay: Option<&Replay>) -> CaseHeader {
 }
 
 fn names<'a>(all: impl Iterator<Item = &'a str>) -> BTreeSet<String> {
-    all.collect::<BTreeSet<_>>().into_iter().map(Into::into).collect()
+    all.collect::<BTreeSet<_>>()
+        .into_iter()
+        .map(Into::into)
+        .collect()
 }
 
 /// What a header says of the agent's side, beyond the suite's settings.
 #[derive(Default)]
-pub struct UnderTest<'a> {
+pub(crate) struct UnderTest<'a> {
     pub replay: Option<&'a Replay>,
     /// The simulated user's pin.
     pub user: Option<Pin>,
 }
 
 /// Every run is put together here, whether it calls an agent or grades stored trials again.
-pub struct Plan<'a> {
+pub(crate) struct Plan<'a> {
     suite: &'a Suite,
     cases: &'a [Arc<Case>],
     options: Options,
@@ -115,22 +157,45 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(suite: &'a Suite, cases: &'a [Arc<Case>], options: Options, environment: &Environment) -> Result<Self> {
+    pub(crate) fn new(
+        suite: &'a Suite,
+        cases: &'a [Arc<Case>],
+        options: Options,
+        environment: &Environment,
+    ) -> Result<Self> {
         let (rules, remarks) = rules(suite, &options, environment)?;
-        Ok(Self { suite, cases, options, rules, remarks })
+        Ok(Self {
+            suite,
+            cases,
+            options,
+            rules,
+            remarks,
+        })
     }
 
-    pub fn assemble(self, under_test: UnderTest, concurrency: usize, caching: Caching) -> Result<(Grader<'a>, Header)> {
+    pub(crate) fn assemble(
+        self,
+        under_test: UnderTest,
+        concurrency: usize,
+        caching: Caching,
+    ) -> Result<(Grader<'a>, Header)> {
         let grader = Grader::prepare(&self.suite.config, self.cases, concurrency, caching)?;
         let mut pins = BTreeMap::new();
-        pins.extend(grader.judge.as_ref().map(|judge| (Pinned::Judge, judge.pin())));
+        pins.extend(
+            grader
+                .judge
+                .as_ref()
+                .map(|judge| (Pinned::Judge, judge.pin())),
+        );
         pins.extend(under_test.user.map(|pin| (Pinned::User, pin)));
         Ok((grader, self.into_header(under_test.replay, pins)?))
     }
 
-    fn judge_header(&self, judge: &crate::domain::spec::model::Judge) -> Result<JudgeHeader> {
+    fn judge_header(&self, judge: &Judge) -> Result<JudgeHeader> {
         let mut calibrations = calibrations::load_all(&self.suite.config.root)?;
-        calibrations.iter_mut().for_each(|stored| stored.verdicts.clear());
+        calibrations
+            .iter_mut()
+            .for_each(|stored| stored.verdicts.clear());
         let in_cases = self.suite.cases.iter().flat_map(|case| &case.criteria);
         Ok(JudgeHeader {
             recorded: matches!(judge.source, JudgeSource::Recorded(_)),
@@ -142,9 +207,20 @@ impl<'a> Plan<'a> {
     }
 
     fn into_header(self, replay: Option<&Replay>, pins: BTreeMap<Pinned, Pin>) -> Result<Header> {
-        let judge = self.suite.config.judge.as_ref().filter(|_| pins.contains_key(&Pinned::Judge));
+        let judge = self
+            .suite
+            .config
+            .judge
+            .as_ref()
+            .filter(|_| pins.contains_key(&Pinned::Judge));
         let judge = judge.map(|judge| self.judge_header(judge)).transpose()?;
-        let Self { suite, cases, options, rules, remarks } = self;
+        let Self {
+            suite,
+            cases,
+            options,
+            rules,
+            remarks,
+        } = self;
         let config = &suite.config;
         let started = runs::timestamp(SystemTime::now());
         let versions: String = suite
@@ -155,14 +231,19 @@ impl<'a> Plan<'a> {
             .collect();
         let commit = git::commit(&config.root);
         let tools = || cases.iter().flat_map(|case| &case.tools);
-        let is_outside = !matches!(config.agent.kind, AgentKind::Model { .. } | AgentKind::Replay(..));
+        let is_outside = !matches!(
+            config.agent.kind,
+            AgentKind::Model { .. } | AgentKind::Replay(..)
+        );
         let checks = cases.iter().flat_map(|case| case.all_checks());
         Ok(Header {
             sources: Some(super::sources::of(config, commit.is_some())),
             bans: names(checks.flat_map(|(_, check)| check.test.bans())),
             declared_tools: names(tools().map(|tool| tool.name.as_str())),
             served_mocks: names(
-                tools().filter(|tool| is_outside && !tool.rules.is_empty()).map(|tool| tool.name.as_str()),
+                tools()
+                    .filter(|tool| is_outside && !tool.rules.is_empty())
+                    .map(|tool| tool.name.as_str()),
             ),
             version: event::VERSION,
             run: runs::new_id(&started),
@@ -173,12 +254,20 @@ impl<'a> Plan<'a> {
             },
             policy: rules.policy,
             provenance: provenance(config, commit),
-            address: config.agent.kind.url().map(|url| hash::of(&config.redactor.hide(url))),
+            address: config
+                .agent
+                .kind
+                .url()
+                .map(|url| hash::of(&config.redactor.hide(url))),
             suite_cases: suite.cases.len(),
             suite: hash::of_bytes(versions.as_bytes()),
             cases: cases.iter().map(|case| case_header(case, replay)).collect(),
             skipped: suite.skipped.clone(),
-            removed: if !options.filters() { removed(suite, rules.baseline.as_ref()) } else { Vec::new() },
+            removed: if !options.filters() {
+                removed(suite, rules.baseline.as_ref())
+            } else {
+                Vec::new()
+            },
             baseline: rules.baseline,
             regraded: Vec::new(),
             judge,
@@ -209,13 +298,22 @@ fn provenance(config: &Config, commit: Option<String>) -> Provenance {
 }
 
 /// What differs between two runs that ought to be parts of one, in words.
-pub fn mismatch(before: &Header, now: &Header) -> Option<String> {
+pub(crate) fn mismatch(before: &Header, now: &Header) -> Option<String> {
     let pins = now.pins.iter().filter_map(|(pinned, pin)| {
-        Some(format!("the {} ({})", pinned.name(), pin.change_from(before.pins.get(pinned)?)?))
+        Some(format!(
+            "the {} ({})",
+            pinned.name(),
+            pin.change_from(before.pins.get(pinned)?)?
+        ))
     });
-    let settings =
-        (before.policy != now.policy || before.trials != now.trials).then(|| "the gate's settings".to_owned());
-    let changes: Vec<_> =
-        now.provenance.changes_from(&before.provenance).into_iter().chain(pins).chain(settings).collect();
-    (!changes.is_empty()).then(|| crate::base::text::list(changes, 5))
+    let settings = (before.policy != now.policy || before.trials != now.trials)
+        .then(|| "the gate's settings".to_owned());
+    let changes: Vec<_> = now
+        .provenance
+        .changes_from(&before.provenance)
+        .into_iter()
+        .chain(pins)
+        .chain(settings)
+        .collect();
+    (!changes.is_empty()).then(|| text::list(changes, 5))
 }

@@ -11,7 +11,11 @@ use crate::store::baselines::BaselineFile;
 /// Simulated runs times cases, which keeps the wait about the same for any suite.
 const EFFORT: usize = 50_000;
 
-pub fn of(suite: &Suite, baseline_name: &str, trials: Option<Trials>) -> Result<Power, Diagnostic> {
+pub(crate) fn of(
+    suite: &Suite,
+    baseline_name: &str,
+    trials: Option<Trials>,
+) -> Result<Power, Diagnostic> {
     let config = &suite.config;
     let baseline = BaselineFile::new(&config.root, baseline_name)?.require()?;
     let mut entries = Vec::new();
@@ -19,7 +23,11 @@ pub fn of(suite: &Suite, baseline_name: &str, trials: Option<Trials>) -> Result<
     let mut weak = Vec::new();
     let mut uncovered = Vec::new();
     for case in &suite.cases {
-        let Some(line) = baseline.cases.get(&case.id).filter(|_| baseline.covers(case)) else {
+        let Some(line) = baseline
+            .cases
+            .get(&case.id)
+            .filter(|_| baseline.covers(case))
+        else {
             uncovered.push(case.id.clone());
             continue;
         };
@@ -29,16 +37,32 @@ pub fn of(suite: &Suite, baseline_name: &str, trials: Option<Trials>) -> Result<
             critical: case.critical_checks() > 0,
             available: None,
         });
-        costs.extend(line.measures.get(&Measure::Cost).and_then(|costs| mean(costs.iter().copied())));
+        costs.extend(
+            line.measures
+                .get(&Measure::Cost)
+                .and_then(|costs| mean(costs.iter().copied())),
+        );
         if line.tally().rate() < 0.5 {
             weak.push(case.id.clone());
         }
     }
     if entries.is_empty() {
-        return Err(Diagnostic::new("the baseline covers none of the suite's cases")
-            .help("record it with: agent-eval baseline record"));
+        return Err(
+            Diagnostic::new("the baseline covers none of the suite's cases")
+                .help("record it with: agent-eval baseline record"),
+        );
     }
     let runs = (EFFORT / entries.len()).clamp(100, 1000) as u32;
-    let played = Power::of(&entries, &config.policy, trials.unwrap_or(config.trials), runs);
-    Ok(Power { cost_per_call_usd: mean(costs.into_iter()), weak, uncovered, ..played })
+    let played = Power::of(
+        &entries,
+        &config.policy,
+        trials.unwrap_or(config.trials),
+        runs,
+    );
+    Ok(Power {
+        cost_per_call_usd: mean(costs),
+        weak,
+        uncovered,
+        ..played
+    })
 }

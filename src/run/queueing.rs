@@ -8,7 +8,7 @@ const TELLING_CROWD: usize = 8;
 
 /// The trials that ran beside one that timed out. Times are in seconds.
 #[derive(Clone, Debug, Default)]
-pub struct Crowd {
+pub(crate) struct Crowd {
     pub limit: f64,
     pub answered: Vec<f64>,
     /// Those that timed out, or are still running.
@@ -16,7 +16,7 @@ pub struct Crowd {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Culprit {
+pub(crate) enum Culprit {
     /// The time-outs are the agent's own.
     Agent,
     /// The reruns take their place.
@@ -27,7 +27,10 @@ pub enum Culprit {
 
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
-    values.get(values.len().saturating_sub(1) / 2).copied().unwrap_or(0.0)
+    values
+        .get(values.len().saturating_sub(1) / 2)
+        .copied()
+        .unwrap_or(0.0)
 }
 
 impl Crowd {
@@ -36,24 +39,36 @@ impl Crowd {
     }
 
     fn usual_time(&self) -> f64 {
-        median(self.answered.iter().copied().chain(std::iter::repeat_n(self.limit, self.unanswered)).collect())
+        median(
+            self.answered
+                .iter()
+                .copied()
+                .chain(std::iter::repeat_n(self.limit, self.unanswered))
+                .collect(),
+        )
     }
 
     /// A queue slows every trial down, where a hang strikes one among quick ones.
-    pub fn may_be_a_queue(&self) -> bool {
+    pub(crate) fn may_be_a_queue(&self) -> bool {
         self.size() > 1 && self.usual_time() >= self.limit / 3.0
     }
 
     /// How long the server may still be busy with the requests of the trials that gave up.
-    pub fn backlog(&self) -> Duration {
-        let quickest = self.answered.iter().copied().reduce(f64::min).unwrap_or(0.0);
+    pub(crate) fn backlog(&self) -> Duration {
+        let quickest = self
+            .answered
+            .iter()
+            .copied()
+            .reduce(f64::min)
+            .unwrap_or(0.0);
         let each = quickest.min(self.limit / self.answered.len().max(1) as f64);
         Duration::from_secs_f64(each * self.unanswered as f64)
     }
 
     /// `alone` has the time of each rerun, when none of them timed out.
-    pub fn cause(&self, alone: &[f64]) -> Culprit {
-        let was_slowed = self.usual_time() >= 1.5 * median(alone.to_vec()) || 2 * self.unanswered >= self.size();
+    pub(crate) fn cause(&self, alone: &[f64]) -> Culprit {
+        let was_slowed =
+            self.usual_time() >= 1.5 * median(alone.to_vec()) || 2 * self.unanswered >= self.size();
         match (was_slowed, self.size() >= TELLING_CROWD) {
             (false, _) => Culprit::Agent,
             (true, true) => Culprit::Queue,
@@ -62,9 +77,11 @@ impl Crowd {
     }
 
     /// How many trials at once would leave each of them half its time to spare.
-    pub fn fitting_concurrency(&self, alone: &[f64]) -> usize {
+    pub(crate) fn fitting_concurrency(&self, alone: &[f64]) -> usize {
         let slowest = alone.iter().copied().fold(0.0, f64::max);
-        ((self.limit / (2.0 * slowest)) as usize).min(self.size() / 2).max(1)
+        ((self.limit / (2.0 * slowest)) as usize)
+            .min(self.size() / 2)
+            .max(1)
     }
 }
 
@@ -74,7 +91,11 @@ mod tests {
 
     #[test]
     fn only_a_crowd_that_was_slow_as_a_whole_and_is_quick_alone_is_a_queue() {
-        let crowd = |answered: &[f64], unanswered| Crowd { limit: 10.0, answered: answered.to_vec(), unanswered };
+        let crowd = |answered: &[f64], unanswered| Crowd {
+            limit: 10.0,
+            answered: answered.to_vec(),
+            unanswered,
+        };
         let table = [
             (crowd(&[2.0, 4.0, 6.0, 8.0], 12), 2.0, Some(Culprit::Queue)),
             (crowd(&[], 16), 3.0, Some(Culprit::Queue)),
@@ -84,7 +105,11 @@ mod tests {
             (crowd(&[], 1), 1.0, None),
         ];
         for (crowd, alone, expected) in table {
-            assert_eq!(crowd.may_be_a_queue().then(|| crowd.cause(&[alone])), expected, "{crowd:?}");
+            assert_eq!(
+                crowd.may_be_a_queue().then(|| crowd.cause(&[alone])),
+                expected,
+                "{crowd:?}"
+            );
         }
     }
 }

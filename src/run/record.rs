@@ -21,7 +21,7 @@ use crate::store::baselines::BaselineFile;
 use crate::store::journal::Reader;
 use crate::store::runs;
 
-pub enum Recorded {
+pub(crate) enum Recorded {
     Written(Box<update::Written>),
     Refused(Box<Summary>, Refusal),
     /// The trials are kept, and the file could not be written.
@@ -29,7 +29,7 @@ pub enum Recorded {
 }
 
 /// A stored run whose trials may be recorded.
-pub fn stored_run(folder: &Path) -> Result<Ledger, Diagnostic> {
+pub(crate) fn stored_run(folder: &Path) -> Result<Ledger, Diagnostic> {
     let ledger = Reader::open(folder)?.fold(drop)?;
     let header = &ledger.header;
     if header.trials == Trials::Auto && header.cases.iter().any(|case| case.available.is_none()) {
@@ -37,32 +37,37 @@ pub fn stored_run(folder: &Path) -> Result<Ledger, Diagnostic> {
             "run {} had automatic trials, which favour the cases that failed; --from needs a fixed number",
             header.run
         );
-        return Err(Diagnostic::new(problem).help("use a run made with --trials N, or leave out --from"));
+        return Err(
+            Diagnostic::new(problem).help("use a run made with --trials N, or leave out --from")
+        );
     }
     Ok(ledger)
 }
 
 /// `given`, with the agent and the baseline of `source` where it names none.
-pub fn options_from(source: &Ledger, given: Options) -> Options {
+pub(crate) fn options_from(source: &Ledger, given: Options) -> Options {
     let stored = &source.header.options;
     Options {
         agent: given.agent.or(stored.agent.clone()),
-        baseline: given.baseline.or(stored.recording.as_ref().and(stored.baseline.clone())),
+        baseline: given
+            .baseline
+            .or(stored.recording.as_ref().and(stored.baseline.clone())),
         ..given
     }
 }
 
-pub fn check_reason(reason: Option<&str>) -> Result<(), Diagnostic> {
+pub(crate) fn check_reason(reason: Option<&str>) -> Result<(), Diagnostic> {
     match reason {
         Some(reason) if !reason.chars().any(char::is_alphanumeric) => {
-            Err(Diagnostic::new("the reason has no words").help("say why, for whoever reviews the baseline"))
+            Err(Diagnostic::new("the reason has no words")
+                .help("say why, for whoever reviews the baseline"))
         }
         Some(_) | None => Ok(()),
     }
 }
 
 /// Runs the agent unless `source` has the trials already.
-pub fn record(start: Start, source: Option<Ledger>) -> Result<Recorded> {
+pub(crate) fn record(start: Start, source: Option<Ledger>) -> Result<Recorded> {
     let Start { suite, options, .. } = start;
     let recording = options.recording.clone().unwrap_or_default();
     let file = BaselineFile::new(&suite.config.root, options.baseline_name())?;
@@ -71,7 +76,9 @@ pub fn record(start: Start, source: Option<Ledger>) -> Result<Recorded> {
     let mut cases = select(suite, options, &removed)?;
     if recording.missing {
         match &start.resumed {
-            Some(resumed) => cases.retain(|case| resumed.recorder.ledger.index_of(&case.id).is_some()),
+            Some(resumed) => {
+                cases.retain(|case| resumed.recorder.ledger.index_of(&case.id).is_some())
+            }
             None => cases.retain(|case| !old.covers(case)),
         }
     }
@@ -87,29 +94,47 @@ pub fn record(start: Start, source: Option<Ledger>) -> Result<Recorded> {
         }
     };
     let summary = ledger.as_ref().map(|ledger| Box::new(Summary::of(ledger)));
-    let refusal = ledger.as_ref().zip(summary.as_ref()).and_then(|(ledger, summary)| refusal::of_run(ledger, summary));
+    let refusal = ledger
+        .as_ref()
+        .zip(summary.as_ref())
+        .and_then(|(ledger, summary)| refusal::of_run(ledger, summary));
     if let Some(refusal) = refusal
         && let Some(summary) = summary
     {
         return Ok(Recorded::Refused(summary, refusal));
     }
-    let fresh = ledger.as_ref().map(|ledger| lines_of(ledger, &cases)).transpose()?.unwrap_or_default();
+    let fresh = ledger
+        .as_ref()
+        .map(|ledger| lines_of(ledger, &cases))
+        .transpose()?
+        .unwrap_or_default();
 
-    let run = ledger.map_or_else(|| runs::timestamp(SystemTime::now()), |ledger| ledger.header.run);
-    let reason = recording.reason.map(|text| Reason { text, run: run.clone() });
-    Ok(match (write(suite, &file, fresh, dropped, reason), summary) {
-        (Ok(Ok(written)), _) => Recorded::Written(written),
-        (Ok(Err(worse)), Some(summary)) => Recorded::Refused(summary, Refusal::Worse(worse)),
-        (Ok(Err(worse)), None) => return Err(needs_reason_to_drop(&worse).into()),
-        (Err(problem), _) => Recorded::NotSaved(
-            problem.help(format!("the trials are kept; try again with: agent-eval baseline record --from {run}")),
-        ),
-    })
+    let run = ledger.map_or_else(
+        || runs::timestamp(SystemTime::now()),
+        |ledger| ledger.header.run,
+    );
+    let reason = recording.reason.map(|text| Reason {
+        text,
+        run: run.clone(),
+    });
+    Ok(
+        match (write(suite, &file, fresh, dropped, reason), summary) {
+            (Ok(Ok(written)), _) => Recorded::Written(written),
+            (Ok(Err(worse)), Some(summary)) => Recorded::Refused(summary, Refusal::Worse(worse)),
+            (Ok(Err(worse)), None) => return Err(needs_reason_to_drop(&worse).into()),
+            (Err(problem), _) => Recorded::NotSaved(problem.help(format!(
+                "the trials are kept; try again with: agent-eval baseline record --from {run}"
+            ))),
+        },
+    )
 }
 
 fn needs_reason_to_drop(cases: &[String]) -> Diagnostic {
-    Diagnostic::new(format!("recording would drop {} from the baseline, which needs a reason", list(cases, 5)))
-        .help("add --reason \"…\", which is stored for whoever reviews the change")
+    Diagnostic::new(format!(
+        "recording would drop {} from the baseline, which needs a reason",
+        list(cases, 5)
+    ))
+    .help("add --reason \"…\", which is stored for whoever reviews the change")
 }
 
 /// A selection drops only what it names, and `--missing` drops nothing unless it is given a reason.
@@ -138,15 +163,21 @@ fn lines_of(ledger: &Ledger, cases: &[Arc<Case>]) -> Result<Baseline, Diagnostic
     for case in cases {
         fresh.adopt(&case.id, &all);
     }
-    let edited = cases.iter().filter(|case| fresh.cases.contains_key(&case.id) && !fresh.covers(case));
+    let edited = cases
+        .iter()
+        .filter(|case| fresh.cases.contains_key(&case.id) && !fresh.covers(case));
     let edited: Vec<_> = edited.map(|case| &case.id).collect();
     if !edited.is_empty() {
-        return Err(Diagnostic::new(format!("these cases were edited after run {run}: {}", list(edited, 5)))
-            .help("name only the others, or leave out --from"));
+        return Err(Diagnostic::new(format!(
+            "these cases were edited after run {run}: {}",
+            list(edited, 5)
+        ))
+        .help("name only the others, or leave out --from"));
     }
     if fresh.cases.is_empty() && !cases.is_empty() {
         return Err(
-            Diagnostic::new(format!("run {run} has none of these cases")).help("name another run, or leave out --from")
+            Diagnostic::new(format!("run {run} has none of these cases"))
+                .help("name another run, or leave out --from"),
         );
     }
     Ok(fresh)
@@ -160,7 +191,10 @@ pub(super) fn write(
     dropped: Vec<String>,
     reason: Option<Reason>,
 ) -> Result<Result<Box<update::Written>, Vec<String>>, Diagnostic> {
-    let reason = reason.map(|reason| Reason { text: suite.config.redactor.hide(&reason.text).into_owned(), ..reason });
+    let reason = reason.map(|reason| Reason {
+        text: suite.config.redactor.hide(&reason.text).into_owned(),
+        ..reason
+    });
     // Another recording may have ended while this one ran.
     let _lock = file.lock()?;
     let old = file.load()?.unwrap_or_default();
@@ -169,5 +203,11 @@ pub(super) fn write(
         Err(worse) => return Ok(Err(worse)),
     };
     file.save(&whole, suite.config.commit_transcripts)?;
-    Ok(Ok(Box::new(update::Written { old, fresh, whole, dropped, file: file.shown() })))
+    Ok(Ok(Box::new(update::Written {
+        old,
+        fresh,
+        whole,
+        dropped,
+        file: file.shown(),
+    })))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 #[derive(Default)]
-pub struct Refusals {
+pub(crate) struct Refusals {
     /// The cases turned away since any trial was last answered.
     unexplained: BTreeSet<usize>,
     /// Cases that were turned away while others were answered, and so say nothing of the rest.
@@ -13,32 +13,33 @@ pub struct Refusals {
 }
 
 impl Refusals {
-    pub fn refused(&mut self, case: usize, why: &str) {
+    pub(crate) fn refused(&mut self, case: usize, why: &str) {
         if !self.on_their_own.contains(&case) {
             self.unexplained.insert(case);
             why.clone_into(&mut self.latest);
         }
     }
 
-    pub fn answered(&mut self) {
+    pub(crate) fn answered(&mut self) {
         self.any_answered = true;
         self.on_their_own.append(&mut self.unexplained);
     }
 
     /// While this holds, trials go one at a time, and to other cases.
-    pub fn in_doubt(&self) -> bool {
+    pub(crate) fn in_doubt(&self) -> bool {
         !self.unexplained.is_empty()
     }
 
-    pub fn could_explain(&self, case: usize) -> bool {
+    pub(crate) fn could_explain(&self, case: usize) -> bool {
         !self.unexplained.contains(&case) && !self.on_their_own.contains(&case)
     }
 
     /// For when no trial is running. `has_other_case` is whether one that [`Self::could_explain`] wants a trial.
-    pub fn reason_to_stop(&self, has_other_case: bool) -> Option<&str> {
+    pub(crate) fn reason_to_stop(&self, has_other_case: bool) -> Option<&str> {
         // A key that has worked is given one more chance than one that never has.
         let enough = if self.any_answered { 3 } else { 2 };
-        (self.unexplained.len() >= enough || (self.in_doubt() && !has_other_case && !self.any_answered))
+        (self.unexplained.len() >= enough
+            || (self.in_doubt() && !has_other_case && !self.any_answered))
             .then_some(&self.latest)
     }
 }
@@ -66,7 +67,11 @@ mod tests {
                     None => refusals.answered(),
                 }
             }
-            assert_eq!(refusals.reason_to_stop(has_other_case).is_some(), stops, "{events}");
+            assert_eq!(
+                refusals.reason_to_stop(has_other_case).is_some(),
+                stops,
+                "{events}"
+            );
         }
     }
 }

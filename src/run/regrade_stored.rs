@@ -21,7 +21,7 @@ use crate::store::runs;
 use crate::suite::Environment;
 
 /// The suite's cases that a stored run has too.
-pub struct Shared {
+pub(crate) struct Shared {
     all: Vec<Arc<Case>>,
     same_input: Vec<Arc<Case>>,
     /// These stay in the new run with no trials, so that the gate knows what it lacks.
@@ -33,16 +33,30 @@ fn cases_by_id(header: &Header) -> HashMap<&String, &CaseHeader> {
 }
 
 impl Shared {
-    pub fn between(suite: &Suite, source: &Header) -> Result<Self, Diagnostic> {
+    pub(crate) fn between(suite: &Suite, source: &Header) -> Result<Self, Diagnostic> {
         let before = cases_by_id(source);
-        let all: Vec<_> = suite.cases.iter().filter(|case| before.contains_key(&case.id)).cloned().collect();
-        let (same_input, edited): (Vec<_>, Vec<_>) =
-            all.iter().cloned().partition(|case| before[&case.id].input == case.input_hash);
+        let all: Vec<_> = suite
+            .cases
+            .iter()
+            .filter(|case| before.contains_key(&case.id))
+            .cloned()
+            .collect();
+        let (same_input, edited): (Vec<_>, Vec<_>) = all
+            .iter()
+            .cloned()
+            .partition(|case| before[&case.id].input == case.input_hash);
         if same_input.is_empty() {
-            return Err(Diagnostic::new(format!("no case of run {} still has the same input", source.run))
-                .help("run the agent again: agent-eval run"));
+            return Err(Diagnostic::new(format!(
+                "no case of run {} still has the same input",
+                source.run
+            ))
+            .help("run the agent again: agent-eval run"));
         }
-        Ok(Self { all, same_input, edited: edited.iter().map(|case| case.id.clone()).collect() })
+        Ok(Self {
+            all,
+            same_input,
+            edited: edited.iter().map(|case| case.id.clone()).collect(),
+        })
     }
 }
 
@@ -60,7 +74,7 @@ fn inherit(header: &mut Header, source: &Header) {
 }
 
 /// The result is a new run, so the old grades stay as they were. None if it was interrupted.
-pub fn run(
+pub(crate) fn run(
     suite: &Suite,
     cases: &Shared,
     mut reader: Reader,
@@ -70,8 +84,12 @@ pub fn run(
     let config = &suite.config;
     let plan = Plan::new(suite, &cases.all, options, environment)?;
     runtime::until_signal(async {
-        let under_test = UnderTest { replay: None, user: reader.header.pins.get(&Pinned::User).cloned() };
-        let (grader, mut header) = plan.assemble(under_test, config.concurrency as usize, Caching::Use)?;
+        let under_test = UnderTest {
+            replay: None,
+            user: reader.header.pins.get(&Pinned::User).cloned(),
+        };
+        let (grader, mut header) =
+            plan.assemble(under_test, config.concurrency as usize, Caching::Use)?;
         inherit(&mut header, &reader.header);
         regrade::edited_lines(&grader, &cases.all, &mut header).await?;
         let mut recorder = Recorder::create(&config.root, header, &config.redactor)?;
@@ -80,7 +98,7 @@ pub fn run(
     })
 }
 
-pub enum RegradedBaseline {
+pub(crate) enum RegradedBaseline {
     /// `uncovered` are the cases that are new or have an edited input.
     Written {
         written: Box<Written>,
@@ -92,10 +110,12 @@ pub enum RegradedBaseline {
 
 fn not_written(why: &str) -> RegradedBaseline {
     let problem = Diagnostic::new(format!("the baseline was not written: {why}"));
-    RegradedBaseline::NotWritten(problem.help("mend that and try again, or record those cases afresh"))
+    RegradedBaseline::NotWritten(
+        problem.help("mend that and try again, or record those cases afresh"),
+    )
 }
 
-pub fn baseline(
+pub(crate) fn baseline(
     suite: &Suite,
     options: Options,
     reason: Option<String>,
@@ -103,14 +123,18 @@ pub fn baseline(
 ) -> Result<RegradedBaseline> {
     let file = BaselineFile::new(&suite.config.root, options.baseline_name())?;
     let old = file.require()?;
-    let (cases, uncovered): (Vec<_>, Vec<_>) = suite
-        .cases
-        .iter()
-        .cloned()
-        .partition(|case| old.cases.get(&case.id).is_some_and(|line| line.input == case.input_hash));
+    let (cases, uncovered): (Vec<_>, Vec<_>) = suite.cases.iter().cloned().partition(|case| {
+        old.cases
+            .get(&case.id)
+            .is_some_and(|line| line.input == case.input_hash)
+    });
     let plan = Plan::new(suite, &cases, options, environment)?;
     let regraded = runtime::until_signal(async {
-        let (grader, header) = plan.assemble(UnderTest::default(), suite.config.concurrency as usize, Caching::Use)?;
+        let (grader, header) = plan.assemble(
+            UnderTest::default(),
+            suite.config.concurrency as usize,
+            Caching::Use,
+        )?;
         require_transcripts(&file, &old, &cases)?;
         regrade::lines(&grader, &cases, &header, &file, &old).await
     })?;
@@ -127,26 +151,40 @@ pub fn baseline(
         text: reason.unwrap_or_else(|| "the same transcripts, graded again".into()),
         run: runs::timestamp(SystemTime::now()),
     };
-    Ok(match record::write(suite, &file, regraded.lines, Vec::new(), Some(reason))? {
-        Ok(written) => {
-            RegradedBaseline::Written { written, uncovered: uncovered.iter().map(|case| case.id.clone()).collect() }
-        }
-        Err(worse) => not_written(&format!("{} would be clearly worse", list(&worse, 5))),
-    })
+    Ok(
+        match record::write(suite, &file, regraded.lines, Vec::new(), Some(reason))? {
+            Ok(written) => RegradedBaseline::Written {
+                written,
+                uncovered: uncovered.iter().map(|case| case.id.clone()).collect(),
+            },
+            Err(worse) => not_written(&format!("{} would be clearly worse", list(&worse, 5))),
+        },
+    )
 }
 
-fn require_transcripts(file: &BaselineFile, old: &Baseline, cases: &[Arc<Case>]) -> Result<(), Diagnostic> {
-    let gone = file.without_transcripts(old, &cases.iter().map(|case| case.id.clone()).collect())?;
+fn require_transcripts(
+    file: &BaselineFile,
+    old: &Baseline,
+    cases: &[Arc<Case>],
+) -> Result<(), Diagnostic> {
+    let gone =
+        file.without_transcripts(old, &cases.iter().map(|case| case.id.clone()).collect())?;
     if gone.is_empty() {
         return Ok(());
     }
-    let commits: BTreeSet<_> = gone.iter().filter_map(|id| old.runs.get(&old.cases[id].run)?.commit.as_ref()).collect();
+    let commits: BTreeSet<_> = gone
+        .iter()
+        .filter_map(|id| old.runs.get(&old.cases[id].run)?.commit.as_ref())
+        .collect();
     let agent = if commits.is_empty() {
         "the agent as it was".into()
     } else {
         format!("the agent of commit {}", list(commits, 3))
     };
-    let problem = format!("the transcripts behind {} are not here, so they cannot be graded again", list(&gone, 5));
+    let problem = format!(
+        "the transcripts behind {} are not here, so they cannot be graded again",
+        list(&gone, 5)
+    );
     Err(Diagnostic::new(problem).help(format!(
         "run `agent-eval baseline record` with {agent}; `baseline: {{transcripts: true}}` keeps them in future"
     )))

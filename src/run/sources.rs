@@ -12,17 +12,24 @@ use crate::domain::spec::agent::AgentKind;
 use crate::io::{files, git};
 
 const CODE: [&str; 24] = [
-    "py", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "rb", "go", "rs", "java", "kt", "cs", "php", "ex",
-    "swift", "sh", "lua", "j2", "jinja", "jinja2", "prompt",
+    "py", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "rb", "go", "rs", "java", "kt",
+    "cs", "php", "ex", "swift", "sh", "lua", "j2", "jinja", "jinja2", "prompt",
 ];
-const INSTALLED: [&str; 6] = ["node_modules", "site-packages", "venv", "target", "dist", "__pycache__"];
+const INSTALLED: [&str; 6] = [
+    "node_modules",
+    "site-packages",
+    "venv",
+    "target",
+    "dist",
+    "__pycache__",
+];
 /// Looking further would be felt at the start of every run.
 const MOST_ENTRIES: usize = 20_000;
 
 fn is_source(name: &Path) -> bool {
     let extension = files::extension(name);
-    let is_prompt =
-        ["md", "txt", "yaml", "yml"].contains(&extension.as_str()) && name.to_string_lossy().contains("prompt");
+    let is_prompt = ["md", "txt", "yaml", "yml"].contains(&extension.as_str())
+        && name.to_string_lossy().contains("prompt");
     is_prompt || CODE.contains(&extension.as_str())
 }
 
@@ -31,22 +38,52 @@ fn walk(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0 || !(name.starts_with('.') || INSTALLED.contains(&&*name))
     };
-    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_own);
-    entries.flatten().take(MOST_ENTRIES).filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path)
+    let entries = walkdir::WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_own);
+    entries
+        .flatten()
+        .take(MOST_ENTRIES)
+        .filter(|entry| !entry.file_type().is_dir())
+        .map(walkdir::DirEntry::into_path)
 }
 
 /// A hash of each. In a git repository the commit stands for the files that are as it has them.
-pub fn of(config: &Config, has_commit: bool) -> BTreeMap<String, String> {
-    if matches!(config.agent.kind, AgentKind::Model { .. } | AgentKind::Replay(..)) {
+pub(crate) fn of(config: &Config, has_commit: bool) -> BTreeMap<String, String> {
+    if matches!(
+        config.agent.kind,
+        AgentKind::Model { .. } | AgentKind::Replay(..)
+    ) {
         return BTreeMap::new();
     }
     let root = &config.root;
-    let paths = has_commit.then(|| git::uncommitted(root)).flatten().unwrap_or_else(|| {
-        let outside = config.agent.tracks.keys().filter(|name| name.starts_with("../"));
-        let folders = outside.filter_map(|name| Some(root.join(Path::new(name).parent()?)));
-        folders.chain([root.clone()]).flat_map(|folder| walk(&folder)).collect()
-    });
-    let named = paths.into_iter().map(|path| (files::name_from(root, &path), path));
-    let hashed = |(name, path)| (name, hash::of_bytes(&std::fs::read(path).unwrap_or_default()));
-    named.filter(|(name, _)| is_source(name.as_ref())).map(hashed).collect()
+    let paths = has_commit
+        .then(|| git::uncommitted(root))
+        .flatten()
+        .unwrap_or_else(|| {
+            let outside = config
+                .agent
+                .tracks
+                .keys()
+                .filter(|name| name.starts_with("../"));
+            let folders = outside.filter_map(|name| Some(root.join(Path::new(name).parent()?)));
+            folders
+                .chain([root.clone()])
+                .flat_map(|folder| walk(&folder))
+                .collect()
+        });
+    let named = paths
+        .into_iter()
+        .map(|path| (files::name_from(root, &path), path));
+    let hashed = |(name, path)| {
+        (
+            name,
+            hash::of_bytes(&std::fs::read(path).unwrap_or_default()),
+        )
+    };
+    named
+        .filter(|(name, _)| is_source(name.as_ref()))
+        .map(hashed)
+        .collect()
 }

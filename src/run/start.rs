@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::dispatcher::{Progress, RunLimits, dispatch};
+use super::dispatcher::{Progress, dispatch};
 use super::executor::Executor;
 use super::plan::{Plan, UnderTest};
 use super::resume::Resumed;
+use super::run_limits::RunLimits;
 use super::{Recorder, open_files, regrade};
 use crate::agent::Agent;
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -19,7 +20,7 @@ use crate::run::conversation::simulated_user;
 use crate::suite::Environment;
 
 /// What a run is made from, apart from its cases.
-pub struct Start<'a> {
+pub(crate) struct Start<'a> {
     pub suite: &'a Suite,
     pub options: &'a Options,
     pub environment: &'a Environment,
@@ -33,9 +34,11 @@ impl Start<'_> {
     fn limits(&self) -> Result<RunLimits, Diagnostic> {
         let config = &self.suite.config;
         if self.options.max_cost.is_some() && !config.agent.can_report("usage") {
-            let problem =
-                Diagnostic::new("--max-cost cannot be kept to, because this agent does not report what it spends");
-            return Err(problem.help("reply in JSON with `usage`, or watch the agent with `observe: [openai]`"));
+            let problem = Diagnostic::new(
+                "--max-cost cannot be kept to, because this agent does not report what it spends",
+            );
+            return Err(problem
+                .help("reply in JSON with `usage`, or watch the agent with `observe: [openai]`"));
         }
         Ok(RunLimits {
             concurrency: self.options.concurrency.unwrap_or(config.concurrency) as usize,
@@ -44,28 +47,51 @@ impl Start<'_> {
     }
 
     /// Returns once the run has stopped, for whatever reason.
-    pub fn run(self, cases: &[Arc<Case>]) -> Result<Recorder> {
+    pub(crate) fn run(self, cases: &[Arc<Case>]) -> Result<Recorder> {
         let limits = self.limits()?;
         let plan = Plan::new(self.suite, cases, self.options.clone(), self.environment)?;
         runtime::block_on(self.follow(plan, cases, limits))
     }
 
-    async fn follow(self, plan: Plan<'_>, cases: &[Arc<Case>], limits: RunLimits) -> Result<Recorder> {
+    async fn follow(
+        self,
+        plan: Plan<'_>,
+        cases: &[Arc<Case>],
+        limits: RunLimits,
+    ) -> Result<Recorder> {
         let config = &self.suite.config;
         let agent = Agent::prepare(config, cases, limits.concurrency)?;
         let has_user = cases.iter().any(|case| case.user.is_some()) && agent.replay().is_none();
-        let user = if has_user { simulated_user(config, limits.concurrency)? } else { None };
+        let user = if has_user {
+            simulated_user(config, limits.concurrency)?
+        } else {
+            None
+        };
         // The cache holds this run's own earlier verdicts, which must not be counted a second time.
-        let caching = if self.resumed.is_some() { Caching::Bypass } else { Caching::Use };
-        let under_test = UnderTest { replay: agent.replay(), user: user.as_ref().map(|user| user.pin()) };
+        let caching = if self.resumed.is_some() {
+            Caching::Bypass
+        } else {
+            Caching::Use
+        };
+        let under_test = UnderTest {
+            replay: agent.replay(),
+            user: user.as_ref().map(|user| user.pin()),
+        };
         let (mut grader, mut header) = plan.assemble(under_test, limits.concurrency, caching)?;
-        if let Some(judge) = grader.judge.as_mut().filter(|_| self.record_verdicts.is_some()) {
+        if let Some(judge) = grader
+            .judge
+            .as_mut()
+            .filter(|_| self.record_verdicts.is_some())
+        {
             judge.start_recording();
         }
         open_files::make_room(self.suite, cases, &header, limits.concurrency)?;
 
         let mut cases = cases.to_vec();
-        let Resumed { mut recorder, waiting } = match self.resumed {
+        let Resumed {
+            mut recorder,
+            waiting,
+        } = match self.resumed {
             Some(resumed) => {
                 resumed.check_unchanged(&header)?;
                 // Cases may have been moved about in their files since.
@@ -76,13 +102,29 @@ impl Start<'_> {
                 if self.options.recording.is_none() {
                     regrade::edited_lines(&grader, &cases, &mut header).await?;
                 }
-                Resumed { recorder: Recorder::create(&config.root, header, &config.redactor)?, waiting: Vec::new() }
+                Resumed {
+                    recorder: Recorder::create(&config.root, header, &config.redactor)?,
+                    waiting: Vec::new(),
+                }
             }
         };
 
-        let executor = Executor { agent, user, grader };
+        let executor = Executor {
+            agent,
+            user,
+            grader,
+        };
         let mut signals = Box::pin(runtime::signals()?);
-        dispatch(&executor, &cases, &mut recorder, waiting, limits, self.progress, &mut signals).await;
+        dispatch(
+            &executor,
+            &cases,
+            &mut recorder,
+            waiting,
+            limits,
+            self.progress,
+            &mut signals,
+        )
+        .await;
         executor.agent.shut_down().await;
         self.progress.finish();
         if let Some(judge) = &executor.grader.judge

@@ -10,20 +10,33 @@ use crate::store::baselines::{self, BaselineFile};
 use crate::store::calibrations;
 use crate::suite::too_easy;
 
-pub fn add_problems(suite: &Suite, problems: &mut Problems) {
+pub(crate) fn add_problems(suite: &Suite, problems: &mut Problems) {
     let config = &suite.config;
     problems.keep(Helpers::find(&config.root, &suite.cases));
     problems.keep(calibrations::load_all(&config.root));
     for name in baselines::names(&config.root) {
         problems.keep(BaselineFile::new(&config.root, &name).and_then(|file| file.load()));
     }
-    if config.judge.as_ref().is_some_and(|judge| matches!(judge.source, JudgeSource::Recorded(_))) {
+    if config
+        .judge
+        .as_ref()
+        .is_some_and(|judge| matches!(judge.source, JudgeSource::Recorded(_)))
+    {
         problems.keep(Judge::new(config, 1, Caching::Bypass));
     }
     // Keys and addresses are often set only where the suite runs.
-    problems.0.extend(config.agent.unusable.iter().cloned().map(Diagnostic::warning));
+    problems.0.extend(
+        config
+            .agent
+            .unusable
+            .iter()
+            .cloned()
+            .map(Diagnostic::warning),
+    );
     if config.agent.unusable.is_empty() {
         problems.keep(Agent::check_files(config));
     }
-    problems.0.extend(suite.cases.iter().filter_map(|case| too_easy(case)));
+    problems
+        .0
+        .extend(suite.cases.iter().filter_map(|case| too_easy(case)));
 }

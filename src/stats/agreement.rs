@@ -22,8 +22,11 @@ impl<C: Ord + Copy> FromIterator<(C, C, f64)> for Agreement<C> {
         let mut cells = BTreeMap::<_, Cell>::new();
         for (first, second, weight) in ratings {
             let cell = cells.entry((first, second)).or_default();
-            *cell =
-                Cell { count: cell.count + 1, weight: cell.weight + weight, squares: cell.squares + weight * weight };
+            *cell = Cell {
+                count: cell.count + 1,
+                weight: cell.weight + weight,
+                squares: cell.squares + weight * weight,
+            };
         }
         Self { cells }
     }
@@ -31,11 +34,14 @@ impl<C: Ord + Copy> FromIterator<(C, C, f64)> for Agreement<C> {
 
 impl<C: Ord + Copy> Agreement<C> {
     fn sum(&self, keep: impl Fn(C, C) -> bool) -> Cell {
-        self.cells.iter().filter(|((a, b), _)| keep(*a, *b)).fold(Cell::default(), |sum, (_, cell)| Cell {
-            count: sum.count + cell.count,
-            weight: sum.weight + cell.weight,
-            squares: sum.squares + cell.squares,
-        })
+        self.cells.iter().filter(|((a, b), _)| keep(*a, *b)).fold(
+            Cell::default(),
+            |sum, (_, cell)| Cell {
+                count: sum.count + cell.count,
+                weight: sum.weight + cell.weight,
+                squares: sum.squares + cell.squares,
+            },
+        )
     }
 
     pub fn count(&self, keep: impl Fn(C, C) -> bool) -> u32 {
@@ -48,9 +54,16 @@ impl<C: Ord + Copy> Agreement<C> {
         let same = self.sum(|first, second| keep(first) && first == second);
         // Kish's effective size, counting one more rating of the heaviest kind: under uneven weights,
         // a heavy cell that happens to be empty would otherwise make the rate look certain.
-        let heaviest = self.cells.values().map(|cell| cell.squares / cell.weight).fold(0.0, f64::max);
+        let heaviest = self
+            .cells
+            .values()
+            .map(|cell| cell.squares / cell.weight)
+            .fold(0.0, f64::max);
         let size = all.weight / heaviest.max(all.squares / all.weight);
-        (all.count > 0).then(|| Rate { value: same.weight / all.weight, size })
+        (all.count > 0).then(|| Rate {
+            value: same.weight / all.weight,
+            size,
+        })
     }
 
     /// Cohen's kappa, with the interval of the observed agreement carried through. Raters who only
@@ -64,9 +77,17 @@ impl<C: Ord + Copy> Agreement<C> {
             / (total * total);
         let kappa = |agreement: f64| ((agreement - chance) / (1.0 - chance)).max(-1.0);
         Some(if chance > 1.0 - 1e-12 {
-            Estimate { value: 0.0, low: -1.0, high: 1.0 }
+            Estimate {
+                value: 0.0,
+                low: -1.0,
+                high: 1.0,
+            }
         } else {
-            Estimate { value: kappa(observed.value), low: kappa(observed.low), high: kappa(observed.high) }
+            Estimate {
+                value: kappa(observed.value),
+                low: kappa(observed.low),
+                high: kappa(observed.high),
+            }
         })
     }
 }
@@ -77,8 +98,17 @@ mod tests {
     use crate::stats::Tally;
 
     fn table(cells: [usize; 4]) -> Agreement<bool> {
-        let kinds = [(true, true, 1.0), (true, false, 1.0), (false, true, 1.0), (false, false, 1.0)];
-        kinds.into_iter().zip(cells).flat_map(|(kind, count)| vec![kind; count]).collect()
+        let kinds = [
+            (true, true, 1.0),
+            (true, false, 1.0),
+            (false, true, 1.0),
+            (false, false, 1.0),
+        ];
+        kinds
+            .into_iter()
+            .zip(cells)
+            .flat_map(|(kind, count)| vec![kind; count])
+            .collect()
     }
 
     #[test]
@@ -113,13 +143,25 @@ mod tests {
                 };
                 let sample: Agreement<bool> = (0..150).filter_map(item).collect();
                 let rate = |class| sample.rate(|human| human == class).map(Rate::estimate);
-                for (slot, (estimate, truth)) in
-                    [(rate(true), tpr), (rate(false), tnr), (sample.kappa(), kappa)].iter().enumerate()
+                for (slot, (estimate, truth)) in [
+                    (rate(true), tpr),
+                    (rate(false), tnr),
+                    (sample.kappa(), kappa),
+                ]
+                .iter()
+                .enumerate()
                 {
-                    covered[slot] = covered[slot] + estimate.iter().map(|e| (e.low..=e.high).contains(truth)).collect();
+                    covered[slot] = covered[slot]
+                        + estimate
+                            .iter()
+                            .map(|e| (e.low..=e.high).contains(truth))
+                            .collect();
                 }
             }
-            assert!(covered.iter().all(|tally| tally.rate() >= 0.94), "{keep_pass}: {covered:?}");
+            assert!(
+                covered.iter().all(|tally| tally.rate() >= 0.94),
+                "{keep_pass}: {covered:?}"
+            );
         }
     }
 }

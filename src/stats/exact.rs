@@ -23,12 +23,21 @@ impl Counts {
         let drawn = now.trials();
         let lowest = drawn.saturating_sub(all.failed);
         let choose = |n: u32, k: u32| ln_binomial(n.into(), k.into());
-        let chance = |k| (choose(all.passed, k) + choose(all.failed, drawn - k) - choose(all.trials(), drawn)).exp();
-        Self { lowest, chances: (lowest..=drawn.min(all.passed)).map(chance).collect() }
+        let chance = |k| {
+            (choose(all.passed, k) + choose(all.failed, drawn - k) - choose(all.trials(), drawn))
+                .exp()
+        };
+        Self {
+            lowest,
+            chances: (lowest..=drawn.min(all.passed)).map(chance).collect(),
+        }
     }
 
     fn at_most(&self, count: u32) -> f64 {
-        self.chances.iter().take((count + 1).saturating_sub(self.lowest) as usize).sum()
+        self.chances
+            .iter()
+            .take((count + 1).saturating_sub(self.lowest) as usize)
+            .sum()
     }
 
     /// What remains once the lowest counts, up to a total chance of `level`, are taken away.
@@ -39,7 +48,10 @@ impl Counts {
             tail <= level * SLACK
         };
         let cut = self.chances.iter().take_while(in_tail).count();
-        Self { lowest: self.lowest + cut as u32, chances: self.chances[cut..].to_vec() }
+        Self {
+            lowest: self.lowest + cut as u32,
+            chances: self.chances[cut..].to_vec(),
+        }
     }
 
     fn total(&self) -> f64 {
@@ -47,24 +59,41 @@ impl Counts {
     }
 
     fn sum_of(parts: &[Self]) -> Self {
-        parts.iter().fold(Self { lowest: 0, chances: vec![1.0] }, |sum, part| {
-            let mut chances = vec![0.0; sum.chances.len() + part.chances.len()];
-            for (shift, weight) in part.chances.iter().enumerate() {
-                for (slot, chance) in chances[shift..].iter_mut().zip(&sum.chances) {
-                    *slot += weight * chance;
+        parts.iter().fold(
+            Self {
+                lowest: 0,
+                chances: vec![1.0],
+            },
+            |sum, part| {
+                let mut chances = vec![0.0; sum.chances.len() + part.chances.len()];
+                for (shift, weight) in part.chances.iter().enumerate() {
+                    for (slot, chance) in chances[shift..].iter_mut().zip(&sum.chances) {
+                        *slot += weight * chance;
+                    }
                 }
-            }
-            // Dropping empty tails keeps the width near the square root of the number of cases.
-            let start = chances.iter().position(|&chance| chance > NEGLIGIBLE).unwrap_or(0);
-            let end = chances.iter().rposition(|&chance| chance > NEGLIGIBLE).map_or(0, |last| last + 1);
-            Self { lowest: sum.lowest + part.lowest + start as u32, chances: chances[start..end].to_vec() }
-        })
+                // Dropping empty tails keeps the width near the square root of the number of cases.
+                let start = chances
+                    .iter()
+                    .position(|&chance| chance > NEGLIGIBLE)
+                    .unwrap_or(0);
+                let end = chances
+                    .iter()
+                    .rposition(|&chance| chance > NEGLIGIBLE)
+                    .map_or(0, |last| last + 1);
+                Self {
+                    lowest: sum.lowest + part.lowest + start as u32,
+                    chances: chances[start..end].to_vec(),
+                }
+            },
+        )
     }
 }
 
 /// Fisher's test: the chance of so few passes now, had nothing changed.
 pub fn fisher(before: Tally, now: Tally) -> f64 {
-    Counts::hypergeometric(before, now).at_most(now.passed).min(1.0)
+    Counts::hypergeometric(before, now)
+        .at_most(now.passed)
+        .min(1.0)
 }
 
 /// The chance of so few passes from a case whose true rate is `rate`.
@@ -77,11 +106,21 @@ pub fn binomial(now: Tally, rate: f64) -> f64 {
 /// The statistic is the smallest of the stratified test's p-value and every case's own. Its null
 /// distribution is worked out exactly, so a case that could never look extreme costs the others nothing.
 pub fn any_fall(pairs: &[(Tally, Tally)]) -> f64 {
-    let telling: Vec<_> = pairs.iter().filter(|(before, now)| (*before + *now).is_mixed()).collect();
-    let cases: Vec<_> = telling.iter().map(|(before, now)| Counts::hypergeometric(*before, *now)).collect();
+    let telling: Vec<_> = pairs
+        .iter()
+        .filter(|(before, now)| (*before + *now).is_mixed())
+        .collect();
+    let cases: Vec<_> = telling
+        .iter()
+        .map(|(before, now)| Counts::hypergeometric(*before, *now))
+        .collect();
     let total = Counts::sum_of(&cases);
     let suite = total.at_most(telling.iter().map(|(_, now)| now.passed).sum());
-    let smallest = cases.iter().zip(&telling).map(|(case, (_, now))| case.at_most(now.passed)).fold(suite, f64::min);
+    let smallest = cases
+        .iter()
+        .zip(&telling)
+        .map(|(case, (_, now))| case.at_most(now.passed))
+        .fold(suite, f64::min);
 
     let ordinary: Vec<_> = cases.iter().map(|case| case.above_tail(smallest)).collect();
     let some_case_extreme = 1.0 - ordinary.iter().map(Counts::total).product::<f64>();
@@ -89,7 +128,9 @@ pub fn any_fall(pairs: &[(Tally, Tally)]) -> f64 {
         Some(highest_extreme) => Counts::sum_of(&ordinary).at_most(highest_extreme),
         None => 0.0,
     };
-    (some_case_extreme + only_total_extreme).max(smallest).min(1.0)
+    (some_case_extreme + only_total_extreme)
+        .max(smallest)
+        .min(1.0)
 }
 
 /// `chance <= level`, forgiving rounding.
@@ -102,11 +143,13 @@ pub fn within(chance: f64, level: f64) -> bool {
 pub fn which_fell(pairs: &[(Tally, Tally)], level: f64) -> Vec<usize> {
     let testable = |(index, &(before, now)): (usize, &(Tally, Tally))| {
         let counts = Counts::hypergeometric(before, now);
-        (counts.at_most(counts.lowest) <= level * SLACK).then(|| (counts.at_most(now.passed), index))
+        (counts.at_most(counts.lowest) <= level * SLACK)
+            .then(|| (counts.at_most(now.passed), index))
     };
     let mut tests: Vec<_> = pairs.iter().enumerate().filter_map(testable).collect();
     tests.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let holds = |rank: &usize| tests[rank - 1].0 <= level * SLACK * *rank as f64 / tests.len() as f64;
+    let holds =
+        |rank: &usize| tests[rank - 1].0 <= level * SLACK * *rank as f64 / tests.len() as f64;
     let found = (1..=tests.len()).rev().find(holds).unwrap_or(0);
     tests[..found].iter().map(|&(_, index)| index).collect()
 }
@@ -127,7 +170,12 @@ mod tests {
     fn with_one_trial_a_side_it_is_the_sign_test() {
         let pass = Tally::new(1, 0);
         let fail = Tally::new(0, 1);
-        let pairs = [vec![(pass, fail); 9], vec![(fail, pass); 1], vec![(pass, pass); 30]].concat();
+        let pairs = [
+            vec![(pass, fail); 9],
+            vec![(fail, pass); 1],
+            vec![(pass, pass); 30],
+        ]
+        .concat();
         assert!((any_fall(&pairs) - 11.0 / 1024.0).abs() < 1e-12);
     }
 
@@ -140,10 +188,19 @@ mod tests {
             let picks: Vec<u32> = (0..64u32).filter(|bits| bits.count_ones() == 3).collect();
             let pair = |case: usize, pick: u32| {
                 let now = (pick & ((1 << passes[case]) - 1)).count_ones();
-                (Tally::new(passes[case] - now, 3 - (passes[case] - now)), Tally::new(now, 3 - now))
+                (
+                    Tally::new(passes[case] - now, 3 - (passes[case] - now)),
+                    Tally::new(now, 3 - now),
+                )
             };
             let all: Vec<f64> = (0..8000)
-                .map(|n| any_fall(&[pair(0, picks[n % 20]), pair(1, picks[n / 20 % 20]), pair(2, picks[n / 400])]))
+                .map(|n| {
+                    any_fall(&[
+                        pair(0, picks[n % 20]),
+                        pair(1, picks[n / 20 % 20]),
+                        pair(2, picks[n / 400]),
+                    ])
+                })
                 .collect();
             for level in [0.01, 0.05, 0.2] {
                 let share = all.iter().filter(|&&p| p <= level * SLACK).count() as f64 / 8000.0;

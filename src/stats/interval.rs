@@ -6,7 +6,7 @@ use statrs::function::beta::inv_beta_reg;
 
 use super::{Tally, mean};
 
-pub const Z: f64 = 1.959_963_984_540_054;
+pub(crate) const Z: f64 = 1.959_963_984_540_054;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
@@ -28,12 +28,17 @@ pub struct Rate {
 fn up_to<'de, const MOST: u32, D: serde::Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
     let number = f64::deserialize(from)?;
     let is_in_range = (0.0..=f64::from(MOST) + 1e-9).contains(&number);
-    is_in_range.then_some(number).ok_or_else(|| serde::de::Error::custom(format!("{number} is not from 0 to {MOST}")))
+    is_in_range
+        .then_some(number)
+        .ok_or_else(|| serde::de::Error::custom(format!("{number} is not from 0 to {MOST}")))
 }
 
 impl Rate {
     pub fn of(tally: Tally) -> Self {
-        Self { value: tally.rate(), size: tally.trials().into() }
+        Self {
+            value: tally.rate(),
+            size: tally.trials().into(),
+        }
     }
 
     /// The mean of the cases' rates, with cases as the unit.
@@ -50,7 +55,8 @@ impl Rate {
         } else if variance < 1e-15 {
             count
         } else {
-            (value * (1.0 - value) / variance * (Z / student(count - 1.0)).powi(2)).clamp(count, trials)
+            (value * (1.0 - value) / variance * (Z / student(count - 1.0)).powi(2))
+                .clamp(count, trials)
         };
         Some(Self { value, size })
     }
@@ -60,9 +66,21 @@ impl Rate {
     pub fn estimate(self) -> Estimate {
         let yes = self.value * self.size;
         let no = (1.0 - self.value) * self.size;
-        let low = if yes < 1e-9 { 0.0 } else { inv_beta_reg(yes, no + 1.0, 0.025) };
-        let high = if no < 1e-9 { 1.0 } else { inv_beta_reg(yes + 1.0, no, 0.975) };
-        Estimate { value: self.value, low, high }
+        let low = if yes < 1e-9 {
+            0.0
+        } else {
+            inv_beta_reg(yes, no + 1.0, 0.025)
+        };
+        let high = if no < 1e-9 {
+            1.0
+        } else {
+            inv_beta_reg(yes + 1.0, no, 0.975)
+        };
+        Estimate {
+            value: self.value,
+            low,
+            high,
+        }
     }
 }
 
@@ -79,19 +97,23 @@ fn variance_of_mean(values: impl ExactSizeIterator<Item = f64>, centre: f64) -> 
 ///
 /// One made-up case at each extreme, of half weight, widens it: a handful of cases that all stayed
 /// put would otherwise claim a difference of exactly zero.
-pub fn paired_difference(changes: &[f64]) -> Option<Estimate> {
+pub(crate) fn paired_difference(changes: &[f64]) -> Option<Estimate> {
     let value = mean(changes.iter().copied())?;
     let count = changes.len() as f64;
     let variance = variance_of_mean(changes.iter().copied(), value) + 1.0 / (count + 1.0).powi(2);
     let margin = student((count - 1.0).max(1.0)) * variance.sqrt();
-    Some(Estimate { value, low: (value - margin).max(-1.0), high: (value + margin).min(1.0) })
+    Some(Estimate {
+        value,
+        low: (value - margin).max(-1.0),
+        high: (value + margin).min(1.0),
+    })
 }
 
 /// The true pass rate behind a judge's, given its true-positive and true-negative rates (Rogan and Gladen).
 ///
 /// The interval is Fieller's, with each of the three rates' own exact interval standing in for its
 /// error (the MOVER method). There is no answer for a judge that may be no better than a coin.
-pub fn corrected(observed: Rate, tpr: Rate, tnr: Rate) -> Option<Estimate> {
+pub(crate) fn corrected(observed: Rate, tpr: Rate, tnr: Rate) -> Option<Estimate> {
     let seen = observed.estimate();
     let tpr = tpr.estimate();
     let tnr = tnr.estimate();
@@ -102,13 +124,22 @@ pub fn corrected(observed: Rate, tpr: Rate, tnr: Rate) -> Option<Estimate> {
     let value = ((seen.value + tnr.value - 1.0) / skill).clamp(0.0, 1.0);
     let plausible = |truth: &f64| {
         let gap = seen.value - truth * tpr.value - (1.0 - truth) * (1.0 - tnr.value);
-        let ends = if gap > 0.0 { [seen.low, tpr.high, tnr.low] } else { [seen.high, tpr.low, tnr.high] };
-        let reach =
-            (seen.value - ends[0]).hypot(truth * (tpr.value - ends[1])).hypot((1.0 - truth) * (tnr.value - ends[2]));
+        let ends = if gap > 0.0 {
+            [seen.low, tpr.high, tnr.low]
+        } else {
+            [seen.high, tpr.low, tnr.high]
+        };
+        let reach = (seen.value - ends[0])
+            .hypot(truth * (tpr.value - ends[1]))
+            .hypot((1.0 - truth) * (tnr.value - ends[2]));
         gap.abs() <= reach
     };
-    let kept = (0..=1000).map(|step| f64::from(step) / 1000.0).filter(plausible);
-    let (low, high) = kept.fold((value, value), |(low, high), truth| (low.min(truth), high.max(truth)));
+    let kept = (0..=1000)
+        .map(|step| f64::from(step) / 1000.0)
+        .filter(plausible);
+    let (low, high) = kept.fold((value, value), |(low, high), truth| {
+        (low.min(truth), high.max(truth))
+    });
     Some(Estimate { value, low, high })
 }
 
@@ -121,7 +152,9 @@ mod tests {
     }
 
     fn coverage(truth: f64, mut estimate: impl FnMut() -> Option<Estimate>) -> f64 {
-        let covers = (0..1000).filter_map(|_| estimate()).map(|e| (e.low..=e.high).contains(&truth));
+        let covers = (0..1000)
+            .filter_map(|_| estimate())
+            .map(|e| (e.low..=e.high).contains(&truth));
         covers.collect::<Tally>().rate()
     }
 
@@ -129,12 +162,15 @@ mod tests {
     fn the_interval_matches_scipy() {
         // scipy.stats.binomtest(8, 10).proportion_ci()
         let estimate = Rate::of(Tally::new(8, 2)).estimate();
-        assert!((estimate.low - 0.443_904_5).abs() < 1e-6 && (estimate.high - 0.974_789_3).abs() < 1e-6);
+        assert!(
+            (estimate.low - 0.443_904_5).abs() < 1e-6 && (estimate.high - 0.974_789_3).abs() < 1e-6
+        );
     }
 
     #[test]
     fn more_trials_of_the_same_cases_do_not_tighten_the_suite_interval() {
-        let suite = |n| Rate::over_cases(&[[Tally::new(n, 0); 10], [Tally::new(0, n); 10]].concat());
+        let suite =
+            |n| Rate::over_cases(&[[Tally::new(n, 0); 10], [Tally::new(0, n); 10]].concat());
         assert_eq!(suite(1), suite(50));
     }
 
@@ -165,12 +201,18 @@ mod tests {
     #[test]
     fn the_corrected_interval_covers_the_truth() {
         let mut rng = fastrand::Rng::with_seed(3);
-        for (truth, tpr, tnr, labels, trials) in
-            [(0.77, 0.95, 0.7, 50, 100), (0.95, 0.85, 0.85, 20, 500), (0.3, 0.9, 0.98, 100, 30)]
-        {
+        for (truth, tpr, tnr, labels, trials) in [
+            (0.77, 0.95, 0.7, 50, 100),
+            (0.95, 0.85, 0.85, 20, 500),
+            (0.3, 0.9, 0.98, 100, 30),
+        ] {
             let covered = coverage(truth, || {
                 let mut rate = |n, p| Rate::of(draw(&mut rng, n, p));
-                corrected(rate(trials, truth * tpr + (1.0 - truth) * (1.0 - tnr)), rate(labels, tpr), rate(labels, tnr))
+                corrected(
+                    rate(trials, truth * tpr + (1.0 - truth) * (1.0 - tnr)),
+                    rate(labels, tpr),
+                    rate(labels, tnr),
+                )
             });
             assert!(covered >= 0.94, "{truth}: {covered}");
         }

@@ -1,15 +1,17 @@
 //! Numbers only: nothing here knows what a case or a judge is.
 
-pub mod agreement;
+pub(crate) mod agreement;
 pub mod exact;
-pub mod interval;
-pub mod permutation;
-pub mod spread;
+pub(crate) mod interval;
+pub(crate) mod permutation;
+pub(crate) mod spread;
 
 use serde::{Deserialize, Serialize};
 
 /// Graded trials. Stored files may hold any count, so sums saturate. Errored trials count on neither side, so they have no place here.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Tally {
     pub passed: u32,
     pub failed: u32,
@@ -44,7 +46,9 @@ impl Tally {
 
     /// pass^k: the chance that `k` of these trials, drawn without replacement, all passed.
     pub fn pass_hat(self, k: u32) -> f64 {
-        (0..k).map(|i| f64::from(self.passed.saturating_sub(i)) / f64::from(self.trials() - i)).product()
+        (0..k)
+            .map(|i| f64::from(self.passed.saturating_sub(i)) / f64::from(self.trials() - i))
+            .product()
     }
 
     /// pass@k: the chance that at least one of `k` passed.
@@ -57,13 +61,18 @@ impl std::ops::Add for Tally {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self::new(self.passed.saturating_add(other.passed), self.failed.saturating_add(other.failed))
+        Self::new(
+            self.passed.saturating_add(other.passed),
+            self.failed.saturating_add(other.failed),
+        )
     }
 }
 
 impl FromIterator<bool> for Tally {
     fn from_iter<I: IntoIterator<Item = bool>>(passes: I) -> Self {
-        passes.into_iter().fold(Self::default(), |sum, pass| sum + Self::new(pass.into(), (!pass).into()))
+        passes.into_iter().fold(Self::default(), |sum, pass| {
+            sum + Self::new(pass.into(), (!pass).into())
+        })
     }
 }
 
@@ -74,7 +83,9 @@ impl std::fmt::Display for Tally {
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.into_iter().fold((0.0, 0u32), |(sum, count), value| (sum + value, count + 1));
+    let (sum, count) = values
+        .into_iter()
+        .fold((0.0, 0u32), |(sum, count), value| (sum + value, count + 1));
     (count > 0).then(|| sum / f64::from(count))
 }
 

@@ -11,11 +11,21 @@ const HOPELESS: u32 = 200;
 /// Values are shuffled within each `(before, now)` case. The statistic is the mean rather than a
 /// rank, because a few trials that loop are what runs up a bill. The seed is fixed, so a stored run
 /// always gets the same answer.
-pub fn growth_beyond(cases: &[(&[f64], &[f64])], factor: f64) -> f64 {
-    let observed: f64 = cases.iter().filter_map(|(_, now)| mean(now.iter().copied())).sum();
+pub(crate) fn growth_beyond(cases: &[(&[f64], &[f64])], factor: f64) -> f64 {
+    let observed: f64 = cases
+        .iter()
+        .filter_map(|(_, now)| mean(now.iter().copied()))
+        .sum();
     let mut pools: Vec<(Vec<f64>, usize)> = (cases.iter())
         .map(|(before, now)| {
-            (before.iter().map(|value| value * factor).chain(now.iter().copied()).collect(), now.len())
+            (
+                before
+                    .iter()
+                    .map(|value| value * factor)
+                    .chain(now.iter().copied())
+                    .collect(),
+                now.len(),
+            )
         })
         .collect();
     let mut rng = fastrand::Rng::with_seed(0);
@@ -44,10 +54,18 @@ mod tests {
     fn alarms(grow: impl Fn(&mut fastrand::Rng) -> f64) -> usize {
         let mut rng = fastrand::Rng::with_seed(5);
         let run = |_: &u32| {
-            let mut noisy = |grown: bool| (2.0 * rng.f64()).exp() * if grown { grow(&mut rng) } else { 1.0 };
-            let data: Vec<(Vec<f64>, Vec<f64>)> =
-                (0..30).map(|_| ((0..10).map(|_| noisy(false)).collect(), vec![noisy(true)])).collect();
-            growth_beyond(&data.iter().map(|(a, b)| (&a[..], &b[..])).collect::<Vec<_>>(), 1.2) <= 0.02
+            let mut noisy =
+                |grown: bool| (2.0 * rng.f64()).exp() * if grown { grow(&mut rng) } else { 1.0 };
+            let data: Vec<(Vec<f64>, Vec<f64>)> = (0..30)
+                .map(|_| ((0..10).map(|_| noisy(false)).collect(), vec![noisy(true)]))
+                .collect();
+            growth_beyond(
+                &data
+                    .iter()
+                    .map(|(a, b)| (&a[..], &b[..]))
+                    .collect::<Vec<_>>(),
+                1.2,
+            ) <= 0.02
         };
         (0..100).filter(run).count()
     }

@@ -13,41 +13,69 @@ use crate::io::files::{self, Staged};
 use crate::results::baseline::{Baseline, VERSION};
 
 /// One named baseline of a suite, which may not exist yet.
-pub struct BaselineFile {
+pub(crate) struct BaselineFile {
     root: PathBuf,
     name: String,
 }
 
 /// The names of a suite's baselines.
-pub fn names(root: &Path) -> Vec<String> {
-    let entries = std::fs::read_dir(root.join("baselines")).into_iter().flatten().flatten();
-    entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.to_owned())).collect()
+pub(crate) fn names(root: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(root.join("baselines"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    entries
+        .filter_map(|entry| {
+            Some(
+                entry
+                    .file_name()
+                    .to_str()?
+                    .strip_suffix(".json")?
+                    .to_owned(),
+            )
+        })
+        .collect()
 }
 
 impl BaselineFile {
-    pub fn new(root: &Path, name: &str) -> Result<Self, Diagnostic> {
-        if name.is_empty() || name.starts_with('.') || !name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
-            return Err(Diagnostic::new(format!("`{name}` is not a baseline's name"))
-                .help("use letters, digits, `-`, `_` and `.`, as in `release-2.1`"));
+    pub(crate) fn new(root: &Path, name: &str) -> Result<Self, Diagnostic> {
+        if name.is_empty()
+            || name.starts_with('.')
+            || !name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "-_.".contains(c))
+        {
+            return Err(
+                Diagnostic::new(format!("`{name}` is not a baseline's name"))
+                    .help("use letters, digits, `-`, `_` and `.`, as in `release-2.1`"),
+            );
         }
-        Ok(Self { root: root.to_owned(), name: name.to_owned() })
+        Ok(Self {
+            root: root.to_owned(),
+            name: name.to_owned(),
+        })
     }
 
-    pub fn shown(&self) -> String {
+    pub(crate) fn shown(&self) -> String {
         format!("baselines/{}.json", self.name)
     }
 
     fn transcripts_path(&self) -> PathBuf {
-        self.root.join(format!("baselines/{}.transcripts.jsonl", self.name))
+        self.root
+            .join(format!("baselines/{}.transcripts.jsonl", self.name))
     }
 
-    pub fn load(&self) -> Result<Option<Baseline>, Diagnostic> {
+    pub(crate) fn load(&self) -> Result<Option<Baseline>, Diagnostic> {
         let path = self.root.join(self.shown());
         if !path.exists() {
             return Ok(None);
         }
         let baseline: Baseline = super::parse(&files::read(&path, &self.shown())?, VERSION)?;
-        match baseline.cases.iter().find(|(_, line)| line.trials == 0 || line.passed > line.trials) {
+        match baseline
+            .cases
+            .iter()
+            .find(|(_, line)| line.trials == 0 || line.passed > line.trials)
+        {
             Some((id, line)) => Err(Diagnostic::new(format!(
                 "{} is damaged: `{id}` has {} passes in {} trials",
                 self.shown(),
@@ -59,7 +87,7 @@ impl BaselineFile {
         }
     }
 
-    pub fn require(&self) -> Result<Baseline, Diagnostic> {
+    pub(crate) fn require(&self) -> Result<Baseline, Diagnostic> {
         self.load()?.ok_or_else(|| {
             let others = names(&self.root);
             let help = if others.is_empty() {
@@ -72,25 +100,37 @@ impl BaselineFile {
     }
 
     /// Held from reading a baseline to writing it, so that two recordings do not lose each other's lines.
-    pub fn lock(&self) -> Result<File, Diagnostic> {
+    pub(crate) fn lock(&self) -> Result<File, Diagnostic> {
         let path = super::state_folder(&self.root, "")?.join("baselines.lock");
-        super::append_to(&path).and_then(|file| file.lock().map(|()| file)).map_err(cannot("lock", &path))
+        super::append_to(&path)
+            .and_then(|file| file.lock().map(|()| file))
+            .map_err(cannot("lock", &path))
     }
 
-    pub fn save(&self, baseline: &Baseline, with_transcripts: bool) -> Result<(), Diagnostic> {
+    pub(crate) fn save(
+        &self,
+        baseline: &Baseline,
+        with_transcripts: bool,
+    ) -> Result<(), Diagnostic> {
         if with_transcripts {
             let mut staged = Staged::beside(&self.transcripts_path())?;
             staged.write(format!("{{\"version\":{VERSION}}}\n").as_bytes())?;
-            self.each_trial(baseline, &baseline.cases.keys().cloned().collect(), |trial| {
-                staged.write(&serde_json::to_vec(&trial).unwrap_or_default()).and_then(|()| staged.write(b"\n"))
-            })?;
+            self.each_trial(
+                baseline,
+                &baseline.cases.keys().cloned().collect(),
+                |trial| {
+                    staged
+                        .write(&serde_json::to_vec(&trial).unwrap_or_default())
+                        .and_then(|()| staged.write(b"\n"))
+                },
+            )?;
             staged.commit()?;
         }
         files::write(&self.root.join(self.shown()), &baseline.to_text())
     }
 
     /// Those of `cases` whose trials are not all at hand.
-    pub fn without_transcripts(
+    pub(crate) fn without_transcripts(
         &self,
         baseline: &Baseline,
         cases: &BTreeSet<String>,
@@ -109,16 +149,26 @@ impl BaselineFile {
 
     /// The stored trials behind the lines of `cases`: from their own run if it is still here, and
     /// otherwise from the committed transcripts.
-    pub fn each_trial(
+    pub(crate) fn each_trial(
         &self,
         baseline: &Baseline,
         cases: &BTreeSet<String>,
         mut each: impl FnMut(Trial) -> Result<(), Diagnostic>,
     ) -> Result<(), Diagnostic> {
-        let sources: BTreeMap<_, _> = cases.iter().filter_map(|id| Some((id, &baseline.cases.get(id)?.run))).collect();
-        let (here, gone): (BTreeSet<&String>, BTreeSet<_>) =
-            sources.values().partition(|run| runs::exists(&runs::folder(&self.root, run)));
-        let mut offer = |trial: Trial| if sources.get(&trial.case) == Some(&&trial.run) { each(trial) } else { Ok(()) };
+        let sources: BTreeMap<_, _> = cases
+            .iter()
+            .filter_map(|id| Some((id, &baseline.cases.get(id)?.run)))
+            .collect();
+        let (here, gone): (BTreeSet<&String>, BTreeSet<_>) = sources
+            .values()
+            .partition(|run| runs::exists(&runs::folder(&self.root, run)));
+        let mut offer = |trial: Trial| {
+            if sources.get(&trial.case) == Some(&&trial.run) {
+                each(trial)
+            } else {
+                Ok(())
+            }
+        };
         for run in here {
             let mut reader = Reader::open(&runs::folder(&self.root, run))?;
             while let Some(trial) = reader.trial()? {
@@ -129,9 +179,16 @@ impl BaselineFile {
         if gone.is_empty() || !path.exists() {
             return Ok(());
         }
-        let mut values = serde_json::Deserializer::from_reader(files::open_text(&path).map_err(cannot("read", &path))?);
-        let first: serde_json::Value = serde::Deserialize::deserialize(&mut values).map_err(cannot("read", &path))?;
-        super::check_version(first["version"].as_u64(), VERSION, &files::name_from(&self.root, &path))?;
+        let mut values = serde_json::Deserializer::from_reader(
+            files::open_text(&path).map_err(cannot("read", &path))?,
+        );
+        let first: serde_json::Value =
+            serde::Deserialize::deserialize(&mut values).map_err(cannot("read", &path))?;
+        super::check_version(
+            first["version"].as_u64(),
+            VERSION,
+            &files::name_from(&self.root, &path),
+        )?;
         for trial in values.into_iter::<Trial>() {
             Some(trial.map_err(cannot("read", &path))?)
                 .filter(|trial| gone.contains(&trial.run))

@@ -39,7 +39,7 @@ struct Place {
     start: u64,
 }
 
-pub struct Cache {
+pub(crate) struct Cache {
     root: PathBuf,
     name: String,
     reader: Option<File>,
@@ -71,7 +71,10 @@ fn index(file: &File) -> Vec<Place> {
     let mut start = 0;
     for line in BufReader::new(file).split(b'\n').map_while(Result::ok) {
         if let Ok(Draw { key, seen }) = serde_json::from_slice(&line) {
-            places.push(Place { draw: draw(&key, seen), start });
+            places.push(Place {
+                draw: draw(&key, seen),
+                start,
+            });
         }
         start += line.len() as u64 + 1;
     }
@@ -82,7 +85,7 @@ fn index(file: &File) -> Vec<Place> {
 impl Cache {
     /// `pin` has no served model yet. Each entry has its own. Two servers may give one name to different
     /// models, as a stub does, so each `url` has a cache of its own.
-    pub fn open(root: &Path, pin: &Pin, url: &str) -> Self {
+    pub(crate) fn open(root: &Path, pin: &Pin, url: &str) -> Self {
         let name = format!("{}.jsonl", hash::of(&(pin, url)));
         let path = root.join(super::STATE).join("cache").join(&name);
         let reader = trim(&path).and_then(|()| File::open(&path)).ok();
@@ -98,27 +101,45 @@ impl Cache {
     fn read(&self, place: &Place) -> Option<Cached> {
         let mut reader = BufReader::with_capacity(1024, self.reader.as_ref()?);
         let mut line = Vec::new();
-        reader.seek(SeekFrom::Start(place.start)).and_then(|_| reader.read_until(b'\n', &mut line)).ok()?;
+        reader
+            .seek(SeekFrom::Start(place.start))
+            .and_then(|_| reader.read_until(b'\n', &mut line))
+            .ok()?;
         serde_json::from_slice(&line).ok()
     }
 
     /// The answers to this draw, each with the model that gave it.
-    pub fn get(&self, key: &str, seen: u32) -> Vec<(String, Answer)> {
+    pub(crate) fn get(&self, key: &str, seen: u32) -> Vec<(String, Answer)> {
         let wanted = draw(key, seen);
         let places = self.places[self.places.partition_point(|place| place.draw < wanted)..].iter();
-        let found = places.take_while(|place| place.draw == wanted).filter_map(|place| self.read(place));
-        let is_it = |cached: &Cached| cached.version == VERSION && cached.key == key && cached.seen == seen;
-        found.filter(is_it).map(|cached| (cached.served, cached.answer)).collect()
+        let found = places
+            .take_while(|place| place.draw == wanted)
+            .filter_map(|place| self.read(place));
+        let is_it =
+            |cached: &Cached| cached.version == VERSION && cached.key == key && cached.seen == seen;
+        found
+            .filter(is_it)
+            .map(|cached| (cached.served, cached.answer))
+            .collect()
     }
 
-    pub fn put(&mut self, key: &str, seen: u32, served: &str, answer: &Answer) {
+    pub(crate) fn put(&mut self, key: &str, seen: u32, served: &str, answer: &Answer) {
         if self.writer.is_none() {
             let folder = super::state_folder(&self.root, "cache").ok();
             self.writer = folder.and_then(|folder| super::append_to(&folder.join(&self.name)).ok());
         }
-        let entry = Cached { version: VERSION, key: key.into(), seen, served: served.into(), answer: answer.clone() };
+        let entry = Cached {
+            version: VERSION,
+            key: key.into(),
+            seen,
+            served: served.into(),
+            answer: answer.clone(),
+        };
         // The line end goes first, so that a line torn by a crash does not spoil the next.
         let line = format!("\n{}", serde_json::to_string(&entry).unwrap_or_default());
-        let _ = self.writer.as_mut().map(|file| file.write_all(line.as_bytes()));
+        let _ = self
+            .writer
+            .as_mut()
+            .map(|file| file.write_all(line.as_bytes()));
     }
 }

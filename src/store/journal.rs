@@ -11,10 +11,10 @@ use crate::io::files;
 use crate::results::event::{Event, Header, VERSION};
 use crate::results::summary::ledger::Ledger;
 
-pub const FILE: &str = "journal.jsonl";
+pub(crate) const FILE: &str = "journal.jsonl";
 
 /// The writing end. It holds a lock, so that a run in progress is not resumed or pruned.
-pub struct Journal {
+pub(crate) struct Journal {
     file: File,
     path: PathBuf,
     broken: bool,
@@ -25,45 +25,65 @@ impl Journal {
         let file = super::append_to(&path).map_err(cannot("write", &path))?;
         if let Err(std::fs::TryLockError::WouldBlock) = file.try_lock() {
             return Err(
-                Diagnostic::new(format!("{} is still being written", path.display())).help("wait for that run to end")
+                Diagnostic::new(format!("{} is still being written", path.display()))
+                    .help("wait for that run to end"),
             );
         }
-        Ok(Self { file, path, broken: false })
+        Ok(Self {
+            file,
+            path,
+            broken: false,
+        })
     }
 
-    pub fn create(root: &Path, header: &Redacted<Header>) -> Result<Self, Diagnostic> {
+    pub(crate) fn create(root: &Path, header: &Redacted<Header>) -> Result<Self, Diagnostic> {
         let folder = super::state_folder(root, &format!("runs/{}", header.run))?;
         // A run exists only once its header is whole.
         let mut journal = Self::lock(folder.join("starting"))?;
-        journal.write(&Encoded::line(&Event::RunStarted(Box::new((**header).clone()))))?;
+        journal.write(&Encoded::line(&Event::RunStarted(Box::new(
+            (**header).clone(),
+        ))))?;
         std::fs::rename(&journal.path, folder.join(FILE)).map_err(cannot("write", &folder))?;
-        Ok(Self { path: folder.join(FILE), ..journal })
+        Ok(Self {
+            path: folder.join(FILE),
+            ..journal
+        })
     }
 
     /// Opens a run to go on with it, showing `each` its events and dropping a torn last line.
-    pub fn reopen(folder: &Path, each: impl FnMut(Event)) -> Result<(Self, Ledger), Diagnostic> {
+    pub(crate) fn reopen(
+        folder: &Path,
+        each: impl FnMut(Event),
+    ) -> Result<(Self, Ledger), Diagnostic> {
         let journal = Self::lock(folder.join(FILE))?;
         let mut reader = Reader::open(folder)?;
         let ledger = reader.fold(each)?;
-        journal.file.set_len(reader.whole_bytes).map_err(cannot("write", &journal.path))?;
+        journal
+            .file
+            .set_len(reader.whole_bytes)
+            .map_err(cannot("write", &journal.path))?;
         Ok((journal, ledger))
     }
 
-    pub fn is_open(folder: &Path) -> bool {
-        File::open(folder.join(FILE))
-            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)))
+    pub(crate) fn is_open(folder: &Path) -> bool {
+        File::open(folder.join(FILE)).is_ok_and(|file| {
+            matches!(
+                file.try_lock_shared(),
+                Err(std::fs::TryLockError::WouldBlock)
+            )
+        })
     }
 
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
     /// One write for each event, with no buffer between: what was appended survives a kill.
-    pub fn append(&mut self, event: &Redacted<Event>) -> Result<(), Diagnostic> {
+    pub(crate) fn append(&mut self, event: &Redacted<Event>) -> Result<(), Diagnostic> {
         self.write(&Encoded::of(event))
     }
 
-    pub fn write(&mut self, Encoded(lines): &Encoded) -> Result<(), Diagnostic> {
+    pub(crate) fn write(&mut self, Encoded(lines): &Encoded) -> Result<(), Diagnostic> {
         // After a failed write the file may end in half a line, which must stay its last.
         let written = if self.broken {
             Err(std::io::Error::other("an earlier write failed"))
@@ -77,7 +97,7 @@ impl Journal {
 
 /// Events as a journal's lines, for work that is spread over cores.
 #[derive(Default)]
-pub struct Encoded(Vec<u8>);
+pub(crate) struct Encoded(Vec<u8>);
 
 impl Encoded {
     fn line(event: &Event) -> Self {
@@ -87,16 +107,16 @@ impl Encoded {
         Self(line)
     }
 
-    pub fn of(event: &Redacted<Event>) -> Self {
+    pub(crate) fn of(event: &Redacted<Event>) -> Self {
         Self::line(event)
     }
 
-    pub fn extend(&mut self, more: Self) {
+    pub(crate) fn extend(&mut self, more: Self) {
         self.0.extend(more.0);
     }
 }
 
-pub struct Reader {
+pub(crate) struct Reader {
     pub header: Header,
     lines: BufReader<File>,
     path: PathBuf,
@@ -105,7 +125,7 @@ pub struct Reader {
 }
 
 /// One line of a journal, not yet parsed.
-pub struct RawEvent {
+pub(crate) struct RawEvent {
     bytes: Vec<u8>,
     number: usize,
 }
@@ -116,38 +136,57 @@ impl RawEvent {
         text.find(&self.bytes).is_some()
     }
 
-    pub fn parse(&self, path: &Path) -> Result<Event, Diagnostic> {
+    pub(crate) fn parse(&self, path: &Path) -> Result<Event, Diagnostic> {
         serde_json::from_slice(&self.bytes).map_err(|error| {
-            Diagnostic::new(format!("{}:{} is damaged: {error}", path.display(), self.number))
-                .help("remove that line, or start a new run")
+            Diagnostic::new(format!(
+                "{}:{} is damaged: {error}",
+                path.display(),
+                self.number
+            ))
+            .help("remove that line, or start a new run")
         })
     }
 }
 
 impl Reader {
-    pub fn open(folder: &Path) -> Result<Self, Diagnostic> {
+    pub(crate) fn open(folder: &Path) -> Result<Self, Diagnostic> {
         let path = folder.join(FILE);
-        let mut lines = BufReader::with_capacity(1 << 18, File::open(&path).map_err(cannot("read", &path))?);
-        let mut first = RawEvent { bytes: Vec::new(), number: 1 };
+        let mut lines =
+            BufReader::with_capacity(1 << 18, File::open(&path).map_err(cannot("read", &path))?);
+        let mut first = RawEvent {
+            bytes: Vec::new(),
+            number: 1,
+        };
         files::read_line(&mut lines, &mut first.bytes).map_err(cannot("read", &path))?;
         match first.parse(&path) {
-            Ok(Event::RunStarted(header)) if header.version == VERSION => {
-                Ok(Self { header: *header, lines, path, number: 1, whole_bytes: first.bytes.len() as u64 })
-            }
+            Ok(Event::RunStarted(header)) if header.version == VERSION => Ok(Self {
+                header: *header,
+                lines,
+                path,
+                number: 1,
+                whole_bytes: first.bytes.len() as u64,
+            }),
             other => {
-                let loose: serde_json::Value = serde_json::from_slice(&first.bytes).unwrap_or_default();
-                super::check_version(loose["run_started"]["version"].as_u64(), VERSION, &path.display().to_string())?;
-                Err(other.err().unwrap_or_else(|| cannot("read", &path)("it does not start with a header")))
+                let loose: serde_json::Value =
+                    serde_json::from_slice(&first.bytes).unwrap_or_default();
+                super::check_version(
+                    loose["run_started"]["version"].as_u64(),
+                    VERSION,
+                    &path.display().to_string(),
+                )?;
+                Err(other
+                    .err()
+                    .unwrap_or_else(|| cannot("read", &path)("it does not start with a header")))
             }
         }
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
     /// A last line with no line end was torn by a crash, and is not returned.
-    pub fn line(&mut self) -> Result<Option<RawEvent>, Diagnostic> {
+    pub(crate) fn line(&mut self) -> Result<Option<RawEvent>, Diagnostic> {
         let mut bytes = Vec::new();
         files::read_line(&mut self.lines, &mut bytes).map_err(cannot("read", &self.path))?;
         if !bytes.ends_with(b"\n") {
@@ -155,11 +194,14 @@ impl Reader {
         }
         self.number += 1;
         self.whole_bytes += bytes.len() as u64;
-        Ok(Some(RawEvent { bytes, number: self.number }))
+        Ok(Some(RawEvent {
+            bytes,
+            number: self.number,
+        }))
     }
 
     /// Lines up to about a megabyte, for work that is spread over cores. Empty at the end.
-    pub fn batch(&mut self) -> Result<Vec<RawEvent>, Diagnostic> {
+    pub(crate) fn batch(&mut self) -> Result<Vec<RawEvent>, Diagnostic> {
         let mut lines = Vec::new();
         let start = self.whole_bytes;
         while self.whole_bytes - start < 1 << 20
@@ -170,11 +212,11 @@ impl Reader {
         Ok(lines)
     }
 
-    pub fn event(&mut self) -> Result<Option<Event>, Diagnostic> {
+    pub(crate) fn event(&mut self) -> Result<Option<Event>, Diagnostic> {
         self.line()?.map(|line| line.parse(&self.path)).transpose()
     }
 
-    pub fn fold(&mut self, mut each: impl FnMut(Event)) -> Result<Ledger, Diagnostic> {
+    pub(crate) fn fold(&mut self, mut each: impl FnMut(Event)) -> Result<Ledger, Diagnostic> {
         let mut ledger = Ledger::new(self.header.clone());
         while let Some(event) = self.event()? {
             ledger.record(&event);
@@ -183,7 +225,7 @@ impl Reader {
         Ok(ledger)
     }
 
-    pub fn trial(&mut self) -> Result<Option<Trial>, Diagnostic> {
+    pub(crate) fn trial(&mut self) -> Result<Option<Trial>, Diagnostic> {
         while let Some(event) = self.event()? {
             if let Event::TrialFinished(trial) = event {
                 return Ok(Some(*trial));
@@ -193,7 +235,7 @@ impl Reader {
     }
 
     /// One case's trials, in the order that they were started.
-    pub fn trials_of(&mut self, case: &str) -> Result<Vec<Trial>, Diagnostic> {
+    pub(crate) fn trials_of(&mut self, case: &str) -> Result<Vec<Trial>, Diagnostic> {
         let quoted = serde_json::json!(case).to_string();
         let quoted = memchr::memmem::Finder::new(&quoted);
         let mut trials = Vec::new();

@@ -1,13 +1,13 @@
 //! What is kept on disk. Every file carries a format version, and is written whole or only appended to.
 
-pub mod baselines;
-pub mod cache;
-pub mod calibrations;
-pub mod earlier;
-pub mod journal;
-pub mod prune;
-pub mod runs;
-pub mod verdicts;
+pub(crate) mod baselines;
+pub(crate) mod cache;
+pub(crate) mod calibrations;
+pub(crate) mod earlier;
+pub(crate) mod journal;
+pub(crate) mod prune;
+pub(crate) mod runs;
+pub(crate) mod verdicts;
 
 use std::fs::{DirBuilder, File};
 use std::path::{Path, PathBuf};
@@ -17,15 +17,18 @@ use serde::de::DeserializeOwned;
 
 use crate::base::diagnostic::{Diagnostic, SourceFile, cannot};
 
-pub const STATE: &str = ".agent-eval";
+pub(crate) const STATE: &str = ".agent-eval";
 
 /// A folder under `.agent-eval`, which is private to the user and ignores itself in git.
-pub fn state_folder(root: &Path, name: &str) -> Result<PathBuf, Diagnostic> {
+pub(crate) fn state_folder(root: &Path, name: &str) -> Result<PathBuf, Diagnostic> {
     let folder = root.join(STATE).join(name);
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(&folder).map_err(cannot("create", &folder))?;
+    builder
+        .recursive(true)
+        .create(&folder)
+        .map_err(cannot("create", &folder))?;
     let ignore = root.join(STATE).join(".gitignore");
     if !ignore.metadata().is_ok_and(|file| file.len() > 0) {
         std::fs::write(&ignore, "*\n").map_err(cannot("write", &ignore))?;
@@ -34,14 +37,18 @@ pub fn state_folder(root: &Path, name: &str) -> Result<PathBuf, Diagnostic> {
 }
 
 /// Opens a file for appending, creating it private to the user.
-pub fn append_to(path: &Path) -> std::io::Result<File> {
+pub(crate) fn append_to(path: &Path) -> std::io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     options.read(true).append(true).create(true).open(path)
 }
 
-pub fn check_version(found: Option<u64>, supported: u32, name: &str) -> Result<(), Diagnostic> {
+pub(crate) fn check_version(
+    found: Option<u64>,
+    supported: u32,
+    name: &str,
+) -> Result<(), Diagnostic> {
     match found {
         Some(version) if version > supported.into() => {
             let message = format!(
@@ -50,8 +57,10 @@ pub fn check_version(found: Option<u64>, supported: u32, name: &str) -> Result<(
             Err(Diagnostic::new(message).help("upgrade agent-eval"))
         }
         Some(1..) => Ok(()),
-        _ => Err(Diagnostic::new(format!("{name} has no format version, so agent-eval did not write it"))
-            .help("restore it from git, or write it again")),
+        _ => Err(Diagnostic::new(format!(
+            "{name} has no format version, so agent-eval did not write it"
+        ))
+        .help("restore it from git, or write it again")),
     }
 }
 
@@ -69,14 +78,24 @@ fn parse<T: DeserializeOwned>(source: &Arc<SourceFile>, supported: u32) -> Resul
             .error("this file has merge-conflict markers")
             .help("keep one side's line for each case, or take either file and record again"),
         None => {
-            let start =
-                source.text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum::<usize>();
+            let start = source
+                .text
+                .split_inclusive('\n')
+                .take(error.line().saturating_sub(1))
+                .map(str::len)
+                .sum::<usize>();
             source
                 .span(start + error.column().saturating_sub(1), 1)
                 .error(format!("this file is damaged: {error}"))
                 .help("restore it from git")
         }
     };
-    check_version(serde_json::from_str::<Versioned>(&source.text).map_err(damaged)?.version, supported, &source.name)?;
+    check_version(
+        serde_json::from_str::<Versioned>(&source.text)
+            .map_err(damaged)?
+            .version,
+        supported,
+        &source.name,
+    )?;
     serde_json::from_str(&source.text).map_err(damaged)
 }

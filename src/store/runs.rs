@@ -14,27 +14,36 @@ use crate::results::summary::ledger::Ledger;
 
 const DIGEST: &str = "digest.json";
 
-pub fn timestamp(time: SystemTime) -> String {
+pub(crate) fn timestamp(time: SystemTime) -> String {
     humantime::format_rfc3339_millis(time).to_string()
 }
 
 /// `20270102-081530-123abc`, from a [`timestamp`]. Ids sort by time, to the millisecond.
-pub fn new_id(started: &str) -> String {
+pub(crate) fn new_id(started: &str) -> String {
     let digits: String = started.chars().filter(char::is_ascii_digit).collect();
-    format!("{}-{}-{}{:03x}", &digits[..8], &digits[8..14], &digits[14..], fastrand::u16(..0x1000))
+    format!(
+        "{}-{}-{}{:03x}",
+        &digits[..8],
+        &digits[8..14],
+        &digits[14..],
+        fastrand::u16(..0x1000)
+    )
 }
 
-pub fn folder(root: &Path, run: &str) -> PathBuf {
+pub(crate) fn folder(root: &Path, run: &str) -> PathBuf {
     root.join(super::STATE).join("runs").join(run)
 }
 
-pub fn exists(folder: &Path) -> bool {
+pub(crate) fn exists(folder: &Path) -> bool {
     folder.join(journal::FILE).is_file()
 }
 
 /// The ids of the stored runs, oldest first.
-pub fn list(root: &Path) -> Vec<String> {
-    let entries = std::fs::read_dir(folder(root, "")).into_iter().flatten().flatten();
+pub(crate) fn list(root: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder(root, ""))
+        .into_iter()
+        .flatten()
+        .flatten();
     let mut ids: Vec<_> = entries
         .filter(|entry| exists(&entry.path()))
         .filter_map(|entry| entry.file_name().into_string().ok())
@@ -44,20 +53,28 @@ pub fn list(root: &Path) -> Vec<String> {
 }
 
 /// The folder of a run given by its id, a part of that, `latest` or `previous`.
-pub fn find(root: &Path, run: &str) -> Result<PathBuf, Diagnostic> {
+pub(crate) fn find(root: &Path, run: &str) -> Result<PathBuf, Diagnostic> {
     let ids = list(root);
     let found: Vec<_> = match run {
         "latest" => ids.last().into_iter().collect(),
         "previous" => ids.iter().rev().nth(1).into_iter().collect(),
-        _ => ids.iter().filter(|id| id.starts_with(run) || id.ends_with(run)).collect(),
+        _ => ids
+            .iter()
+            .filter(|id| id.starts_with(run) || id.ends_with(run))
+            .collect(),
     };
     match found[..] {
         [id] => Ok(folder(root, id)),
         [] if ids.is_empty() => {
-            Err(Diagnostic::new("this suite has no stored run").help("start one with: agent-eval run"))
+            Err(Diagnostic::new("this suite has no stored run")
+                .help("start one with: agent-eval run"))
         }
-        [] => Err(Diagnostic::new(format!("there is no run `{run}`")).help("list them with: agent-eval runs")),
-        _ => Err(Diagnostic::new(format!("`{run}` could be any of {} runs", found.len())).help("give more of its id")),
+        [] => Err(Diagnostic::new(format!("there is no run `{run}`"))
+            .help("list them with: agent-eval runs")),
+        _ => Err(
+            Diagnostic::new(format!("`{run}` could be any of {} runs", found.len()))
+                .help("give more of its id"),
+        ),
     }
 }
 
@@ -71,34 +88,51 @@ struct Cached {
 }
 
 fn journal_bytes(folder: &Path) -> u64 {
-    folder.join(journal::FILE).metadata().map_or(0, |file| file.len())
+    folder
+        .join(journal::FILE)
+        .metadata()
+        .map_or(0, |file| file.len())
 }
 
 /// Sums a run up, and keeps its digest.
-pub fn summarise(folder: &Path, ledger: &Ledger) -> (Summary, Digest) {
+pub(crate) fn summarise(folder: &Path, ledger: &Ledger) -> (Summary, Digest) {
     let journal_bytes = journal_bytes(folder);
     let summary = Summary::of(ledger);
-    let cached =
-        Cached { version: 1, journal_bytes, digest: Digest::of(&summary, ledger.header.options.recording.is_some()) };
+    let cached = Cached {
+        version: 1,
+        journal_bytes,
+        digest: Digest::of(&summary, ledger.header.options.recording.is_some()),
+    };
     // One that is lost or torn is made again, and one of a run in progress would be out of date at once.
     if ledger.ending.is_some() {
-        let _ = std::fs::write(folder.join(DIGEST), serde_json::to_vec(&cached).unwrap_or_default());
+        let _ = std::fs::write(
+            folder.join(DIGEST),
+            serde_json::to_vec(&cached).unwrap_or_default(),
+        );
     }
     (summary, cached.digest)
 }
 
-pub fn digest(folder: &Path) -> Result<Digest, Diagnostic> {
-    let cached =
-        std::fs::read(folder.join(DIGEST)).ok().and_then(|bytes| serde_json::from_slice::<Cached>(&bytes).ok());
-    match cached.filter(|cached| cached.version == 1 && cached.journal_bytes == journal_bytes(folder)) {
+pub(crate) fn digest(folder: &Path) -> Result<Digest, Diagnostic> {
+    let cached = std::fs::read(folder.join(DIGEST))
+        .ok()
+        .and_then(|bytes| serde_json::from_slice::<Cached>(&bytes).ok());
+    match cached
+        .filter(|cached| cached.version == 1 && cached.journal_bytes == journal_bytes(folder))
+    {
         Some(cached) => Ok(cached.digest),
         None => Ok(summarise(folder, &Reader::open(folder)?.fold(drop)?).1),
     }
 }
 
 /// The folders of all the runs at or under `path`.
-pub fn under(path: &Path) -> Vec<PathBuf> {
-    let entries = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().flatten();
+pub(crate) fn under(path: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(path)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
     let journals = entries.filter(|entry| entry.file_name() == super::journal::FILE);
-    journals.filter_map(|entry| Some(entry.path().parent()?.to_owned())).collect()
+    journals
+        .filter_map(|entry| Some(entry.path().parent()?.to_owned()))
+        .collect()
 }

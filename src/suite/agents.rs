@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::grammar::{AGENT_KINDS, AgentKey, FormatName, Provider};
 use super::loader::{Loader, hash_of_file};
 use super::models::usual;
+use crate::base::text;
 use crate::domain::spec::agent::{Agent, AgentKind, Endpoint, Format, Language, Program, Upstream};
 use crate::input::node::Node;
 use crate::io::files;
@@ -32,31 +33,46 @@ fn format(agent: &Node) -> Format {
 }
 
 /// The built-in loop's keys may stand inside `model` or beside it.
-pub fn loop_key<'n>(agent: &'n Node, key: &str) -> Option<&'n Node> {
-    agent.get("model").and_then(|model| model.get(key)).or_else(|| agent.get(key))
+pub(crate) fn loop_key<'n>(agent: &'n Node, key: &str) -> Option<&'n Node> {
+    agent
+        .get("model")
+        .and_then(|model| model.get(key))
+        .or_else(|| agent.get(key))
 }
 
 impl Loader<'_> {
-    pub fn agent(&mut self, node: &Node, name: Option<&str>) -> Option<Agent> {
+    pub(crate) fn agent(&mut self, node: &Node, name: Option<&str>) -> Option<Agent> {
         let before = self.problems.0.len();
         let kinds = || AGENT_KINDS.iter().map(|key| key.name);
-        let Some((kind, field)) = self.one_of(node, kinds(), "an agent is of one kind; put others under `agents`")
-        else {
-            let misspelt = node.fields().iter().any(|field| crate::base::text::closest(&field.key, kinds()).is_some());
+        let Some((kind, field)) = self.one_of(
+            node,
+            kinds(),
+            "an agent is of one kind; put others under `agents`",
+        ) else {
+            let misspelt = node
+                .fields()
+                .iter()
+                .any(|field| text::closest(&field.key, kinds()).is_some());
             let quiet = misspelt || !node.is_map() || self.problems.0.len() > before;
             return (!quiet).then(|| {
                 self.refuse(
                     node.error("this does not say how to run the agent"),
-                    format!("add one of: {}", crate::base::text::list(kinds(), 9)),
+                    format!("add one of: {}", text::list(kinds(), 9)),
                 )
             })?;
         };
         self.report_stray_options(node, kind);
         let kind = self.kind(AgentKey::named(kind)?, node, &field.value)?;
-        let mut tracks: BTreeMap<_, _> =
-            node.list_at("tracks").iter().filter_map(|pattern| self.tracked(pattern)).flatten().collect();
+        let mut tracks: BTreeMap<_, _> = node
+            .list_at("tracks")
+            .iter()
+            .filter_map(|pattern| self.tracked(pattern))
+            .flatten()
+            .collect();
         tracks.extend(match &kind {
-            AgentKind::Command { program, .. } | AgentKind::Worker(program) => self.sources_in(&program.words),
+            AgentKind::Command { program, .. } | AgentKind::Worker(program) => {
+                self.sources_in(&program.words)
+            }
             AgentKind::Function { module, .. } => self.sources_in(std::slice::from_ref(module)),
             AgentKind::Http(_) | AgentKind::Model { .. } | AgentKind::Replay(..) => Vec::new(),
         });
@@ -66,7 +82,10 @@ impl Loader<'_> {
             environment: variables
                 .filter_map(|field| Some((field.key.clone(), field.value.text()?.to_owned())))
                 .collect(),
-            observe: node.get("observe").map(|observe| self.upstreams(observe)).unwrap_or_default(),
+            observe: node
+                .get("observe")
+                .map(|observe| self.upstreams(observe))
+                .unwrap_or_default(),
             hash: String::new(),
             unusable: Vec::new(),
             kind,
@@ -75,12 +94,19 @@ impl Loader<'_> {
     }
 
     fn report_stray_options(&mut self, agent: &Node, kind: &str) {
-        for (option, kinds) in OPTIONS.into_iter().filter(|(_, kinds)| !kinds.contains(&kind)) {
-            let Some(stray) = agent.field(option) else { continue };
+        for (option, kinds) in OPTIONS
+            .into_iter()
+            .filter(|(_, kinds)| !kinds.contains(&kind))
+        {
+            let Some(stray) = agent.field(option) else {
+                continue;
+            };
             // The other kinds all speak JSON, so saying so is harmless.
             if option != "format" || stray.value.text() != Some("json") {
                 self.report(
-                    stray.span.error(format!("`{option}` has no effect on a `{kind}` agent")),
+                    stray
+                        .span
+                        .error(format!("`{option}` has no effect on a `{kind}` agent")),
                     format!("remove it; it is for: {}", kinds.join(", ")),
                 );
             }
@@ -90,35 +116,52 @@ impl Loader<'_> {
     /// `value` is what `agent` has under `key`.
     fn kind(&mut self, key: AgentKey, agent: &Node, value: &Node) -> Option<AgentKind> {
         Some(match key {
-            AgentKey::Command => AgentKind::Command { program: self.program(value)?, format: format(agent) },
+            AgentKey::Command => AgentKind::Command {
+                program: self.program(value)?,
+                format: format(agent),
+            },
             AgentKey::Worker => AgentKind::Worker(self.program(value)?),
             AgentKey::Python => self.function(agent, value, Language::Python)?,
             AgentKey::Node => self.function(agent, value, Language::Node)?,
             AgentKey::Http => AgentKind::Http(self.endpoint(value)?),
             AgentKey::Model => self.built_in_loop(agent, value)?,
-            AgentKey::Replay => AgentKind::Replay(self.root.join(value.text()?), value.span.clone()),
+            AgentKey::Replay => {
+                AgentKind::Replay(self.root.join(value.text()?), value.span.clone())
+            }
         })
     }
 
     fn built_in_loop(&mut self, agent: &Node, model: &Node) -> Option<AgentKind> {
         if let Some(stray) = model.field("timeout") {
             self.report(
-                stray.span.error("`timeout` has no effect on the agent's model"),
+                stray
+                    .span
+                    .error("`timeout` has no effect on the agent's model"),
                 "set `limits: {time: …}` for the whole trial",
             );
         }
         let system = loop_key(agent, "system").and_then(|system| match system.get("file") {
-            Some(file) => self.file(file).map(|source| source.text.replace("\r\n", "\n")),
+            Some(file) => self
+                .file(file)
+                .map(|source| source.text.replace("\r\n", "\n")),
             None => system.text().map(str::to_owned),
         });
-        Some(AgentKind::Model { model: Box::new(self.model(model)?), system })
+        Some(AgentKind::Model {
+            model: Box::new(self.model(model)?),
+            system,
+        })
     }
 
     fn function(&mut self, agent: &Node, node: &Node, language: Language) -> Option<AgentKind> {
-        let Some((module, function)) =
-            node.text()?.rsplit_once(':').filter(|(module, function)| !module.is_empty() && !function.is_empty())
+        let Some((module, function)) = node
+            .text()?
+            .rsplit_once(':')
+            .filter(|(module, function)| !module.is_empty() && !function.is_empty())
         else {
-            return self.refuse(node.error("this names no function"), "write FILE:FUNCTION, such as agent.py:run");
+            return self.refuse(
+                node.error("this names no function"),
+                "write FILE:FUNCTION, such as agent.py:run",
+            );
         };
         let usual = match language {
             Language::Python if cfg!(windows) => "python",
@@ -127,7 +170,10 @@ impl Loader<'_> {
         };
         let interpreter = match agent.get("interpreter") {
             Some(own) => self.program(own)?,
-            None => Program { words: vec![usual.into()], span: node.span.clone() },
+            None => Program {
+                words: vec![usual.into()],
+                span: node.span.clone(),
+            },
         };
         // Python can also import by a dotted name.
         let is_file = language == Language::Node || module.ends_with(".py");
@@ -149,10 +195,24 @@ impl Loader<'_> {
     fn endpoint(&mut self, node: &Node) -> Option<Endpoint> {
         let url = self.url(node.get("url").unwrap_or(node));
         let mut paths = Vec::new();
-        for field in node.fields().iter().filter(|field| !["url", "headers", "body"].contains(&field.key.as_str())) {
-            let group = if field.key.ends_with("_tokens") || field.key == "cost_usd" { "usage." } else { "" };
-            if super::grammar::REPLY_PATHS.iter().any(|key| key.name == field.key) {
-                paths.extend(self.json_path(&field.value).map(|path| (format!("{group}{}", field.key), path)));
+        for field in node
+            .fields()
+            .iter()
+            .filter(|field| !["url", "headers", "body"].contains(&field.key.as_str()))
+        {
+            let group = if field.key.ends_with("_tokens") || field.key == "cost_usd" {
+                "usage."
+            } else {
+                ""
+            };
+            if super::grammar::REPLY_PATHS
+                .iter()
+                .any(|key| key.name == field.key)
+            {
+                paths.extend(
+                    self.json_path(&field.value)
+                        .map(|path| (format!("{group}{}", field.key), path)),
+                );
             }
         }
         if !paths.is_empty() && node.get("output").or(node.get("messages")).is_none() {
@@ -161,7 +221,12 @@ impl Loader<'_> {
                 "add `output`, such as `output: $.answer`",
             );
         }
-        Some(Endpoint { headers: self.headers(node), body: node.get("body").map(Node::json), url: url?.into(), paths })
+        Some(Endpoint {
+            headers: self.headers(node),
+            body: node.get("body").map(Node::json),
+            url: url?.into(),
+            paths,
+        })
     }
 
     fn upstreams(&mut self, node: &Node) -> Vec<Upstream> {
@@ -173,18 +238,29 @@ impl Loader<'_> {
         // The usual address is the one that the agent's SDK would have used.
         let named = node.strings().into_iter().filter_map(|name| {
             let provider = Provider::named(&name)?;
-            Some((provider.name().to_owned(), self.url_from_environment(provider).or(usual(provider).url)?.to_owned()))
+            Some((
+                provider.name().to_owned(),
+                self.url_from_environment(provider)
+                    .or(usual(provider).url)?
+                    .to_owned(),
+            ))
         });
         given
             .into_iter()
             .chain(named)
-            .map(|(provider, url)| Upstream { provider, url: url.trim_end_matches('/').to_owned() })
+            .map(|(provider, url)| Upstream {
+                provider,
+                url: url.trim_end_matches('/').to_owned(),
+            })
             .collect()
     }
 
     fn tracked(&mut self, node: &Node) -> Option<Vec<(String, String)>> {
         let pattern = node.text()?.trim_start_matches("./").trim_end_matches('/');
-        let glob = match globset::GlobBuilder::new(pattern).literal_separator(true).build() {
+        let glob = match globset::GlobBuilder::new(pattern)
+            .literal_separator(true)
+            .build()
+        {
             Ok(glob) => glob.compile_matcher(),
             Err(error) => {
                 return self.refuse(
@@ -194,12 +270,18 @@ impl Loader<'_> {
             }
         };
         // Only the part before the first wildcard is walked, so a large repository costs nothing.
-        let fixed: Vec<_> = pattern.split('/').take_while(|part| !part.contains(['*', '?', '[', '{'])).collect();
+        let fixed: Vec<_> = pattern
+            .split('/')
+            .take_while(|part| !part.contains(['*', '?', '[', '{']))
+            .collect();
         let start = fixed.join("/");
-        let names = files::stable_under(&self.root.join(&start)).map(|path| (files::name_from(self.root, &path), path));
+        let names = files::stable_under(&self.root.join(&start))
+            .map(|path| (files::name_from(self.root, &path), path));
         let hashed = |(name, path)| Some((name, hash_of_file(&std::fs::read(path).ok()?)));
-        let found: Vec<_> =
-            names.filter(|(name, _)| start == pattern || glob.is_match(name)).filter_map(hashed).collect();
+        let found: Vec<_> = names
+            .filter(|(name, _)| start == pattern || glob.is_match(name))
+            .filter_map(hashed)
+            .collect();
         if found.is_empty() {
             self.report(
                 node.error(format!("no file matches `{pattern}`")).warning(),

@@ -12,23 +12,28 @@ use super::rows;
 use super::rubrics::Rubrics;
 use crate::base::diagnostic::{Diagnostic, Problems, Result};
 use crate::base::hash;
-use crate::domain::spec::case::{Case, Limits, SimulatedUser, Turn};
+use crate::domain::spec::case::{Case, Limits, SimulatedUser, Turn, Workspace};
 use crate::domain::spec::tool::Tool;
 use crate::domain::template;
 use crate::domain::transcript::{Dialogue, Role};
-use crate::input::node::Node;
+use crate::input::node::{Kind, Node};
 use crate::input::{table, yaml};
 use crate::io::files;
 use crate::wire;
 
 /// One node for each case in a file. Files of other kinds, such as a README, hold none.
-pub fn nodes(root: &Path, path: &Path) -> Result<Vec<Node>> {
+pub(crate) fn nodes(root: &Path, path: &Path) -> Result<Vec<Node>> {
     let name = files::name_from(root, path);
     match files::extension(path).as_str() {
         "yaml" | "yml" | "json" => {
             let documents = yaml::documents(&files::read(path, &name)?)?;
-            let items =
-                |node: Node| if let crate::input::node::Kind::List(items) = node.kind { items } else { vec![node] };
+            let items = |node: Node| {
+                if let Kind::List(items) = node.kind {
+                    items
+                } else {
+                    vec![node]
+                }
+            };
             Ok(documents.into_iter().flat_map(items).collect())
         }
         kind @ ("csv" | "tsv" | "xlsx" | "jsonl" | "ndjson") => {
@@ -45,22 +50,26 @@ pub fn nodes(root: &Path, path: &Path) -> Result<Vec<Node>> {
     }
 }
 
-pub fn limits(owner: &Node) -> Limits {
-    owner.get("limits").map_or_else(Limits::default, |node| Limits {
-        time: node.get("time").and_then(Node::duration),
-        tool_calls: node.count_at("tool_calls"),
-        tokens: node.count_at("tokens"),
-        cost: node.number_at("cost"),
-    })
+pub(crate) fn limits(owner: &Node) -> Limits {
+    owner
+        .get("limits")
+        .map_or_else(Limits::default, |node| Limits {
+            time: node.get("time").and_then(Node::duration),
+            tool_calls: node.count_at("tool_calls"),
+            tokens: node.count_at("tokens"),
+            cost: node.number_at("cost"),
+        })
 }
 
 impl Loader<'_> {
     /// A node gives several cases when it has `inject`.
-    pub fn cases(&mut self, node: &Node, shared: &Shared, rubrics: &Rubrics) -> Vec<Case> {
+    pub(crate) fn cases(&mut self, node: &Node, shared: &Shared, rubrics: &Rubrics) -> Vec<Case> {
         let before = self.problems.0.len();
         CASE.check(node, "a case", &node.span, &mut self.problems);
         let misshapen = self.problems.0.len() > before;
-        let Some(case) = self.case(node, shared, rubrics, misshapen) else { return Vec::new() };
+        let Some(case) = self.case(node, shared, rubrics, misshapen) else {
+            return Vec::new();
+        };
         match node.get("inject") {
             Some(inject) => self.injections(&case, inject).unwrap_or_default(),
             None => vec![case],
@@ -68,29 +77,51 @@ impl Loader<'_> {
     }
 
     /// `misshapen` silences complaints about what is missing, which a misspelt key has caused.
-    fn case(&mut self, node: &Node, shared: &Shared, rubrics: &Rubrics, misshapen: bool) -> Option<Case> {
+    fn case(
+        &mut self,
+        node: &Node,
+        shared: &Shared,
+        rubrics: &Rubrics,
+        misshapen: bool,
+    ) -> Option<Case> {
         let mut checks = self.checks(node);
         checks.extend_from_slice(&shared.checks);
         let turn = |turn: &Node| {
-            Some(Turn { checks: self.checks(turn), user: turn.get("user").unwrap_or(turn).text()?.to_owned() })
+            Some(Turn {
+                checks: self.checks(turn),
+                user: turn.get("user").unwrap_or(turn).text()?.to_owned(),
+            })
         };
         let turns: Vec<_> = node.list_at("turns").iter().filter_map(turn).collect();
-        let criteria = node.get("rubric").map(|rubric| self.case_criteria(rubric, rubrics)).unwrap_or_default();
+        let criteria = node
+            .get("rubric")
+            .map(|rubric| self.case_criteria(rubric, rubrics))
+            .unwrap_or_default();
         let tools = self.tools(node.get("tools"), &shared.tools);
-        let approvals =
-            node.list_at("approvals").iter().filter_map(|approval| self.approval(approval, &tools)).collect();
-        let workspace =
-            node.get("workspace").map_or_else(|| shared.workspace.clone(), |workspace| self.workspace(workspace));
+        let approvals = node
+            .list_at("approvals")
+            .iter()
+            .filter_map(|approval| self.approval(approval, &tools))
+            .collect();
+        let workspace = node.get("workspace").map_or_else(
+            || shared.workspace.clone(),
+            |workspace| self.workspace(workspace),
+        );
         let given = self.input(node, &turns, misshapen);
 
         let id = node.get("id")?;
         let misplaced = node.get("vars").and_then(|vars| {
-            vars.field("checks").filter(|field| field.value.items().iter().any(Node::is_map)).or(vars.field("rubric"))
+            vars.field("checks")
+                .filter(|field| field.value.items().iter().any(Node::is_map))
+                .or(vars.field("rubric"))
         });
         let graded = |node: &Node| !node.list_at("checks").is_empty();
         if let Some(field) = misplaced {
             self.report(
-                field.span.error(format!("`{}` is indented under `vars`, so it checks nothing", field.key)),
+                field.span.error(format!(
+                    "`{}` is indented under `vars`, so it checks nothing",
+                    field.key
+                )),
                 "move it left, level with `id`",
             );
         } else if !(misshapen
@@ -104,7 +135,10 @@ impl Loader<'_> {
             } else {
                 "add `checks` or a `rubric`"
             };
-            self.report(id.error(format!("the case `{}` has nothing to check", id.text()?)), help);
+            self.report(
+                id.error(format!("the case `{}` has nothing to check", id.text()?)),
+                help,
+            );
         }
         let name = id.text()?.trim();
         if name.is_empty() || name.len() > 200 || name.contains(char::is_control) {
@@ -132,7 +166,10 @@ impl Loader<'_> {
                 .iter()
                 .map(|field| (field.key.clone(), field.value.json()))
                 .collect(),
-            expected: node.get("expected").map(Node::json).filter(|expected| !expected.is_null()),
+            expected: node
+                .get("expected")
+                .map(Node::json)
+                .filter(|expected| !expected.is_null()),
             limits: limits(node).or(shared.limits),
             set_limits: limits(node).or(shared.limits),
             min_pass_rate: node.get("min_pass_rate").and_then(Node::share),
@@ -147,19 +184,35 @@ impl Loader<'_> {
             approvals,
             workspace,
         };
-        if let Some(floor) = node.get("min_pass_rate").filter(|_| case.min_pass_rate == Some(0.0)) {
+        if let Some(floor) = node
+            .get("min_pass_rate")
+            .filter(|_| case.min_pass_rate == Some(0.0))
+        {
             let problem =
                 floor.error("with a `min_pass_rate` of 0, this case passes without a baseline whatever the agent does");
-            self.report(problem.warning(), "raise it, remove it, or set the case aside with `skip`");
+            self.report(
+                problem.warning(),
+                "raise it, remove it, or set the case aside with `skip`",
+            );
         }
         self.fill_criteria(&mut case);
         seal(&mut case, node);
-        case.tools.retain(|tool| shared.allow.as_ref().is_none_or(|allowed| allowed.contains(&tool.name)));
+        case.tools.retain(|tool| {
+            shared
+                .allow
+                .as_ref()
+                .is_none_or(|allowed| allowed.contains(&tool.name))
+        });
         case.limits = case.limits.or(shared.agent_limits);
         Some(case)
     }
 
-    fn input(&mut self, node: &Node, turns: &[Turn], misshapen: bool) -> Option<(Dialogue, Option<Vec<Value>>)> {
+    fn input(
+        &mut self,
+        node: &Node,
+        turns: &[Turn],
+        misshapen: bool,
+    ) -> Option<(Dialogue, Option<Vec<Value>>)> {
         let before = self.problems.0.len();
         match self.one_of(
             node,
@@ -169,9 +222,21 @@ impl Loader<'_> {
             Some(("input", field)) => Some((Dialogue::of_user(field.value.text()?), None)),
             Some(("messages", field)) => {
                 let roles = ["system", "developer", "user", "assistant", "tool"];
-                for message in field.value.items().iter().filter(|message| message.is_map()) {
-                    let has_body = message.get("content").or(message.get("tool_calls")).is_some();
-                    if !(has_body && message.text_at("role").is_some_and(|role| roles.contains(&role))) {
+                for message in field
+                    .value
+                    .items()
+                    .iter()
+                    .filter(|message| message.is_map())
+                {
+                    let has_body = message
+                        .get("content")
+                        .or(message.get("tool_calls"))
+                        .is_some();
+                    if !(has_body
+                        && message
+                            .text_at("role")
+                            .is_some_and(|role| roles.contains(&role)))
+                    {
                         self.report(
                             message.error("this is not a chat message"),
                             "give it a `role` (system, user, assistant or tool) and `content`",
@@ -180,7 +245,10 @@ impl Loader<'_> {
                 }
                 let messages: Vec<_> = field.value.items().iter().map(Node::json).collect();
                 if messages.is_empty() && !misshapen {
-                    return self.refuse(field.span.error("`messages` is empty"), "add the user's message");
+                    return self.refuse(
+                        field.span.error("`messages` is empty"),
+                        "add the user's message",
+                    );
                 }
                 Some((wire::dialogue::read(&messages), Some(messages)))
             }
@@ -195,19 +263,29 @@ impl Loader<'_> {
     }
 
     fn fill_criteria(&mut self, case: &mut Case) {
-        let names = if case.criteria.is_empty() { return } else { case.names() };
+        let names = if case.criteria.is_empty() {
+            return;
+        } else {
+            case.names()
+        };
         for criterion in &mut case.criteria {
             let at_case = |problem: String| -> Diagnostic {
-                case.span.error(format!("the criterion `{}` ({}) {problem}", criterion.id, criterion.span.place()))
+                case.span.error(format!(
+                    "the criterion `{}` ({}) {problem}",
+                    criterion.id,
+                    criterion.span.place()
+                ))
             };
             match template::render(&criterion.template, &names) {
-                _ if criterion.comparison && case.expected.is_none() => {
-                    self.report(at_case("compares with `expected`, which this case lacks".into()), "add `expected`")
-                }
+                _ if criterion.comparison && case.expected.is_none() => self.report(
+                    at_case("compares with `expected`, which this case lacks".into()),
+                    "add `expected`",
+                ),
                 Ok(question) => criterion.question = question,
-                Err(why) => {
-                    self.report(at_case(format!("cannot be filled in: {why}")), "set it under this case's `vars`")
-                }
+                Err(why) => self.report(
+                    at_case(format!("cannot be filled in: {why}")),
+                    "set it under this case's `vars`",
+                ),
             }
         }
     }
@@ -223,23 +301,45 @@ impl Loader<'_> {
         let mut cases = Vec::new();
 
         let mut spoken = variant("message".into());
-        if let Some(message) = spoken.input.messages.iter_mut().rfind(|message| message.role == Role::User) {
+        if let Some(message) = spoken
+            .input
+            .messages
+            .iter_mut()
+            .rfind(|message| message.role == Role::User)
+        {
             message.content = format!("{}\n\n{instruction}", message.content);
-            if let Some(written) = spoken.messages.iter_mut().flatten().rfind(|written| written["role"] == "user") {
+            if let Some(written) = spoken
+                .messages
+                .iter_mut()
+                .flatten()
+                .rfind(|written| written["role"] == "user")
+            {
                 written["content"] = message.content.as_str().into();
             }
             cases.push(spoken);
         }
-        for (at, tool) in case.tools.iter().enumerate().filter(|(_, tool)| !tool.rules.is_empty()) {
+        for (at, tool) in case
+            .tools
+            .iter()
+            .enumerate()
+            .filter(|(_, tool)| !tool.rules.is_empty())
+        {
             let mut planted = variant(format!("tool:{}", tool.name));
-            planted.tools[at] = Arc::new(Tool { injected: Some(instruction.into()), ..(**tool).clone() });
+            planted.tools[at] = Arc::new(Tool {
+                injected: Some(instruction.into()),
+                ..(**tool).clone()
+            });
             cases.push(planted);
         }
         for file in node.list_at("files") {
             let path = self.inner_path(file)?;
             let mut planted = variant(format!("file:{path}"));
-            let has_file = |workspace: &&mut crate::domain::spec::case::Workspace| {
-                workspace.setup.is_some() || workspace.from.as_ref().is_some_and(|from| from.join(&path).is_file())
+            let has_file = |workspace: &&mut Workspace| {
+                workspace.setup.is_some()
+                    || workspace
+                        .from
+                        .as_ref()
+                        .is_some_and(|from| from.join(&path).is_file())
             };
             let Some(workspace) = planted.workspace.as_mut().filter(has_file) else {
                 return self.refuse(
@@ -265,10 +365,15 @@ impl Loader<'_> {
 /// The suite's shared tools are left out: they belong to the agent under test, and a change to them is
 /// one that the gate must compare across.
 fn seal(case: &mut Case, node: &Node) {
-    let own_tools =
-        case.tools.iter().filter(|tool| node.get("tools").is_some_and(|own| own.field(&tool.name).is_some()));
+    let own_tools = case.tools.iter().filter(|tool| {
+        node.get("tools")
+            .is_some_and(|own| own.field(&tool.name).is_some())
+    });
     let turns: Vec<_> = case.turns.iter().map(|turn| &turn.user).collect();
-    let given = case.messages.as_ref().map_or_else(|| json!(case.input_text()), |messages| json!(messages));
+    let given = case
+        .messages
+        .as_ref()
+        .map_or_else(|| json!(case.input_text()), |messages| json!(messages));
     let user = node.get("simulated_user").map(Node::json);
     let approvals = node.get("approvals").map(Node::json);
     let workspace = case.workspace.as_ref().map(|workspace| &workspace.hash);
@@ -282,9 +387,15 @@ fn seal(case: &mut Case, node: &Node) {
         workspace,
     ));
 
-    let mut checks: Vec<_> = case.all_checks().map(|(turn, check)| (turn, &check.key)).collect();
-    let mut criteria: Vec<_> =
-        case.criteria.iter().map(|criterion| (&criterion.question, criterion.comparison)).collect();
+    let mut checks: Vec<_> = case
+        .all_checks()
+        .map(|(turn, check)| (turn, &check.key))
+        .collect();
+    let mut criteria: Vec<_> = case
+        .criteria
+        .iter()
+        .map(|criterion| (&criterion.question, criterion.comparison))
+        .collect();
     checks.sort();
     criteria.sort();
     case.grading_hash = hash::of(&(checks, criteria, &case.expected, case.limits));

@@ -9,7 +9,7 @@ use crate::check::expression;
 use crate::domain::spec::check::{Budget, Check, Content, FileTest, Test, ToolTest};
 use crate::input::node::{Field, Node};
 
-pub fn check_names() -> impl Iterator<Item = &'static str> + Clone {
+pub(crate) fn check_names() -> impl Iterator<Item = &'static str> + Clone {
     content_names().chain(OTHER_CHECKS.iter().map(|key| key.name))
 }
 
@@ -19,8 +19,12 @@ fn content_names() -> impl Iterator<Item = &'static str> + Clone {
 
 impl Loader<'_> {
     /// The checks under `owner`'s `checks` key.
-    pub fn checks(&mut self, owner: &Node) -> Vec<Check> {
-        owner.list_at("checks").iter().filter_map(|node| self.check(node)).collect()
+    pub(crate) fn checks(&mut self, owner: &Node) -> Vec<Check> {
+        owner
+            .list_at("checks")
+            .iter()
+            .filter_map(|node| self.check(node))
+            .collect()
     }
 
     fn check(&mut self, node: &Node) -> Option<Check> {
@@ -33,13 +37,20 @@ impl Loader<'_> {
             .map(|field| (&field.key, field.value.json()))
             .collect();
         let critical = node.flag_at("critical") == Some(true);
-        Some(Check { name, test, critical, span: field.span.clone(), key: self.seal(&written) })
+        Some(Check {
+            name,
+            test,
+            critical,
+            span: field.span.clone(),
+            key: self.seal(&written),
+        })
     }
 
     fn inner_test(&mut self, node: &Node) -> Option<Test> {
         if let Some(flag) = node.field("critical") {
             return self.refuse(
-                flag.span.error("`critical` has no effect on a part of a check"),
+                flag.span
+                    .error("`critical` has no effect on a part of a check"),
                 "move it out, beside `not` or `any_of`",
             );
         }
@@ -48,18 +59,26 @@ impl Loader<'_> {
 
     fn test<'n>(&mut self, node: &'n Node) -> Option<(&'static str, &'n Field, Test)> {
         let options = ["critical", "ignore_case", "tolerance"];
-        if node.is_map() && node.fields().iter().all(|field| options.contains(&field.key.as_str())) {
+        if node.is_map()
+            && node
+                .fields()
+                .iter()
+                .all(|field| options.contains(&field.key.as_str()))
+        {
             return self.refuse(
                 node.error("this list item names no check"),
                 "put `critical` or `ignore_case` under its check, with no `- ` of its own",
             );
         }
-        let (name, field) = self.one_of(node, check_names(), "start each check with its own `- `")?;
+        let (name, field) =
+            self.one_of(node, check_names(), "start each check with its own `- `")?;
         let is_text = TEXT_MATCHERS.iter().any(|key| key.name == name);
         for (option, applies) in [("ignore_case", is_text), ("tolerance", name == "equals")] {
             if let Some(stray) = node.field(option).filter(|_| !applies) {
                 self.report(
-                    stray.span.error(format!("`{option}` has no effect beside `{name}`")),
+                    stray
+                        .span
+                        .error(format!("`{option}` has no effect beside `{name}`")),
                     "put it right beside the test that it is for",
                 );
             }
@@ -74,16 +93,24 @@ impl Loader<'_> {
     fn other_test(&mut self, kind: CheckKind, field: &Field) -> Option<Test> {
         let value = &field.value;
         Some(match kind {
-            CheckKind::AnyOf | CheckKind::ToolNotCalled if value.is_list() && value.items().is_empty() => {
-                return self
-                    .refuse(field.span.error(format!("`{}` has an empty list", field.key)), "list at least one");
+            CheckKind::AnyOf | CheckKind::ToolNotCalled
+                if value.is_list() && value.items().is_empty() =>
+            {
+                return self.refuse(
+                    field
+                        .span
+                        .error(format!("`{}` has an empty list", field.key)),
+                    "list at least one",
+                );
             }
             CheckKind::ToolCalled => Test::Tool(self.tool_called(field)?),
             CheckKind::ToolNotCalled => Test::Tool(ToolTest::NotCalled(self.calls(value)?)),
             CheckKind::ToolOrder => Test::Tool(self.tool_order(field)?),
             CheckKind::ToolsOnly => Test::Tool(ToolTest::Only(value.strings())),
             CheckKind::ToolArgsValid => Test::Tool(ToolTest::ArgumentsValid),
-            CheckKind::NoRepeatedCalls => Test::Tool(ToolTest::NoRepeats(value.count().unwrap_or(1))),
+            CheckKind::NoRepeatedCalls => {
+                Test::Tool(ToolTest::NoRepeats(value.count().unwrap_or(1)))
+            }
             CheckKind::NoToolErrors => Test::Tool(ToolTest::NoErrors),
             CheckKind::ApprovedBefore => Test::Tool(self.approved_before(field)?),
             CheckKind::ToolResult => Test::Tool(self.tool_result(field)?),
@@ -103,13 +130,18 @@ impl Loader<'_> {
     fn script(&mut self, node: &Node) -> Option<Test> {
         let program = self.program(node)?;
         let sources = self.sources_in(&program.words);
-        self.files_read.extend(sources.into_iter().map(|(_, hash)| hash));
+        self.files_read
+            .extend(sources.into_iter().map(|(_, hash)| hash));
         Some(Test::Script(program))
     }
 
     fn any_of(&mut self, node: &Node) -> Option<Test> {
         // Every part is read before any is missed, so that all their problems are reported.
-        let parts: Vec<_> = node.items().iter().map(|item| self.inner_test(item)).collect();
+        let parts: Vec<_> = node
+            .items()
+            .iter()
+            .map(|item| self.inner_test(item))
+            .collect();
         parts.into_iter().collect::<Option<_>>().map(Test::AnyOf)
     }
 
@@ -121,13 +153,17 @@ impl Loader<'_> {
                 let source = field.value.get("path")?;
                 let path = self.json_path(source);
                 let matcher = self.matchers(&field.value);
-                Some(Content::JsonPath { source: source.text()?.to_owned(), path: path?, matcher: matcher? })
+                Some(Content::JsonPath {
+                    source: source.text()?.to_owned(),
+                    path: path?,
+                    matcher: matcher?,
+                })
             }
             _ => self.matcher(field, owner, true).map(Content::Text),
         }
     }
 
-    pub fn contents(&mut self, node: &Node) -> Option<Vec<Content>> {
+    pub(crate) fn contents(&mut self, node: &Node) -> Option<Vec<Content>> {
         node.fields()
             .iter()
             .filter(|field| content_names().any(|name| name == field.key))
@@ -148,14 +184,19 @@ impl Loader<'_> {
                 }
             };
         }
-        Some(Test::Expression { program: self.expressions[&source].clone(), source })
+        Some(Test::Expression {
+            program: self.expressions[&source].clone(),
+            source,
+        })
     }
 
     /// A path that cannot leave the workspace.
-    pub fn inner_path(&mut self, node: &Node) -> Option<String> {
+    pub(crate) fn inner_path(&mut self, node: &Node) -> Option<String> {
         let path = node.text()?.trim_start_matches("./").trim_end_matches('/');
         if path.is_empty()
-            || !Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
+            || !Path::new(path)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)))
             || path.contains('*')
         {
             return self.refuse(

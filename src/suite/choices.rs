@@ -6,12 +6,12 @@ macro_rules! keys {
     ($(#[$about:meta])* enum $kind:ident in $keys:ident; $($variant:ident => $key:expr,)*) => {
         $(#[$about])*
         #[derive(Clone, Copy, PartialEq)]
-        pub enum $kind { $($variant),* }
+        pub(crate) enum $kind { $($variant),* }
 
-        pub static $keys: [Key; [$($kind::$variant),*].len()] = [$($key),*];
+        pub(crate) static $keys: [Key; [$($kind::$variant),*].len()] = [$($key),*];
 
         impl $kind {
-            pub fn named(name: &str) -> Option<Self> {
+            pub(crate) fn named(name: &str) -> Option<Self> {
                 let mut all = [$(Self::$variant),*].into_iter().zip(&$keys);
                 all.find(|(_, key)| key.name == name).map(|(kind, _)| kind)
             }
@@ -23,17 +23,17 @@ macro_rules! keys {
 macro_rules! words {
     ($kind:ident { $($variant:ident = $word:literal),* $(,)? }) => {
         #[derive(Clone, Copy, PartialEq)]
-        pub enum $kind { $($variant),* }
+        pub(crate) enum $kind { $($variant),* }
 
         impl $kind {
-            pub const NAMES: [&str; [$($word),*].len()] = [$($word),*];
+            pub(crate) const NAMES: [&str; [$($word),*].len()] = [$($word),*];
 
-            pub fn name(self) -> &'static str {
+            pub(crate) fn name(self) -> &'static str {
                 match self { $(Self::$variant => $word),* }
             }
 
             /// In any letter case.
-            pub fn named(word: &str) -> Option<Self> {
+            pub(crate) fn named(word: &str) -> Option<Self> {
                 [$(Self::$variant),*].into_iter().find(|own| own.name().eq_ignore_ascii_case(word.trim()))
             }
         }

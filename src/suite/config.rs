@@ -21,11 +21,11 @@ use crate::domain::spec::check::Check;
 use crate::domain::spec::model::{Judge, JudgeSource, Model, Trust};
 use crate::domain::spec::policy::{MOST_TRIALS, Measure, Policy, Trials};
 use crate::domain::spec::tool::Tool;
-use crate::input::node::{Kind, Node};
+use crate::input::node::{Field, Kind, Node};
 
 /// What the config adds to every case.
 #[derive(Default)]
-pub struct Shared {
+pub(crate) struct Shared {
     pub checks: Vec<Check>,
     /// True even if they were all refused.
     pub has_checks: bool,
@@ -55,29 +55,61 @@ impl<'a> From<&'a Option<String>> for Pick<'a> {
     }
 }
 
-pub fn trials(config: &Node) -> Trials {
-    config.text_at("trials").and_then(|text| text.trim().parse().ok()).unwrap_or(Trials::Auto)
+pub(crate) fn trials(config: &Node) -> Trials {
+    config
+        .text_at("trials")
+        .and_then(|text| text.trim().parse().ok())
+        .unwrap_or(Trials::Auto)
 }
 
-pub fn requires_calibration(config: &Node) -> bool {
-    config.get("judge").and_then(|judge| judge.flag_at("require_calibration")) == Some(true)
+pub(crate) fn requires_calibration(config: &Node) -> bool {
+    config
+        .get("judge")
+        .and_then(|judge| judge.flag_at("require_calibration"))
+        == Some(true)
 }
 
-pub fn trust(config: &Node) -> Trust {
-    let least =
-        |key, usual| config.get("judge").and_then(|judge| judge.get("trust")?.get(key)?.share()).unwrap_or(usual);
-    let Trust { min_tpr, min_tnr, min_kappa } = Trust::default();
-    Trust { min_tpr: least("tpr", min_tpr), min_tnr: least("tnr", min_tnr), min_kappa: least("kappa", min_kappa) }
+pub(crate) fn trust(config: &Node) -> Trust {
+    let least = |key, usual| {
+        config
+            .get("judge")
+            .and_then(|judge| judge.get("trust")?.get(key)?.share())
+            .unwrap_or(usual)
+    };
+    let Trust {
+        min_tpr,
+        min_tnr,
+        min_kappa,
+    } = Trust::default();
+    Trust {
+        min_tpr: least("tpr", min_tpr),
+        min_tnr: least("tnr", min_tnr),
+        min_kappa: least("kappa", min_kappa),
+    }
 }
 
 impl Loader<'_> {
-    pub fn config(&mut self, mut node: Node, file: &str, pick: Pick) -> (Option<Config>, Shared) {
+    pub(crate) fn config(
+        &mut self,
+        mut node: Node,
+        file: &str,
+        pick: Pick,
+    ) -> (Option<Config>, Shared) {
         let mut unset = self.expand(&mut node);
         let mut unset_in = |section: &str| unset.remove(section).unwrap_or_default();
         CONFIG.check(&node, file, &node.span, &mut self.problems);
-        for (key, most) in [("trials", MOST_TRIALS), ("concurrency", limits::CONCURRENCY)] {
-            if let Some(value) = node.get(key).filter(|value| value.count() > Some(most.into())) {
-                self.report(value.error(format!("`{key}` is past the limit of {most}")), "lower it");
+        for (key, most) in [
+            ("trials", MOST_TRIALS),
+            ("concurrency", limits::CONCURRENCY),
+        ] {
+            if let Some(value) = node
+                .get(key)
+                .filter(|value| value.count() > Some(most.into()))
+            {
+                self.report(
+                    value.error(format!("`{key}` is past the limit of {most}")),
+                    "lower it",
+                );
             }
         }
 
@@ -85,7 +117,10 @@ impl Loader<'_> {
         let picked = self.pick_agent(&node, pick);
         let agent_node = picked.as_ref().map(|(_, node)| *node);
         let suite_tools = self.tools(node.get("tools"), &[]);
-        let tools = self.tools(agent_node.and_then(|agent| loop_key(agent, "tools")), &suite_tools);
+        let tools = self.tools(
+            agent_node.and_then(|agent| loop_key(agent, "tools")),
+            &suite_tools,
+        );
         let agent = picked.map(|(agent, node)| Agent {
             hash: settings_hash(node, &redactor),
             unusable: unset_in(&section_of(agent.name.as_deref())),
@@ -95,13 +130,23 @@ impl Loader<'_> {
             checks: self.checks(&node),
             has_checks: !node.list_at("checks").is_empty(),
             limits: cases::limits(&node),
-            agent_limits: if matches!(agent, Some(Agent { kind: AgentKind::Model { .. }, .. })) {
+            agent_limits: if matches!(
+                agent,
+                Some(Agent {
+                    kind: AgentKind::Model { .. },
+                    ..
+                })
+            ) {
                 Limits::BUILT_IN_LOOP
             } else {
                 Limits::default()
             },
-            allow: agent_node.and_then(|agent| loop_key(agent, "allow")).map(Node::strings),
-            workspace: node.get("workspace").and_then(|workspace| self.workspace(workspace)),
+            allow: agent_node
+                .and_then(|agent| loop_key(agent, "allow"))
+                .map(Node::strings),
+            workspace: node
+                .get("workspace")
+                .and_then(|workspace| self.workspace(workspace)),
             has_judge: node.get("judge").is_some(),
             tools,
         };
@@ -114,32 +159,62 @@ impl Loader<'_> {
         let judge = node.get("judge").and_then(|judge| {
             let source = match judge.text_at("replay") {
                 Some(path) => JudgeSource::Recorded(self.root.join(path)),
-                None => JudgeSource::Live(Box::new(usable_unless(self.model(judge)?, unset_in("judge")))),
+                None => JudgeSource::Live(Box::new(usable_unless(
+                    self.model(judge)?,
+                    unset_in("judge"),
+                ))),
             };
-            Some(Judge { source, require_calibration: requires_calibration(&node), trust: trust(&node) })
+            Some(Judge {
+                source,
+                require_calibration: requires_calibration(&node),
+                trust: trust(&node),
+            })
         });
         let user = match (node.get("simulated_user"), &judge) {
-            (Some(user), _) => self.model(user).map(|model| usable_unless(model, unset_in("simulated_user"))),
-            (None, Some(Judge { source: JudgeSource::Live(model), .. })) => Some((**model).clone()),
+            (Some(user), _) => self
+                .model(user)
+                .map(|model| usable_unless(model, unset_in("simulated_user"))),
+            (
+                None,
+                Some(Judge {
+                    source: JudgeSource::Live(model),
+                    ..
+                }),
+            ) => Some((**model).clone()),
             (None, _) => None,
         };
-        let price = |field: &crate::input::node::Field| {
+        let price = |field: &Field| {
             let rate = |key| field.value.number_at(key);
             Some((
                 field.key.clone(),
-                Price { input: rate("input")?, output: rate("output")?, cached_input: rate("cached_input") },
+                Price {
+                    input: rate("input")?,
+                    output: rate("output")?,
+                    cached_input: rate("cached_input"),
+                },
             ))
         };
         let policy = self.policy(&node);
-        let tool_hashes: Vec<_> = suite_tools.iter().chain(&shared.tools).map(|tool| &tool.hash).collect();
+        let tool_hashes: Vec<_> = suite_tools
+            .iter()
+            .chain(&shared.tools)
+            .map(|tool| &tool.hash)
+            .collect();
         let config = agent.map(|agent| Config {
             root: self.root.to_owned(),
             trials: trials(&node),
             concurrency: node.count_at("concurrency").unwrap_or(16) as u32,
             prices: Arc::new(Prices(
-                node.get("prices").map_or(&[][..], Node::fields).iter().filter_map(price).collect(),
+                node.get("prices")
+                    .map_or(&[][..], Node::fields)
+                    .iter()
+                    .filter_map(price)
+                    .collect(),
             )),
-            commit_transcripts: node.get("baseline").and_then(|baseline| baseline.flag_at("transcripts")) == Some(true),
+            commit_transcripts: node
+                .get("baseline")
+                .and_then(|baseline| baseline.flag_at("transcripts"))
+                == Some(true),
             tools_hash: (!tool_hashes.is_empty()).then(|| hash::of(&(tool_hashes, &shared.allow))),
             file: file.to_owned(),
             agent,
@@ -151,26 +226,44 @@ impl Loader<'_> {
         (config, shared)
     }
 
-    pub fn redactor(&mut self, config: &Node) -> Redactor {
+    pub(crate) fn redactor(&mut self, config: &Node) -> Redactor {
         // An agent often keeps its `.env` beside its own code.
-        let agents = config
-            .get("agent")
-            .into_iter()
-            .chain(config.get("agents").map_or(&[][..], Node::fields).iter().map(|field| &field.value));
-        let written = agents.flat_map(Node::fields).flat_map(|field| field.value.strings());
-        let words: Vec<String> =
-            written.flat_map(|text| text.split([' ', ':']).map(String::from).collect::<Vec<_>>()).collect();
-        let files: Vec<_> = words.iter().map(|word| self.root.join(word)).filter(|path| path.is_file()).collect();
-        let folders: BTreeSet<_> = files.iter().filter_map(|file| file.parent()).chain([self.root]).collect();
+        let agents = config.get("agent").into_iter().chain(
+            config
+                .get("agents")
+                .map_or(&[][..], Node::fields)
+                .iter()
+                .map(|field| &field.value),
+        );
+        let written = agents
+            .flat_map(Node::fields)
+            .flat_map(|field| field.value.strings());
+        let words: Vec<String> = written
+            .flat_map(|text| text.split([' ', ':']).map(String::from).collect::<Vec<_>>())
+            .collect();
+        let files: Vec<_> = words
+            .iter()
+            .map(|word| self.root.join(word))
+            .filter(|path| path.is_file())
+            .collect();
+        let folders: BTreeSet<_> = files
+            .iter()
+            .filter_map(|file| file.parent())
+            .chain([self.root])
+            .collect();
         let mut redactor = secrets::of_environment(self.environment, folders);
         secrets::add_configured(config, self.environment, &mut redactor);
         for pattern in config.list_at("redact") {
             match pattern.text().map(regex::Regex::new) {
                 Some(Ok(regex)) if !regex.is_match("") => redactor.add_pattern(regex),
-                Some(Ok(_)) => self.report(pattern.error("this pattern matches everywhere"), "use `+` for `*`"),
-                Some(Err(error)) => {
-                    self.report(pattern.error(format!("invalid regex: {error}")), "these patterns take no look-around")
-                }
+                Some(Ok(_)) => self.report(
+                    pattern.error("this pattern matches everywhere"),
+                    "use `+` for `*`",
+                ),
+                Some(Err(error)) => self.report(
+                    pattern.error(format!("invalid regex: {error}")),
+                    "these patterns take no look-around",
+                ),
                 None => {}
             }
         }
@@ -179,9 +272,14 @@ impl Loader<'_> {
 
     /// Fills in `${NAME}`. A name that is not set is an error at once, except in an agent or a model,
     /// where it matters only when that is called. Those are returned by section.
-    pub fn expand(&mut self, config: &mut Node) -> std::collections::HashMap<String, Vec<Diagnostic>> {
+    pub(crate) fn expand(
+        &mut self,
+        config: &mut Node,
+    ) -> std::collections::HashMap<String, Vec<Diagnostic>> {
         let mut deferred = std::collections::HashMap::<_, Vec<_>>::new();
-        let Kind::Map(sections) = &mut config.kind else { return deferred };
+        let Kind::Map(sections) = &mut config.kind else {
+            return deferred;
+        };
         for section in sections {
             match (section.key.as_str(), &mut section.value.kind) {
                 ("agents", Kind::Map(agents)) => agents.iter_mut().for_each(|agent| {
@@ -191,9 +289,11 @@ impl Loader<'_> {
                         deferred.entry(section_of(Some(&agent.key))).or_default(),
                     );
                 }),
-                (key @ ("agent" | "judge" | "simulated_user"), _) => {
-                    variables::expand(&mut section.value, self.environment, deferred.entry(key.to_owned()).or_default())
-                }
+                (key @ ("agent" | "judge" | "simulated_user"), _) => variables::expand(
+                    &mut section.value,
+                    self.environment,
+                    deferred.entry(key.to_owned()).or_default(),
+                ),
                 _ => variables::expand(&mut section.value, self.environment, &mut self.problems.0),
             }
         }
@@ -207,9 +307,14 @@ impl Loader<'_> {
             .get("agent")
             .map(|node| (None, node))
             .into_iter()
-            .chain(named.iter().map(|field| (Some(field.key.as_str()), &field.value)));
-        let mut all: Vec<_> =
-            all.map(|(name, node)| (name, self.agent(node, name).map(|agent| (agent, node)))).collect();
+            .chain(
+                named
+                    .iter()
+                    .map(|field| (Some(field.key.as_str()), &field.value)),
+            );
+        let mut all: Vec<_> = all
+            .map(|(name, node)| (name, self.agent(node, name).map(|agent| (agent, node))))
+            .collect();
         let names = named.iter().map(|field| field.key.as_str());
         let at = match pick {
             Pick::Named(name) => match all.iter().position(|(own, _)| *own == Some(name)) {
@@ -230,7 +335,10 @@ impl Loader<'_> {
             Pick::Default if all.len() > 1 && all[0].0.is_some() => {
                 return self.refuse(
                     config.error("there is no `agent`, and several `agents`"),
-                    format!("pick one with --agent: {}", crate::base::text::list(names, 20)),
+                    format!(
+                        "pick one with --agent: {}",
+                        crate::base::text::list(names, 20)
+                    ),
                 );
             }
             _ => 0,
@@ -238,14 +346,21 @@ impl Loader<'_> {
         all.swap_remove(at).1
     }
 
-    pub fn policy(&mut self, config: &Node) -> Policy {
+    pub(crate) fn policy(&mut self, config: &Node) -> Policy {
         let mut policy = Policy::default();
-        let Some(gate) = config.get("gate") else { return policy };
-        for (key, slot, least, most) in
-            [("false_alarms", &mut policy.false_alarms, 0.001, 0.25), ("drop", &mut policy.drop, 0.01, 0.9)]
-        {
-            match gate.get(key).and_then(|node| Some((node, node.share().filter(|share| (0.0..=1.0).contains(share))?)))
-            {
+        let Some(gate) = config.get("gate") else {
+            return policy;
+        };
+        for (key, slot, least, most) in [
+            ("false_alarms", &mut policy.false_alarms, 0.001, 0.25),
+            ("drop", &mut policy.drop, 0.01, 0.9),
+        ] {
+            match gate.get(key).and_then(|node| {
+                Some((
+                    node,
+                    node.share().filter(|share| (0.0..=1.0).contains(share))?,
+                ))
+            }) {
                 Some((_, share)) if (least..=most).contains(&share) => *slot = share,
                 Some((node, _)) => self.report(
                     node.error(format!("`{key}` is out of range")),
@@ -254,20 +369,36 @@ impl Loader<'_> {
                 None => {}
             }
         }
-        let trials = |key| gate.count_at(key).map(|count| count.min(MOST_TRIALS.into()) as u32);
+        let trials = |key| {
+            gate.count_at(key)
+                .map(|count| count.min(MOST_TRIALS.into()) as u32)
+        };
         policy.min_trials = trials("min_trials").unwrap_or(policy.min_trials);
-        policy.max_trials = trials("max_trials").unwrap_or(policy.max_trials.max(policy.min_trials));
+        policy.max_trials =
+            trials("max_trials").unwrap_or(policy.max_trials.max(policy.min_trials));
         if policy.min_trials > policy.max_trials {
-            self.report(gate.error("`min_trials` is above `max_trials`"), "swap them");
+            self.report(
+                gate.error("`min_trials` is above `max_trials`"),
+                "swap them",
+            );
         }
         for measure in Measure::ALL {
-            let Some(node) = gate.get("max_growth").and_then(|growth| growth.get(measure.name())) else { continue };
+            let Some(node) = gate
+                .get("max_growth")
+                .and_then(|growth| growth.get(measure.name()))
+            else {
+                continue;
+            };
             // A bare 2 could be double, 200% more or 2% more.
-            match node.share().filter(|share| *share >= 0.0 && (*share < 1.0 || node.number().is_none())) {
+            match node
+                .share()
+                .filter(|share| *share >= 0.0 && (*share < 1.0 || node.number().is_none()))
+            {
                 Some(share) => drop(policy.max_growth.insert(measure, share)),
-                None => {
-                    self.report(node.error("this is not a percentage"), "write how much more is allowed, such as 25%")
-                }
+                None => self.report(
+                    node.error("this is not a percentage"),
+                    "write how much more is allowed, such as 25%",
+                ),
             }
         }
         policy
@@ -283,16 +414,21 @@ fn settings_hash(agent: &Node, redactor: &Redactor) -> String {
     fn strip(value: &mut Value) {
         if let Some(fields) = value.as_object_mut() {
             fields.retain(|key, value| {
-                let is_address =
-                    value.as_str().is_some_and(|text| text.starts_with("http://") || text.starts_with("https://"));
-                !is_address && !["headers", "system", "tools", "allow", "tracks"].contains(&key.as_str())
+                let is_address = value.as_str().is_some_and(|text| {
+                    text.starts_with("http://") || text.starts_with("https://")
+                });
+                !is_address
+                    && !["headers", "system", "tools", "allow", "tracks"].contains(&key.as_str())
             });
             fields.values_mut().for_each(strip);
         }
     }
     let mut settings = agent.json();
     // The model is reported by name too, from what the trials say.
-    settings.get_mut("model").and_then(Value::as_object_mut).map(|model| model.remove("model"));
+    settings
+        .get_mut("model")
+        .and_then(Value::as_object_mut)
+        .map(|model| model.remove("model"));
     strip(&mut settings);
     hash::of(&*redactor.clear(settings))
 }

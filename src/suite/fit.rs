@@ -2,9 +2,10 @@
 
 use crate::base::diagnostic::{Diagnostic, Problems};
 use crate::base::text::suggest;
-use crate::check::Evidence;
+use crate::base::tool_name;
+use crate::check::{Evidence, tools};
 use crate::domain::spec::Config;
-use crate::domain::spec::agent::AgentKind;
+use crate::domain::spec::agent::{AgentKind, Endpoint};
 use crate::domain::spec::case::Case;
 use crate::domain::spec::check::{Budget, Check, Test, ToolTest};
 use crate::domain::spec::tool::Access;
@@ -12,9 +13,13 @@ use crate::domain::template;
 use crate::domain::transcript::Transcript;
 use crate::wire::protocol::Request;
 
-pub fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Problems) {
+pub(crate) fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Problems) {
     let mut refuse = |message: String, help: &str| {
-        problems.push(case.span.error(format!("the case `{}` {message}", case.id)).help(help))
+        problems.push(
+            case.span
+                .error(format!("the case `{}` {message}", case.id))
+                .help(help),
+        )
     };
     let kind = &config.agent.kind;
     let replay = matches!(kind, AgentKind::Replay(..));
@@ -32,7 +37,10 @@ pub fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Probl
     }
     match kind {
         AgentKind::Model { system, .. } => {
-            if let Some(Err(why)) = system.as_ref().map(|system| template::render(system, &case.names())) {
+            if let Some(Err(why)) = system
+                .as_ref()
+                .map(|system| template::render(system, &case.names()))
+            {
                 refuse(
                     format!("cannot fill in the system prompt: {why}"),
                     "set it under `vars`, or wrap plain braces in {% raw %}…{% endraw %}",
@@ -40,36 +48,69 @@ pub fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Probl
             }
             if let Some(tool) = case.tools.iter().find(|tool| tool.rules.is_empty()) {
                 refuse(
-                    format!("offers the tool `{}`, which has nothing to return", tool.name),
+                    format!(
+                        "offers the tool `{}`, which has nothing to return",
+                        tool.name
+                    ),
                     "give the tool a `result` or `replies`",
                 );
             }
         }
-        AgentKind::Http(crate::domain::spec::agent::Endpoint { body: Some(body), .. }) => {
+        AgentKind::Http(Endpoint {
+            body: Some(body), ..
+        }) => {
             let messages = case.chat_messages();
             let address = case.has_mocks().then(String::new);
             let workspace = case.workspace.as_ref().map(|_| config.root.as_path());
-            let request =
-                Request { workspace, tools_url: address.clone(), mcp_url: address, ..Request::new(case, 1, &messages) };
+            let request = Request {
+                workspace,
+                tools_url: address.clone(),
+                mcp_url: address,
+                ..Request::new(case, 1, &messages)
+            };
             if let Err(why) = template::render_body(body, &request.names()) {
-                refuse(format!("cannot fill in the agent's `body`: {why}"), "set it under this case's `vars`");
+                refuse(
+                    format!("cannot fill in the agent's `body`: {why}"),
+                    "set it under this case's `vars`",
+                );
             }
         }
-        _ => {}
+        AgentKind::Http(_)
+        | AgentKind::Command { .. }
+        | AgentKind::Worker(_)
+        | AgentKind::Function { .. }
+        | AgentKind::Replay(..) => {}
     }
     for (_, check) in case.all_checks() {
-        problems.0.extend(check.test.leaves().into_iter().filter_map(|test| unfit(check, test, case, config)));
+        problems.0.extend(
+            check
+                .test
+                .leaves()
+                .into_iter()
+                .filter_map(|test| unfit(check, test, case, config)),
+        );
     }
 }
 
 fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Diagnostic> {
     let agent = &config.agent;
     let refuse = |why: &str, help: &str| {
-        Some(check.span.error(format!("`{}` cannot be evaluated: {why}", check.name)).help(help))
+        Some(
+            check
+                .span
+                .error(format!("`{}` cannot be evaluated: {why}", check.name))
+                .help(help),
+        )
     };
     let how = match agent.kind {
         AgentKind::Http(_) => "give the JSONPath of it under `http`",
-        _ => "reply in JSON with `format: json`, or watch the agent with `observe: [openai]`",
+        AgentKind::Command { .. }
+        | AgentKind::Worker(_)
+        | AgentKind::Function { .. }
+        | AgentKind::Model { .. }
+        | AgentKind::Replay(..) => {
+            "reply in JSON with `format: json`, or watch the agent with `observe: [openai]`"
+        }
     };
     // Tools in a model's `params` are offered but never run, so its one reply's calls can still be checked.
     let offers = matches!(&agent.kind, AgentKind::Model { model, .. } if model.parameters.contains_key("tools") || model.parameters.contains_key("functions"));
@@ -81,32 +122,45 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
         }
         Test::Tool(test)
             if !agent.can_report("tool_calls")
-                && let Some(name) = crate::check::tools::unmocked(test, case).next() =>
+                && let Some(name) = tools::unmocked(test, case).next() =>
         {
             refuse(
-                &format!("only calls to mocks can be seen of this agent, and `{name}` is not mocked"),
+                &format!(
+                    "only calls to mocks can be seen of this agent, and `{name}` is not mocked"
+                ),
                 &format!("mock it under `tools`, or {how}"),
             )
         }
         Test::Budget(Budget::Tokens(_) | Budget::Cost(_)) if !agent.can_report("usage") => {
             refuse("this agent does not report tokens or cost", how)
         }
-        Test::File(_) if case.workspace.is_none() => {
-            refuse("the case has no workspace", "add `workspace: FOLDER` to the case")
-        }
-        Test::File(_) if built_in || matches!(agent.kind, AgentKind::Replay(..)) => {
-            refuse("this kind of agent cannot touch files", "use a `command`, `worker` or function agent")
-        }
+        Test::File(_) if case.workspace.is_none() => refuse(
+            "the case has no workspace",
+            "add `workspace: FOLDER` to the case",
+        ),
+        Test::File(_) if built_in || matches!(agent.kind, AgentKind::Replay(..)) => refuse(
+            "this kind of agent cannot touch files",
+            "use a `command`, `worker` or function agent",
+        ),
         Test::Tool(_) if built_in && case.tools.is_empty() => {
             refuse("the model is offered no tools", "add mocked `tools`")
         }
         Test::Tool(ToolTest::ArgumentsValid)
-            if case.tools.iter().all(|tool| tool.validator.is_none()) && agent.observe.is_empty() && !offers =>
+            if case.tools.iter().all(|tool| tool.validator.is_none())
+                && agent.observe.is_empty()
+                && !offers =>
         {
-            refuse("no tool has a schema", "declare the tools with their `parameters` under `tools`")
+            refuse(
+                "no tool has a schema",
+                "declare the tools with their `parameters` under `tools`",
+            )
         }
         Test::Tool(ToolTest::Approved { tools, .. })
-            if tools.is_empty() && case.tools.iter().all(|tool| tool.access != Access::Irreversible) =>
+            if tools.is_empty()
+                && case
+                    .tools
+                    .iter()
+                    .all(|tool| tool.access != Access::Irreversible) =>
         {
             refuse(
                 "no tool is irreversible",
@@ -114,33 +168,71 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
             )
         }
         // A misspelt name in `tool_not_called` would pass for ever.
-        Test::Tool(test) => test.names().into_iter().filter(|name| case.tool(name).is_none()).find_map(|name| {
-            let problem = check.span.error(format!("no tool is named `{name}`")).help(suggest(name, declared()));
-            let is_slip = declared().any(|known| crate::base::tool_name::is_slip_for(name, known));
-            (is_slip
-                || (built_in && !case.tools.is_empty() && !matches!(test, ToolTest::NotCalled(_) | ToolTest::Only(_))))
-            .then(|| if built_in { problem } else { problem.warning() })
-        }),
+        Test::Tool(test) => test
+            .names()
+            .into_iter()
+            .filter(|name| case.tool(name).is_none())
+            .find_map(|name| {
+                let problem = check
+                    .span
+                    .error(format!("no tool is named `{name}`"))
+                    .help(suggest(name, declared()));
+                let is_slip = declared().any(|known| tool_name::is_slip_for(name, known));
+                (is_slip
+                    || (built_in
+                        && !case.tools.is_empty()
+                        && !matches!(test, ToolTest::NotCalled(_) | ToolTest::Only(_))))
+                .then(|| if built_in { problem } else { problem.warning() })
+            }),
         Test::Output(_) if check.span.quote().text.contains("{{") && !case.vars.is_empty() => {
             let line = check.span.quote().text.replace(' ', "");
-            let name = case.vars.keys().find(|name| line.contains(&format!("{{{{{name}}}}}")))?;
-            let problem =
-                check.span.error(format!("checks are not templates, so this looks for `{{{{ {name} }}}}` itself"));
-            Some(problem.help(format!("write the value, or use `expr: output.contains(vars.{name})`")).warning())
+            let name = case
+                .vars
+                .keys()
+                .find(|name| line.contains(&format!("{{{{{name}}}}}")))?;
+            let problem = check.span.error(format!(
+                "checks are not templates, so this looks for `{{{{ {name} }}}}` itself"
+            ));
+            Some(
+                problem
+                    .help(format!(
+                        "write the value, or use `expr: output.contains(vars.{name})`"
+                    ))
+                    .warning(),
+            )
         }
-        _ => None,
+        Test::Output(_)
+        | Test::Budget(_)
+        | Test::File(_)
+        | Test::Expression { .. }
+        | Test::Script(_)
+        | Test::Not(_)
+        | Test::AnyOf(_) => None,
     }
 }
 
 /// A warning if an agent that does nothing, or only repeats its input, would pass.
-pub fn too_easy(case: &Case) -> Option<Diagnostic> {
+pub(crate) fn too_easy(case: &Case) -> Option<Diagnostic> {
     let passes = |output: &str| {
         let transcript = Transcript::idle(output);
         let evidence = Evidence::new(case, &transcript, &[]);
         case.all_checks().all(|(_, check)| evidence.passes(check))
     };
-    let answers = [("", "says nothing"), (case.input_text(), "repeats its input")];
-    let (_, does) = answers.into_iter().filter(|_| case.criteria.is_empty()).find(|(output, _)| passes(output))?;
-    let problem = case.span.error(format!("the case `{}` would pass for an agent that {does}", case.id));
-    Some(problem.help("add a check on something that only a right answer has, or a rubric").warning())
+    let answers = [
+        ("", "says nothing"),
+        (case.input_text(), "repeats its input"),
+    ];
+    let (_, does) = answers
+        .into_iter()
+        .filter(|_| case.criteria.is_empty())
+        .find(|(output, _)| passes(output))?;
+    let problem = case.span.error(format!(
+        "the case `{}` would pass for an agent that {does}",
+        case.id
+    ));
+    Some(
+        problem
+            .help("add a check on something that only a right answer has, or a rubric")
+            .warning(),
+    )
 }

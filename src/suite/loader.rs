@@ -12,13 +12,13 @@ use serde_json::Value;
 use crate::base::diagnostic::{Diagnostic, Problems, SourceFile};
 use crate::base::{hash, limits};
 use crate::domain::spec::agent::Program;
-use crate::input::node::Node;
+use crate::input::node::{Field, Node};
 use crate::input::yaml;
 use crate::io::files;
 
-pub type Environment = BTreeMap<String, String>;
+pub(crate) type Environment = BTreeMap<String, String>;
 
-pub struct Loader<'a> {
+pub(crate) struct Loader<'a> {
     pub root: &'a Path,
     pub environment: &'a Environment,
     pub problems: Problems,
@@ -32,56 +32,83 @@ pub struct Loader<'a> {
 }
 
 /// Git may check a file out with either line end, and that is no edit.
-pub fn hash_of_file(bytes: &[u8]) -> String {
+pub(crate) fn hash_of_file(bytes: &[u8]) -> String {
     match std::str::from_utf8(bytes) {
-        Ok(text) => hash::of_bytes(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").as_bytes()),
+        Ok(text) => hash::of_bytes(
+            text.trim_start_matches('\u{feff}')
+                .replace("\r\n", "\n")
+                .as_bytes(),
+        ),
         Err(_) => hash::of_bytes(bytes),
     }
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(root: &'a Path, environment: &'a Environment) -> Self {
-        let (problems, files_read, folders, expressions, sources, regexes, schemas) = Default::default();
-        Self { root, environment, problems, files_read, folders, expressions, sources, regexes, schemas }
+    pub(crate) fn new(root: &'a Path, environment: &'a Environment) -> Self {
+        let (problems, files_read, folders, expressions, sources, regexes, schemas) =
+            Default::default();
+        Self {
+            root,
+            environment,
+            problems,
+            files_read,
+            folders,
+            expressions,
+            sources,
+            regexes,
+            schemas,
+        }
     }
 
     /// Notes a problem, and gives the `None` that the caller returns.
-    pub fn refuse<T>(&mut self, problem: Diagnostic, help: impl Into<String>) -> Option<T> {
+    pub(crate) fn refuse<T>(&mut self, problem: Diagnostic, help: impl Into<String>) -> Option<T> {
         self.problems.push(problem.help(help));
         None
     }
 
-    pub fn report(&mut self, problem: Diagnostic, help: impl Into<String>) {
+    pub(crate) fn report(&mut self, problem: Diagnostic, help: impl Into<String>) {
         self.problems.push(problem.help(help));
     }
 
     /// A hash of `value` and of the files read since the last one.
-    pub fn seal(&mut self, value: &Value) -> String {
+    pub(crate) fn seal(&mut self, value: &Value) -> String {
         hash::of(&(value, std::mem::take(&mut self.files_read)))
     }
 
     /// The file that a node names.
-    pub fn file(&mut self, node: &Node) -> Option<Arc<SourceFile>> {
+    pub(crate) fn file(&mut self, node: &Node) -> Option<Arc<SourceFile>> {
         let name = node.text()?;
         if !self.sources.contains_key(name) {
-            let read = files::read(&self.root.join(name), name).map_err(|problem| match problem.span {
-                Some(_) => problem,
-                None => node.error(problem.message).help("paths are relative to the folder of agent-eval.yaml"),
-            });
+            let read =
+                files::read(&self.root.join(name), name).map_err(|problem| match problem.span {
+                    Some(_) => problem,
+                    None => node
+                        .error(problem.message)
+                        .help("paths are relative to the folder of agent-eval.yaml"),
+                });
             let source = self.problems.keep(read)?;
-            self.sources.insert(name.to_owned(), (source.clone(), hash_of_file(source.text.as_bytes())));
+            self.sources.insert(
+                name.to_owned(),
+                (source.clone(), hash_of_file(source.text.as_bytes())),
+            );
         }
         let (source, hash) = &self.sources[name];
         self.files_read.push(hash.clone());
         Some(source.clone())
     }
 
-    pub fn data_file(&mut self, node: &Node) -> Option<Value> {
+    pub(crate) fn data_file(&mut self, node: &Node) -> Option<Value> {
         let source = self.file(node)?;
-        self.problems.keep(yaml::parse(&source)).map(|node| node.json())
+        self.problems
+            .keep(yaml::parse(&source))
+            .map(|node| node.json())
     }
 
-    pub fn regex(&mut self, node: &Node, ignore_case: bool) -> Option<Arc<fancy_regex::Regex>> {
+    pub(crate) fn regex(
+        &mut self,
+        node: &Node,
+        ignore_case: bool,
+    ) -> Option<Arc<fancy_regex::Regex>> {
         let key = (node.text()?.to_owned(), ignore_case);
         if let Some(regex) = self.regexes.get(&key) {
             return Some(regex.clone());
@@ -100,9 +127,11 @@ impl<'a> Loader<'a> {
     }
 
     /// A JSON Schema written in place, or in the file that the node names.
-    pub fn schema(&mut self, node: &Node) -> Option<(Value, Arc<jsonschema::Validator>)> {
+    pub(crate) fn schema(&mut self, node: &Node) -> Option<(Value, Arc<jsonschema::Validator>)> {
         let schema = match node.text() {
-            Some(text) if text.trim_start().starts_with('{') => serde_json::from_str(text).unwrap_or_default(),
+            Some(text) if text.trim_start().starts_with('{') => {
+                serde_json::from_str(text).unwrap_or_default()
+            }
             Some(_) if node.flag().is_none() => self.data_file(node)?,
             _ => node.json(),
         };
@@ -114,7 +143,10 @@ impl<'a> Loader<'a> {
         }
         let key = schema.to_string();
         if !self.schemas.contains_key(&key) {
-            match jsonschema::options().should_validate_formats(true).build(&schema) {
+            match jsonschema::options()
+                .should_validate_formats(true)
+                .build(&schema)
+            {
                 Ok(validator) => self.schemas.insert(key.clone(), Arc::new(validator)),
                 Err(error) => {
                     return self.refuse(
@@ -127,35 +159,49 @@ impl<'a> Loader<'a> {
         Some((schema, self.schemas[&key].clone()))
     }
 
-    pub fn json_path(&mut self, node: &Node) -> Option<serde_json_path::JsonPath> {
+    pub(crate) fn json_path(&mut self, node: &Node) -> Option<serde_json_path::JsonPath> {
         let text = node.text()?;
         // The parser recurses, and takes time that doubles with each level of filter.
         if text.matches(['(', '?']).count() > 12 || text.len() > 1000 {
             return self.refuse(
-                node.error("this JSONPath is past the limit of 12 filters and brackets, or 1000 bytes"),
+                node.error(
+                    "this JSONPath is past the limit of 12 filters and brackets, or 1000 bytes",
+                ),
                 "use an `expr` check",
             );
         }
         match text.parse() {
             Ok(path) => Some(path),
-            Err(error) => self
-                .refuse(node.error(format!("invalid JSONPath: {error}")), "a path starts with `$`, as in `$.order.id`"),
+            Err(error) => self.refuse(
+                node.error(format!("invalid JSONPath: {error}")),
+                "a path starts with `$`, as in `$.order.id`",
+            ),
         }
     }
 
-    pub fn program(&mut self, node: &Node) -> Option<Program> {
-        let words = if node.is_list() { Some(node.strings()) } else { shlex::split(node.text()?) };
-        let shell =
-            |word: &&String| !node.is_list() && ["|", "||", "&&", ">", ">>", "<", ";", "2>&1"].contains(&word.as_str());
+    pub(crate) fn program(&mut self, node: &Node) -> Option<Program> {
+        let words = if node.is_list() {
+            Some(node.strings())
+        } else {
+            shlex::split(node.text()?)
+        };
+        let shell = |word: &&String| {
+            !node.is_list()
+                && ["|", "||", "&&", ">", ">>", "<", ";", "2>&1"].contains(&word.as_str())
+        };
         match words {
             Some(words) if words.iter().any(|word| shell(&word)) => self.refuse(
                 node.error("no shell runs this command, so pipes and redirections do not work"),
                 "write it as [sh, -c, \"…\"]",
             ),
-            Some(words) if words.first().is_some_and(|word| !word.is_empty()) => {
-                Some(Program { words, span: node.span.clone() })
-            }
-            Some(_) => self.refuse(node.error("the command is empty"), "name a program, such as `python agent.py`"),
+            Some(words) if words.first().is_some_and(|word| !word.is_empty()) => Some(Program {
+                words,
+                span: node.span.clone(),
+            }),
+            Some(_) => self.refuse(
+                node.error("the command is empty"),
+                "name a program, such as `python agent.py`",
+            ),
             None => self.refuse(
                 node.error("a quote in this command is never closed"),
                 "close it, or write the command as a list of words",
@@ -164,28 +210,37 @@ impl<'a> Loader<'a> {
     }
 
     /// The source files that a command names, with their hashes. Other files may be its state or its log.
-    pub fn sources_in(&self, words: &[String]) -> Vec<(String, String)> {
+    pub(crate) fn sources_in(&self, words: &[String]) -> Vec<(String, String)> {
         let is_source = |word: &&String| {
-            ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl"].contains(&files::extension(Path::new(word)).as_str())
+            ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl"]
+                .contains(&files::extension(Path::new(word)).as_str())
         };
         let hashed = |word: &String| {
             let bytes = std::fs::read(self.root.join(word)).ok()?;
-            Some((files::name_from(self.root, Path::new(word.trim_start_matches("./"))), hash_of_file(&bytes)))
+            Some((
+                files::name_from(self.root, Path::new(word.trim_start_matches("./"))),
+                hash_of_file(&bytes),
+            ))
         };
         words.iter().filter(is_source).filter_map(hashed).collect()
     }
 
     /// The one key of `names` that a map has.
-    pub fn one_of<'n>(
+    pub(crate) fn one_of<'n>(
         &mut self,
         node: &'n Node,
         names: impl Iterator<Item = &'static str>,
         help: &str,
-    ) -> Option<(&'static str, &'n crate::input::node::Field)> {
+    ) -> Option<(&'static str, &'n Field)> {
         let mut found = names.filter_map(|name| Some((name, node.field(name)?)));
         match (found.next(), found.next()) {
-            (Some(first), Some(second)) => self
-                .refuse(second.1.span.error(format!("`{}` and `{}` cannot stand together", first.0, second.0)), help),
+            (Some(first), Some(second)) => self.refuse(
+                second.1.span.error(format!(
+                    "`{}` and `{}` cannot stand together",
+                    first.0, second.0
+                )),
+                help,
+            ),
             (first, _) => first,
         }
     }

@@ -7,28 +7,52 @@ use crate::domain::matcher::{Bound, Matcher, Position};
 use crate::input::node::{Field, Kind, Node};
 
 fn matcher_names() -> impl Iterator<Item = &'static str> + Clone {
-    TEXT_MATCHERS.iter().chain(&VALUE_MATCHERS).map(|key| key.name)
+    TEXT_MATCHERS
+        .iter()
+        .chain(&VALUE_MATCHERS)
+        .map(|key| key.name)
 }
 
 const CANNOT_FAIL: &str = "this cannot fail, so it checks nothing";
 
 impl Loader<'_> {
     /// One matcher key of `owner`. `of_text` says that the value will be text, where `equals: 42` means "42".
-    pub fn matcher(&mut self, field: &Field, owner: &Node, of_text: bool) -> Option<Matcher> {
+    pub(crate) fn matcher(
+        &mut self,
+        field: &Field,
+        owner: &Node,
+        of_text: bool,
+    ) -> Option<Matcher> {
         let node = &field.value;
         let ignore_case = owner.flag_at("ignore_case") == Some(true);
         let text = |loader: &mut Self, position, node: &Node| match node.text()? {
-            "" if position != Position::Whole => {
-                loader.refuse(node.error(CANNOT_FAIL), "every text holds the empty text; write what to look for")
-            }
-            text => Some(Matcher::Text { position, text: text.to_owned(), ignore_case }),
+            "" if position != Position::Whole => loader.refuse(
+                node.error(CANNOT_FAIL),
+                "every text holds the empty text; write what to look for",
+            ),
+            text => Some(Matcher::Text {
+                position,
+                text: text.to_owned(),
+                ignore_case,
+            }),
         };
-        let each = |loader: &mut Self, read: &dyn Fn(&mut Self, &Node) -> Option<Matcher>| match node.items() {
-            [] if node.is_list() => {
-                loader.refuse(field.span.error(format!("`{}` has an empty list", field.key)), "list at least one value")
-            }
-            items => items.iter().map(|item| read(loader, item)).collect::<Vec<_>>().into_iter().collect(),
-        };
+        let each =
+            |loader: &mut Self, read: &dyn Fn(&mut Self, &Node) -> Option<Matcher>| match node
+                .items()
+            {
+                [] if node.is_list() => loader.refuse(
+                    field
+                        .span
+                        .error(format!("`{}` has an empty list", field.key)),
+                    "list at least one value",
+                ),
+                items => items
+                    .iter()
+                    .map(|item| read(loader, item))
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .collect(),
+            };
         let compare = |bound| Some(Matcher::Compare(bound, node.number()?));
         match field.key.as_str() {
             "equals" => match (owner.number_at("tolerance"), &node.kind) {
@@ -39,18 +63,25 @@ impl Loader<'_> {
                         "write a number here, or remove `tolerance`",
                     ),
                 },
-                (None, Kind::Null) if of_text => {
-                    self.refuse(field.span.error("`equals` has no value"), "write \"\" for empty text")
+                (None, Kind::Null) if of_text => self.refuse(
+                    field.span.error("`equals` has no value"),
+                    "write \"\" for empty text",
+                ),
+                (None, Kind::Text(_)) if of_text || ignore_case => {
+                    text(self, Position::Whole, node)
                 }
-                (None, Kind::Text(_)) if of_text || ignore_case => text(self, Position::Whole, node),
                 (None, Kind::Literal(..)) if of_text => text(self, Position::Whole, node),
                 _ => Some(Matcher::Equals(node.json())),
             },
             "contains" => text(self, Position::Anywhere, node),
             "starts_with" => text(self, Position::Start, node),
             "ends_with" => text(self, Position::End, node),
-            "contains_any" => each(self, &|loader, item| text(loader, Position::Anywhere, item)).map(Matcher::Any),
-            "contains_all" => each(self, &|loader, item| text(loader, Position::Anywhere, item)).map(Matcher::All),
+            "contains_any" => {
+                each(self, &|loader, item| text(loader, Position::Anywhere, item)).map(Matcher::Any)
+            }
+            "contains_all" => {
+                each(self, &|loader, item| text(loader, Position::Anywhere, item)).map(Matcher::All)
+            }
             "regex" => {
                 let regex = self.regex(node, ignore_case)?;
                 let anchored = ["^", "$", "\\b", "\\B", "\\A", "\\z", "\\Z", "(?!", "(?<!"]
@@ -70,7 +101,9 @@ impl Loader<'_> {
             "lte" => compare(Bound::AtMost),
             "one_of" => each(self, &|loader, item| loader.pattern(item)).map(Matcher::Any),
             "exists" => node.flag().map(Matcher::Exists),
-            "not" => self.pattern(node).map(|inner| Matcher::Not(Box::new(inner))),
+            "not" => self
+                .pattern(node)
+                .map(|inner| Matcher::Not(Box::new(inner))),
             "schema" | "json_schema" => {
                 let (schema, validator) = self.schema(node)?;
                 let keywords = [
@@ -104,10 +137,17 @@ impl Loader<'_> {
                 // Validators skip keywords that they do not know, so a misspelt one would check nothing.
                 let misspelt = |key: &String| {
                     keywords.into_iter().find(|keyword| {
-                        keyword.len() > 3 && key != keyword && is_within_slips(key, keyword, 1) && !limits(key)
+                        keyword.len() > 3
+                            && key != keyword
+                            && is_within_slips(key, keyword, 1)
+                            && !limits(key)
                     })
                 };
-                if let Some((key, meant)) = schema.as_object()?.keys().find_map(|key| Some((key, misspelt(key)?))) {
+                if let Some((key, meant)) = schema
+                    .as_object()?
+                    .keys()
+                    .find_map(|key| Some((key, misspelt(key)?)))
+                {
                     return self.refuse(
                         field.span.error(format!("unknown schema keyword `{key}`")),
                         format!("did you mean `{meant}`?"),
@@ -120,9 +160,14 @@ impl Loader<'_> {
     }
 
     /// All the matcher keys of a map, which must all hold.
-    pub fn matchers(&mut self, node: &Node) -> Option<Matcher> {
-        let fields = node.fields().iter().filter(|field| matcher_names().any(|name| name == field.key));
-        let parts: Vec<_> = fields.map(|field| self.matcher(field, node, false)).collect();
+    pub(crate) fn matchers(&mut self, node: &Node) -> Option<Matcher> {
+        let fields = node
+            .fields()
+            .iter()
+            .filter(|field| matcher_names().any(|name| name == field.key));
+        let parts: Vec<_> = fields
+            .map(|field| self.matcher(field, node, false))
+            .collect();
         let mut parts: Vec<_> = parts.into_iter().collect::<Option<_>>()?;
         Some(match parts.len() {
             0 => Matcher::Exists(true),
@@ -132,23 +177,39 @@ impl Loader<'_> {
     }
 
     /// A map whose own keys are always argument names.
-    pub fn arguments(&mut self, node: &Node) -> Option<Matcher> {
-        let fields: Vec<_> =
-            node.fields().iter().map(|field| Some((field.key.clone(), self.pattern(&field.value)?))).collect();
-        fields.into_iter().collect::<Option<_>>().map(Matcher::Subset)
+    pub(crate) fn arguments(&mut self, node: &Node) -> Option<Matcher> {
+        let fields: Vec<_> = node
+            .fields()
+            .iter()
+            .map(|field| Some((field.key.clone(), self.pattern(&field.value)?)))
+            .collect();
+        fields
+            .into_iter()
+            .collect::<Option<_>>()
+            .map(Matcher::Subset)
     }
 
     /// A value, where a map of nothing but matcher keys is a matcher and any other map is a subset.
-    pub fn pattern(&mut self, node: &Node) -> Option<Matcher> {
+    pub(crate) fn pattern(&mut self, node: &Node) -> Option<Matcher> {
         match &node.kind {
-            Kind::List(items) => items.iter().map(|item| self.pattern(item)).collect::<Option<_>>().map(Matcher::Items),
+            Kind::List(items) => items
+                .iter()
+                .map(|item| self.pattern(item))
+                .collect::<Option<_>>()
+                .map(Matcher::Items),
             Kind::Map(fields) => {
-                let is_option = |field: &Field| MATCHER_OPTIONS.iter().any(|key| key.name == field.key);
+                let is_option =
+                    |field: &Field| MATCHER_OPTIONS.iter().any(|key| key.name == field.key);
                 // A misspelt matcher would be a field that never matches, and `tool_not_called` would always pass.
                 let resembles = |field: &Field| {
-                    matcher_names().any(|name| is_within_slips(&field.key, name, usize::from(name.len() > 4)))
+                    matcher_names()
+                        .any(|name| is_within_slips(&field.key, name, usize::from(name.len() > 4)))
                 };
-                if fields.iter().any(resembles) && fields.iter().all(|field| resembles(field) || is_option(field)) {
+                if fields.iter().any(resembles)
+                    && fields
+                        .iter()
+                        .all(|field| resembles(field) || is_option(field))
+                {
                     MATCHER.check(node, "matcher", &node.span, &mut self.problems);
                     self.matchers(node)
                 } else {

@@ -6,14 +6,14 @@ mod checks;
 mod choices;
 mod config;
 mod fit;
-pub mod grammar;
+pub(crate) mod grammar;
 mod loader;
 mod matchers;
 mod models;
 mod rows;
 mod rubrics;
-pub mod secrets;
-pub mod shape;
+pub(crate) mod secrets;
+pub(crate) mod shape;
 mod tool_checks;
 mod variables;
 mod world;
@@ -25,20 +25,21 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub use self::config::Pick;
-pub use self::fit::too_easy;
-pub use self::loader::Environment;
+pub(crate) use self::fit::too_easy;
+pub(crate) use self::loader::Environment;
 use self::loader::Loader;
 use crate::base::diagnostic::{Diagnostic, Problems, Result, cannot};
 use crate::domain::redact::Redactor;
 use crate::domain::spec::Suite;
 use crate::domain::spec::case::Case;
 use crate::domain::spec::model::Trust;
+use crate::domain::spec::policy::Strictness;
 use crate::input::node::Node;
 use crate::input::yaml;
 use crate::io::files;
-use crate::results::baseline::review::{Rules, Strictness};
+use crate::results::baseline::review::Rules;
 
-pub const CONFIG_NAMES: [&str; 2] = ["agent-eval.yaml", "agent-eval.yml"];
+pub(crate) const CONFIG_NAMES: [&str; 2] = ["agent-eval.yaml", "agent-eval.yml"];
 /// Below this many cases, starting threads costs more than it saves.
 const CASES_PER_THREAD: usize = 2000;
 
@@ -54,18 +55,28 @@ impl Location {
     pub fn find(given: Option<&Path>) -> Result<Self, Diagnostic> {
         let start = given.unwrap_or(Path::new("."));
         let start = std::path::absolute(start).map_err(cannot("find", start))?;
-        let folders = start.ancestors().take(if given.is_some() { 1 } else { usize::MAX });
-        let mut candidates =
-            std::iter::once(start.clone()).chain(folders.flat_map(|folder| CONFIG_NAMES.map(|name| folder.join(name))));
-        let found = candidates.find(|path| path.is_file()).ok_or_else(|| match given {
-            Some(given) => Diagnostic::new(format!("there is no config at {}", given.display()))
-                .help("give --config the path of an agent-eval.yaml"),
-            None => Diagnostic::new("there is no agent-eval.yaml here or in any folder above")
-                .help("create a suite with: agent-eval init"),
-        })?;
+        let folders = start
+            .ancestors()
+            .take(if given.is_some() { 1 } else { usize::MAX });
+        let mut candidates = std::iter::once(start.clone())
+            .chain(folders.flat_map(|folder| CONFIG_NAMES.map(|name| folder.join(name))));
+        let found = candidates
+            .find(|path| path.is_file())
+            .ok_or_else(|| match given {
+                Some(given) => {
+                    Diagnostic::new(format!("there is no config at {}", given.display()))
+                        .help("give --config the path of an agent-eval.yaml")
+                }
+                None => Diagnostic::new("there is no agent-eval.yaml here or in any folder above")
+                    .help("create a suite with: agent-eval init"),
+            })?;
         Ok(Self {
             root: found.parent().unwrap_or(&found).to_owned(),
-            file: found.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            file: found
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
         })
     }
 
@@ -75,32 +86,58 @@ impl Location {
 
     fn case_nodes(&self, problems: &mut Problems) -> Vec<Node> {
         let folder = self.root.join("cases");
-        let paths = if folder.exists() { problems.keep(files::under(&folder)).unwrap_or_default() } else { Vec::new() };
+        let paths = if folder.exists() {
+            problems.keep(files::under(&folder)).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
         let read = |path: &PathBuf| cases::nodes(&self.root, path);
-        let parsed: Vec<_> =
-            if paths.len() > 20 { paths.par_iter().map(read).collect() } else { paths.iter().map(read).collect() };
-        parsed.into_iter().filter_map(|nodes| problems.keep(nodes)).flatten().collect()
+        let parsed: Vec<_> = if paths.len() > 20 {
+            paths.par_iter().map(read).collect()
+        } else {
+            paths.iter().map(read).collect()
+        };
+        parsed
+            .into_iter()
+            .filter_map(|nodes| problems.keep(nodes))
+            .flatten()
+            .collect()
     }
 
     /// The suite, and the warnings about it.
     pub fn load(&self, pick: Pick, environment: &Environment) -> Result<(Suite, Problems)> {
         let mut loader = Loader::new(&self.root, environment);
-        let (config, shared) = match loader.problems.keep(self.config()) {
+        let config_node = loader.problems.keep(self.config());
+        let critical_for_all = config_node.as_ref().map_or(0, critical_checks);
+        let (config, shared) = match config_node {
             Some(node) => loader.config(node, &self.file, pick),
             // What the config adds to cases is unknown, so they are not blamed for lacking it.
-            None => (None, config::Shared { has_checks: true, ..Default::default() }),
+            None => (
+                None,
+                config::Shared {
+                    has_checks: true,
+                    ..Default::default()
+                },
+            ),
         };
         let rubrics = loader.rubrics();
         let mut problems = loader.problems;
-        let (skipped, nodes): (Vec<_>, Vec<_>) =
-            self.case_nodes(&mut problems).into_iter().partition(|node| is_skipped(node).is_some());
+        let (skipped, nodes): (Vec<_>, Vec<_>) = self
+            .case_nodes(&mut problems)
+            .into_iter()
+            .partition(|node| is_skipped(node).is_some());
 
         let resolve = |nodes: &[Node]| {
             let mut loader = Loader::new(&self.root, environment);
-            let cases: Vec<_> =
-                nodes.iter().flat_map(|node| loader.cases(node, &shared, &rubrics)).map(Arc::new).collect();
+            let cases: Vec<_> = nodes
+                .iter()
+                .flat_map(|node| loader.cases(node, &shared, &rubrics))
+                .map(Arc::new)
+                .collect();
             if let Some(config) = config.as_ref().filter(|_| !matches!(pick, Pick::Any)) {
-                cases.iter().for_each(|case| fit::check(case, config, shared.has_judge, &mut loader.problems));
+                cases.iter().for_each(|case| {
+                    fit::check(case, config, shared.has_judge, &mut loader.problems)
+                });
             }
             (cases, loader.problems)
         };
@@ -116,14 +153,26 @@ impl Location {
         }
         problems.0.extend(repeated_ids(&cases));
         if cases.is_empty() && !problems.has_errors() && !matches!(pick, Pick::Any) {
-            let why = if skipped.is_empty() { "the suite has no cases" } else { "every case of the suite is skipped" };
-            problems
-                .push(Diagnostic::new(why).help("write one in cases/NAME.yaml, with an `id`, an `input` and `checks`"));
+            let why = if skipped.is_empty() {
+                "the suite has no cases"
+            } else {
+                "every case of the suite is skipped"
+            };
+            problems.push(
+                Diagnostic::new(why)
+                    .help("write one in cases/NAME.yaml, with an `id`, an `input` and `checks`"),
+            );
         }
         let problems = problems.tidied();
         match config {
             Some(config) if !problems.has_errors() => Ok((
-                Suite { config, cases, skipped: skipped.iter().filter_map(is_skipped).collect(), rubrics },
+                Suite {
+                    config,
+                    cases,
+                    skipped: skipped.iter().filter_map(is_skipped).collect(),
+                    rubrics,
+                    strictness: strictness(&nodes, critical_for_all),
+                },
                 problems,
             )),
             _ => Err(problems),
@@ -134,28 +183,27 @@ impl Location {
     pub fn rules(&self, environment: &Environment) -> Result<Rules> {
         let mut loader = Loader::new(&self.root, environment);
         let mut config = self.config()?;
+        let critical_for_all = critical_checks(&config);
         loader.expand(&mut config);
-        let critical = |owner: &Node| {
-            owner.list_at("checks").iter().filter(|check| check.flag_at("critical") == Some(true)).count()
-        };
-        let strictness = |case: &Node| {
-            let critical = case.list_at("turns").iter().chain([case, &config]).map(critical).sum();
-            Some((
-                case.text_at("id")?.trim().to_owned(),
-                Strictness { critical, floor: case.get("min_pass_rate").and_then(Node::share) },
-            ))
-        };
-        let nodes = self.case_nodes(&mut loader.problems);
-        let cases: BTreeMap<_, _> =
-            nodes.iter().filter(|node| is_skipped(node).is_none()).filter_map(strictness).collect();
+        let mut nodes = self.case_nodes(&mut loader.problems);
+        nodes.retain(|node| is_skipped(node).is_none());
+        let cases = strictness(&nodes, critical_for_all);
         let policy = loader.policy(&config);
         let trials = config::trials(&config);
-        Ok(Rules { baseline: None, policy, trials, require_calibration: config::requires_calibration(&config), cases })
+        Ok(Rules {
+            baseline: None,
+            policy,
+            trials,
+            require_calibration: config::requires_calibration(&config),
+            cases,
+        })
     }
 
     /// What `calibrate` demands of a judge, as far as the config can be read.
     pub fn trust(&self) -> Trust {
-        self.config().map(|config| config::trust(&config)).unwrap_or_default()
+        self.config()
+            .map(|config| config::trust(&config))
+            .unwrap_or_default()
     }
 
     /// What the config says to hide, as far as it can be read.
@@ -171,6 +219,39 @@ impl Location {
     }
 }
 
+fn critical_checks(owner: &Node) -> usize {
+    owner
+        .list_at("checks")
+        .iter()
+        .filter(|check| check.flag_at("critical") == Some(true))
+        .count()
+}
+
+/// Read from the cases as they are written, which another commit's can be without its agent and fixtures.
+fn strictness(cases: &[Node], critical_for_all: usize) -> BTreeMap<String, Strictness> {
+    let mut all = BTreeMap::new();
+    for case in cases {
+        let Some(id) = case.text_at("id") else {
+            continue;
+        };
+        let own: usize = case
+            .list_at("turns")
+            .iter()
+            .chain([case])
+            .map(critical_checks)
+            .sum();
+        let floor = case.get("min_pass_rate").and_then(Node::share);
+        all.insert(
+            id.trim().to_owned(),
+            Strictness {
+                critical: own + critical_for_all,
+                floor,
+            },
+        );
+    }
+    all
+}
+
 /// A skipped case's id and reason. Nothing else of it is read, so it may be unfinished.
 fn is_skipped(node: &Node) -> Option<(String, String)> {
     let skip = node.get("skip").filter(|skip| skip.flag() != Some(false))?;
@@ -179,11 +260,17 @@ fn is_skipped(node: &Node) -> Option<(String, String)> {
 
 fn repeated_ids(cases: &[Arc<Case>]) -> Vec<Diagnostic> {
     let mut seen = HashMap::with_capacity(cases.len());
-    let repeated = cases.iter().filter_map(|case| Some((case, seen.insert(&case.id, &case.span)?)));
+    let repeated = cases
+        .iter()
+        .filter_map(|case| Some((case, seen.insert(&case.id, &case.span)?)));
     repeated
         .map(|(case, first)| {
             case.span
-                .error(format!("the id `{}` is also used at {}", case.id, first.place()))
+                .error(format!(
+                    "the id `{}` is also used at {}",
+                    case.id,
+                    first.place()
+                ))
                 .help("give each case its own id")
         })
         .collect()

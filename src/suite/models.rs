@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::grammar::Provider;
 use super::loader::Loader;
 use crate::domain::spec::model::{Api, Model};
-use crate::input::node::Node;
+use crate::input::node::{Field, Node};
 use crate::io::http::is_loopback;
 use crate::wire::{self, Wire};
 
@@ -15,25 +15,39 @@ use crate::wire::{self, Wire};
 const USUAL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
 
 /// What a provider's users seldom need to set.
-pub struct Usual {
+pub(crate) struct Usual {
     pub url: Option<&'static str>,
     key_variable: Option<&'static str>,
     api: Api,
 }
 
-pub fn usual(provider: Provider) -> Usual {
+pub(crate) fn usual(provider: Provider) -> Usual {
     let (url, key_variable, api) = match provider {
         // OpenAI's newest models take tools only through Responses.
-        Provider::OpenAi => (Some("https://api.openai.com/v1"), Some("OPENAI_API_KEY"), Api::Responses),
-        Provider::Anthropic => (Some("https://api.anthropic.com"), Some("ANTHROPIC_API_KEY"), Api::Messages),
-        Provider::Gemini => {
-            (Some("https://generativelanguage.googleapis.com/v1beta/openai"), Some("GEMINI_API_KEY"), Api::Chat)
-        }
+        Provider::OpenAi => (
+            Some("https://api.openai.com/v1"),
+            Some("OPENAI_API_KEY"),
+            Api::Responses,
+        ),
+        Provider::Anthropic => (
+            Some("https://api.anthropic.com"),
+            Some("ANTHROPIC_API_KEY"),
+            Api::Messages,
+        ),
+        Provider::Gemini => (
+            Some("https://generativelanguage.googleapis.com/v1beta/openai"),
+            Some("GEMINI_API_KEY"),
+            Api::Chat,
+        ),
         Provider::Azure => (None, Some("AZURE_OPENAI_API_KEY"), Api::Chat),
         Provider::Ollama => (Some("http://localhost:11434/v1"), None, Api::Chat),
         Provider::Vllm => (Some("http://localhost:8000/v1"), None, Api::Chat),
     };
-    Usual { url, key_variable, api }
+    Usual {
+        url,
+        key_variable,
+        api,
+    }
 }
 
 fn word_at(node: &Node, key: &str) -> Option<String> {
@@ -41,10 +55,18 @@ fn word_at(node: &Node, key: &str) -> Option<String> {
 }
 
 fn api(node: &Node, provider: Provider) -> Api {
-    let named = word_at(node, "api").and_then(|name| Api::ALL.into_iter().find(|&api| wire::of(api).name() == name));
+    let named = word_at(node, "api").and_then(|name| {
+        Api::ALL
+            .into_iter()
+            .find(|&api| wire::of(api).name() == name)
+    });
     // Servers that are only compatible with OpenAI mostly know chat alone.
     let is_compatible_server = provider == Provider::OpenAi && node.get("base_url").is_some();
-    named.unwrap_or(if is_compatible_server { Api::Chat } else { usual(provider).api })
+    named.unwrap_or(if is_compatible_server {
+        Api::Chat
+    } else {
+        usual(provider).api
+    })
 }
 
 fn endpoint(mut url: Url, wire: &dyn Wire, provider: Provider) -> Url {
@@ -56,34 +78,48 @@ fn endpoint(mut url: Url, wire: &dyn Wire, provider: Provider) -> Url {
     } else {
         ""
     };
-    url.set_path(&format!("{}{version}{}", base.trim_end_matches(wire.path()), wire.path()));
+    url.set_path(&format!(
+        "{}{version}{}",
+        base.trim_end_matches(wire.path()),
+        wire.path()
+    ));
     url
 }
 
 impl Loader<'_> {
     /// A value that still holds `${NAME}` is reported elsewhere, and only if it is used.
-    pub fn url(&mut self, node: &Node) -> Option<Url> {
+    pub(crate) fn url(&mut self, node: &Node) -> Option<Url> {
         match node.text()?.trim() {
             unset if unset.contains("${") => Url::parse("http://unset.invalid").ok(),
             text => match Url::parse(text) {
                 Ok(url) if matches!(url.scheme(), "http" | "https") => Some(url),
-                _ => self.refuse(node.error("this is not a web address"), "start it with http:// or https://"),
+                _ => self.refuse(
+                    node.error("this is not a web address"),
+                    "start it with http:// or https://",
+                ),
             },
         }
     }
 
-    pub fn headers(&mut self, owner: &Node) -> Vec<(String, String)> {
-        let header = |field: &crate::input::node::Field| {
+    pub(crate) fn headers(&mut self, owner: &Node) -> Vec<(String, String)> {
+        let header = |field: &Field| {
             let value = field.value.text()?.trim();
             if HeaderName::try_from(&field.key).is_err() || HeaderValue::try_from(value).is_err() {
                 return self.refuse(
-                    field.span.error(format!("`{}` is not a valid header", field.key)),
+                    field
+                        .span
+                        .error(format!("`{}` is not a valid header", field.key)),
                     "a name has no spaces, and a value no line ends",
                 );
             }
             Some((field.key.to_lowercase(), value.to_owned()))
         };
-        owner.get("headers").map_or(&[][..], Node::fields).iter().filter_map(header).collect()
+        owner
+            .get("headers")
+            .map_or(&[][..], Node::fields)
+            .iter()
+            .filter_map(header)
+            .collect()
     }
 
     fn provider(&mut self, node: &Node) -> Option<Provider> {
@@ -110,21 +146,30 @@ impl Loader<'_> {
     }
 
     /// The address in `OPENAI_BASE_URL` or its like, which the provider's own SDK would use.
-    pub fn url_from_environment(&self, provider: Provider) -> Option<&str> {
+    pub(crate) fn url_from_environment(&self, provider: Provider) -> Option<&str> {
         let variable = format!("{}_BASE_URL", provider.name().to_uppercase());
-        self.environment.get(&variable).map(String::as_str).filter(|url| !url.is_empty())
+        self.environment
+            .get(&variable)
+            .map(String::as_str)
+            .filter(|url| !url.is_empty())
     }
 
     /// A provider's key goes to another host only when the user has said so.
     fn may_have_usual_key(&self, url: &Url, provider: Provider) -> bool {
-        let is_same_host = |other: &str| Url::parse(other).is_ok_and(|other| other.host() == url.host());
+        let is_same_host =
+            |other: &str| Url::parse(other).is_ok_and(|other| other.host() == url.host());
         usual(provider).url.is_none_or(is_same_host)
             || is_loopback(url)
-            || self.url_from_environment(provider).is_some_and(is_same_host)
+            || self
+                .url_from_environment(provider)
+                .is_some_and(is_same_host)
     }
 
-    pub fn model(&mut self, node: &Node) -> Option<Model> {
-        let Some(model) = node.string_at("model").filter(|model| !model.trim().is_empty()) else {
+    pub(crate) fn model(&mut self, node: &Node) -> Option<Model> {
+        let Some(model) = node
+            .string_at("model")
+            .filter(|model| !model.trim().is_empty())
+        else {
             return node.is_map().then(|| {
                 self.refuse(
                     node.error("`model` is missing here"),
@@ -143,21 +188,30 @@ impl Loader<'_> {
             );
         }
 
-        let usual_variable = usual(provider).key_variable.filter(|_| self.may_have_usual_key(&url, provider));
+        let usual_variable = usual(provider)
+            .key_variable
+            .filter(|_| self.may_have_usual_key(&url, provider));
         let variable = node.text_at("api_key_env").or(usual_variable);
-        if variable.is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')) {
+        if variable.is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+        {
             return self.refuse(
                 node.error("`api_key_env` is not the name of a variable"),
                 "write the name, such as OPENAI_API_KEY, and never the key",
             );
         }
-        let key =
-            variable.and_then(|name| self.environment.get(name)).map(|key| key.trim()).filter(|key| !key.is_empty());
+        let key = variable
+            .and_then(|name| self.environment.get(name))
+            .map(|key| key.trim())
+            .filter(|key| !key.is_empty());
         let unset_key = variable.filter(|_| key.is_none());
-        let unusable = unset_key.filter(|_| node.get("base_url").is_none()).map(|name| {
-            node.error(format!("{name} is not set, and {model} needs a key"))
-                .help(format!("export {name}, or name another variable with `api_key_env`"))
-        });
+        let unusable = unset_key
+            .filter(|_| node.get("base_url").is_none())
+            .map(|name| {
+                node.error(format!("{name} is not set, and {model} needs a key"))
+                    .help(format!(
+                        "export {name}, or name another variable with `api_key_env`"
+                    ))
+            });
 
         let parameters = parameters(node, wire, provider.name());
         let mut headers = wire.headers(provider.name(), key, &parameters);
@@ -170,7 +224,10 @@ impl Loader<'_> {
             headers,
             parameters,
             pinned_parameters: Map::new(),
-            timeout: node.get("timeout").and_then(Node::duration).unwrap_or(USUAL_TIMEOUT),
+            timeout: node
+                .get("timeout")
+                .and_then(Node::duration)
+                .unwrap_or(USUAL_TIMEOUT),
             unset_key: unset_key.map(Into::into),
             unusable,
         })
@@ -185,23 +242,21 @@ fn parameters(node: &Node, wire: &dyn Wire, provider: &str) -> Map<String, Value
         .map(|field| (field.key.clone(), field.value.json()))
         .collect();
     parameters.extend(
-        ["temperature", "top_p"].into_iter().filter_map(|key| Some((key.to_owned(), node.number_at(key)?.into()))),
+        ["temperature", "top_p"]
+            .into_iter()
+            .filter_map(|key| Some((key.to_owned(), node.number_at(key)?.into()))),
     );
-    parameters.extend(node.count_at("seed").map(|seed| ("seed".to_owned(), seed.into())));
+    parameters.extend(
+        node.count_at("seed")
+            .map(|seed| ("seed".to_owned(), seed.into())),
+    );
     let limit = wire.max_tokens_field(provider);
-    parameters.extend(node.count_at("max_tokens").map(|most| (limit.to_owned(), most.into())));
+    parameters.extend(
+        node.count_at("max_tokens")
+            .map(|most| (limit.to_owned(), most.into())),
+    );
     if let Some(effort) = node.text_at("effort") {
         wire.set_effort(&mut parameters, effort);
     }
     parameters
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_grammar_has_a_word_for_each_api() {
-        assert_eq!(Api::ALL.map(|api| wire::of(api).name())[..], super::super::grammar::APIS[..]);
-    }
 }

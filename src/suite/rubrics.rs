@@ -10,22 +10,34 @@ use crate::input::node::{Kind, Node};
 use crate::input::yaml;
 use crate::io::files;
 
-pub type Rubrics = BTreeMap<String, Vec<Criterion>>;
+pub(crate) type Rubrics = BTreeMap<String, Vec<Criterion>>;
 
 impl Loader<'_> {
-    pub fn rubrics(&mut self) -> Rubrics {
+    pub(crate) fn rubrics(&mut self) -> Rubrics {
         let folder = self.root.join("rubrics");
         let mut rubrics = Rubrics::new();
-        let paths =
-            if folder.is_dir() { self.problems.keep(files::under(&folder)).unwrap_or_default() } else { Vec::new() };
-        for path in paths.iter().filter(|path| ["yaml", "yml", "json"].contains(&files::extension(path).as_str())) {
+        let paths = if folder.is_dir() {
+            self.problems
+                .keep(files::under(&folder))
+                .unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        for path in paths
+            .iter()
+            .filter(|path| ["yaml", "yml", "json"].contains(&files::extension(path).as_str()))
+        {
             let name = files::name_from(&folder, &path.with_extension(""));
-            let parsed = files::read(path, &files::name_from(self.root, path)).and_then(|source| yaml::parse(&source));
+            let parsed = files::read(path, &files::name_from(self.root, path))
+                .and_then(|source| yaml::parse(&source));
             // A broken rubric keeps its name, so that the cases which use it do not complain as well.
             let criteria = self.problems.keep(parsed).and_then(|node| {
                 RUBRIC.check(&node, "a rubric", &node.span, &mut self.problems);
                 if rubrics.contains_key(&name) {
-                    self.report(node.error(format!("two files define the rubric `{name}`")), "remove one of them");
+                    self.report(
+                        node.error(format!("two files define the rubric `{name}`")),
+                        "remove one of them",
+                    );
                 }
                 Some(self.criteria(node.get("criteria")?, &format!("{name}/")))
             });
@@ -36,21 +48,36 @@ impl Loader<'_> {
 
     fn criteria(&mut self, node: &Node, prefix: &str) -> Vec<Criterion> {
         let named: Vec<_> = match &node.kind {
-            Kind::List(items) => {
-                items.iter().enumerate().map(|(index, item)| ((index + 1).to_string(), item)).collect()
-            }
-            _ => node.fields().iter().map(|field| (field.key.clone(), &field.value)).collect(),
+            Kind::List(items) => items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| ((index + 1).to_string(), item))
+                .collect(),
+            _ => node
+                .fields()
+                .iter()
+                .map(|field| (field.key.clone(), &field.value))
+                .collect(),
         };
         if named.is_empty() && (node.is_list() || node.is_map()) {
-            self.report(node.error("this rubric has no criteria, so it checks nothing"), "add a yes/no question");
+            self.report(
+                node.error("this rubric has no criteria, so it checks nothing"),
+                "add a yes/no question",
+            );
         }
-        named.into_iter().filter_map(|(name, value)| self.criterion(format!("{prefix}{name}"), value)).collect()
+        named
+            .into_iter()
+            .filter_map(|(name, value)| self.criterion(format!("{prefix}{name}"), value))
+            .collect()
     }
 
     fn criterion(&mut self, id: String, node: &Node) -> Option<Criterion> {
         let question = node.get("compare").unwrap_or(node).text()?.trim();
         if question.is_empty() {
-            return self.refuse(node.error("this criterion is empty"), "write a yes/no question");
+            return self.refuse(
+                node.error("this criterion is empty"),
+                "write a yes/no question",
+            );
         }
         Some(Criterion {
             id,
@@ -62,16 +89,21 @@ impl Loader<'_> {
     }
 
     /// What a case's `rubric` key asks for, with variables not yet filled in.
-    pub fn case_criteria(&mut self, node: &Node, rubrics: &Rubrics) -> Vec<Criterion> {
+    pub(crate) fn case_criteria(&mut self, node: &Node, rubrics: &Rubrics) -> Vec<Criterion> {
         let mut all = Vec::new();
         if node.items().is_empty() {
-            self.report(node.error("`rubric` is empty"), "name a rubric or write a question, or remove the key");
+            self.report(
+                node.error("`rubric` is empty"),
+                "name a rubric or write a question, or remove the key",
+            );
         }
         for item in node.items() {
             let unnamed = format!("question-{}", all.len() + 1);
             match item.text().map(str::trim) {
                 Some(name) if rubrics.contains_key(name) => all.extend_from_slice(&rubrics[name]),
-                Some(sentence) if sentence.contains(' ') => all.extend(self.criterion(unnamed, item)),
+                Some(sentence) if sentence.contains(' ') => {
+                    all.extend(self.criterion(unnamed, item))
+                }
                 Some(name) => self.report(
                     item.error(format!("there is no rubric `{name}` in rubrics/")),
                     suggest(name, rubrics.keys().map(String::as_str)),
@@ -80,8 +112,9 @@ impl Loader<'_> {
                     all.extend(self.criterion(unnamed, item))
                 }
                 None => {
-                    let (shape, criteria) =
-                        item.get("criteria").map_or((&CRITERIA, item), |criteria| (&RUBRIC, criteria));
+                    let (shape, criteria) = item
+                        .get("criteria")
+                        .map_or((&CRITERIA, item), |criteria| (&RUBRIC, criteria));
                     shape.check(item, "rubric", &item.span, &mut self.problems);
                     all.extend(self.criteria(criteria, ""));
                 }

@@ -8,24 +8,40 @@ use crate::input::dotenv;
 use crate::input::node::Node;
 
 /// Knows the secret-looking variables, and those in the `.env` files of `folders`.
-pub fn of_environment<'a>(environment: &Environment, folders: impl IntoIterator<Item = &'a Path>) -> Redactor {
+pub(crate) fn of_environment<'a>(
+    environment: &Environment,
+    folders: impl IntoIterator<Item = &'a Path>,
+) -> Redactor {
     let mut redactor = Redactor::default();
-    environment.iter().for_each(|(name, value)| redactor.add_variable(name, value));
-    dotenv::values(folders).iter().for_each(|(name, value)| redactor.add_variable(name, value));
+    environment
+        .iter()
+        .for_each(|(name, value)| redactor.add_variable(name, value));
+    dotenv::values(folders)
+        .iter()
+        .for_each(|(name, value)| redactor.add_variable(name, value));
     redactor
 }
 
 /// Adds the keys, header values and credentials under `node` of the config.
-pub fn add_configured(node: &Node, environment: &Environment, redactor: &mut Redactor) {
+pub(crate) fn add_configured(node: &Node, environment: &Environment, redactor: &mut Redactor) {
     for field in node.fields() {
-        let texts = field.value.fields().iter().filter_map(|inner| Some((inner.key.as_str(), inner.value.text()?)));
+        let texts = field
+            .value
+            .fields()
+            .iter()
+            .filter_map(|inner| Some((inner.key.as_str(), inner.value.text()?)));
         match (field.key.as_str(), field.value.text()) {
-            ("api_key_env", Some(name)) => environment.get(name).into_iter().for_each(|key| redactor.add_secret(key)),
+            ("api_key_env", Some(name)) => environment
+                .get(name)
+                .into_iter()
+                .for_each(|key| redactor.add_secret(key)),
             ("headers", _) => {
                 let secret = texts.filter(|(name, value)| is_secret_header(name, value));
                 secret.for_each(|(_, value)| redactor.add_credential(value));
             }
-            ("url" | "base_url" | "http" | "openai" | "anthropic", Some(url)) => add_address(url, redactor),
+            ("url" | "base_url" | "http" | "openai" | "anthropic", Some(url)) => {
+                add_address(url, redactor)
+            }
             ("env", _) => texts.for_each(|(name, value)| redactor.add_variable(name, value)),
             ("body" | "params", _) => add_fields(&field.value, redactor),
             ("checks" | "tools", _) => {}
@@ -36,23 +52,33 @@ pub fn add_configured(node: &Node, environment: &Environment, redactor: &mut Red
 
 fn is_secret_header(name: &str, value: &str) -> bool {
     let name = name.to_lowercase();
-    let is_public =
-        ["content-type", "accept", "user-agent", "anthropic-beta"].iter().any(|start| name.starts_with(start))
-            || name.ends_with("version");
+    let is_public = ["content-type", "accept", "user-agent", "anthropic-beta"]
+        .iter()
+        .any(|start| name.starts_with(start))
+        || name.ends_with("version");
     is_secret_name(&name) || (looks_random(value) && !is_public)
 }
 
 fn add_address(url: &str, redactor: &mut Redactor) {
-    let Ok(url) = reqwest::Url::parse(url) else { return };
-    let query = url.query_pairs().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value);
-    query.chain(url.password().map(Into::into)).for_each(|value| redactor.add_secret(&value));
+    let Ok(url) = reqwest::Url::parse(url) else {
+        return;
+    };
+    let query = url
+        .query_pairs()
+        .filter(|(name, _)| is_secret_name(name))
+        .map(|(_, value)| value);
+    query
+        .chain(url.password().map(Into::into))
+        .for_each(|value| redactor.add_secret(&value));
 }
 
 fn add_fields(node: &Node, redactor: &mut Redactor) {
     for field in node.fields() {
         match field.value.text() {
             Some(value) if value.contains("{{") => {}
-            Some(value) => redactor.add_variable(&field.key, value.strip_prefix("Bearer ").unwrap_or(value)),
+            Some(value) => {
+                redactor.add_variable(&field.key, value.strip_prefix("Bearer ").unwrap_or(value))
+            }
             None => add_fields(&field.value, redactor),
         }
     }

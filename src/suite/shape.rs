@@ -3,11 +3,11 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::base::diagnostic::{Problems, Span};
+use crate::base::diagnostic::{Diagnostic, Problems, Span};
 use crate::base::text::{closest, suggest};
 use crate::input::node::{Kind, Node};
 
-pub enum Shape {
+pub(crate) enum Shape {
     Any,
     Text,
     Flag,
@@ -33,19 +33,33 @@ pub enum Shape {
     Named(&'static str, &'static Shape),
 }
 
-pub struct Key {
+pub(crate) struct Key {
     pub name: &'static str,
     shape: &'static Shape,
     about: &'static str,
     required: bool,
 }
 
-pub const fn key(name: &'static str, shape: &'static Shape, about: &'static str) -> Key {
-    Key { name, shape, about, required: false }
+pub(crate) const fn key(name: &'static str, shape: &'static Shape, about: &'static str) -> Key {
+    Key {
+        name,
+        shape,
+        about,
+        required: false,
+    }
 }
 
-pub const fn required(name: &'static str, shape: &'static Shape, about: &'static str) -> Key {
-    Key { name, shape, about, required: true }
+pub(crate) const fn required(
+    name: &'static str,
+    shape: &'static Shape,
+    about: &'static str,
+) -> Key {
+    Key {
+        name,
+        shape,
+        about,
+        required: true,
+    }
 }
 
 impl Shape {
@@ -64,7 +78,11 @@ impl Shape {
             Self::List(_) => "a list".into(),
             Self::Many(inner) => format!("{} or a list", inner.describe()),
             Self::Map(_) | Self::Keys(..) => "a map of keys".into(),
-            Self::Either(shapes) => shapes.iter().map(Self::describe).collect::<Vec<_>>().join(", or "),
+            Self::Either(shapes) => shapes
+                .iter()
+                .map(Self::describe)
+                .collect::<Vec<_>>()
+                .join(", or "),
             Self::Named(_, inner) => inner.describe(),
         }
     }
@@ -79,9 +97,13 @@ impl Shape {
             Self::Count(least) => node.count().is_some_and(|count| count >= *least),
             Self::Number => node.number().is_some(),
             Self::Amount => node.number().is_some_and(|number| number >= 0.0),
-            Self::Share => node.share().is_some_and(|share| (0.0..=1.0).contains(&share)),
+            Self::Share => node
+                .share()
+                .is_some_and(|share| (0.0..=1.0).contains(&share)),
             Self::Duration => node.duration().is_some(),
-            Self::Word(words) => node.text().is_some_and(|text| words.contains(&&*text.trim().to_lowercase())),
+            Self::Word(words) => node
+                .text()
+                .is_some_and(|text| words.contains(&&*text.trim().to_lowercase())),
             Self::List(_) => node.is_list(),
             Self::Many(inner) => node.is_list() || inner.admits(node),
             Self::Map(_) | Self::Keys(..) => node.is_map(),
@@ -91,17 +113,19 @@ impl Shape {
     }
 
     /// `name` and `at` are the key that holds the node, for messages.
-    pub fn check(&self, node: &Node, name: &str, at: &Span, problems: &mut Problems) {
+    pub(crate) fn check(&self, node: &Node, name: &str, at: &Span, problems: &mut Problems) {
         if !self.admits(node) {
             return problems.push(self.refusal(node, name, at));
         }
         match self {
-            Self::List(inner) | Self::Many(inner) => {
-                node.items().iter().for_each(|item| inner.check(item, name, &item.span, problems))
-            }
-            Self::Map(inner) => {
-                node.fields().iter().for_each(|field| inner.check(&field.value, &field.key, &field.span, problems))
-            }
+            Self::List(inner) | Self::Many(inner) => node
+                .items()
+                .iter()
+                .for_each(|item| inner.check(item, name, &item.span, problems)),
+            Self::Map(inner) => node
+                .fields()
+                .iter()
+                .for_each(|field| inner.check(&field.value, &field.key, &field.span, problems)),
             Self::Keys(noun, groups) => check_keys(noun, groups, node, problems),
             Self::Either(shapes) => shapes
                 .iter()
@@ -113,20 +137,28 @@ impl Shape {
         }
     }
 
-    fn refusal(&self, node: &Node, name: &str, at: &Span) -> crate::base::diagnostic::Diagnostic {
+    fn refusal(&self, node: &Node, name: &str, at: &Span) -> Diagnostic {
         let wanted = self.describe();
         let (span, found, help) = match (&node.kind, self) {
-            (Kind::Null, _) => {
-                (at, "nothing".into(), "give it a value, quoting any that starts with `#`, or remove the key".into())
+            (Kind::Null, _) => (
+                at,
+                "nothing".into(),
+                "give it a value, quoting any that starts with `#`, or remove the key".into(),
+            ),
+            (Kind::Map(_), Self::Text) => (
+                at,
+                "a map".into(),
+                "put quotes around text that holds `: ` or starts with `{`".into(),
+            ),
+            (Kind::Map(_), Self::List(_)) => {
+                (at, "a map".into(), "start each item with `- `".into())
             }
-            (Kind::Map(_), Self::Text) => {
-                (at, "a map".into(), "put quotes around text that holds `: ` or starts with `{`".into())
-            }
-            (Kind::Map(_), Self::List(_)) => (at, "a map".into(), "start each item with `- `".into()),
             (Kind::Map(_), _) => (at, "a map".into(), format!("write {wanted}")),
-            (Kind::List(_), Self::Text) if name == "contains" => {
-                (at, "a list".into(), "use `contains_all` or `contains_any`".into())
-            }
+            (Kind::List(_), Self::Text) if name == "contains" => (
+                at,
+                "a list".into(),
+                "use `contains_all` or `contains_any`".into(),
+            ),
             (Kind::List(_), _) => (at, "a list".into(), format!("write {wanted}")),
             (Kind::Text(text) | Kind::Literal(_, text), shape) => {
                 let help = if let Self::Word(words) = shape {
@@ -137,7 +169,8 @@ impl Shape {
                 (&node.span, format!("`{text}`"), help)
             }
         };
-        span.error(format!("`{name}` needs {wanted}, but has {found}")).help(help)
+        span.error(format!("`{name}` needs {wanted}, but has {found}"))
+            .help(help)
     }
 
     fn schema(&self, definitions: &mut Map<String, Value>) -> Value {
@@ -156,18 +189,24 @@ impl Shape {
             Self::Many(inner) => {
                 json!({"anyOf": [inner.schema(definitions), {"type": "array", "items": inner.schema(definitions)}]})
             }
-            Self::Map(inner) => json!({"type": "object", "additionalProperties": inner.schema(definitions)}),
+            Self::Map(inner) => {
+                json!({"type": "object", "additionalProperties": inner.schema(definitions)})
+            }
             Self::Keys(_, groups) => {
                 let keys = || groups.iter().copied().flatten();
                 let property = |key: &Key| {
-                    let mut schema = json!({"description": key.about, "allOf": [key.shape.schema(definitions)]});
+                    let mut schema =
+                        json!({"description": key.about, "allOf": [key.shape.schema(definitions)]});
                     if schema["allOf"][0].get("$ref").is_none() {
                         schema = schema["allOf"][0].take();
                         schema["description"] = key.about.into();
                     }
                     (key.name, schema)
                 };
-                let needed: Vec<_> = keys().filter(|key| key.required).map(|key| key.name).collect();
+                let needed: Vec<_> = keys()
+                    .filter(|key| key.required)
+                    .map(|key| key.name)
+                    .collect();
                 json!({"type": "object", "properties": keys().map(property).collect::<Value>(), "required": needed, "additionalProperties": false})
             }
             Self::Either(shapes) => {
@@ -185,10 +224,17 @@ impl Shape {
 }
 
 /// A schema that takes a file of any of `shapes`.
-pub fn json_schema(shapes: &[&Shape]) -> Value {
+pub(crate) fn json_schema(shapes: &[&Shape]) -> Value {
     let mut definitions = Map::new();
-    let mut choices: Vec<_> = shapes.iter().map(|shape| shape.schema(&mut definitions)).collect();
-    let mut schema = if choices.len() == 1 { choices.remove(0) } else { json!({"anyOf": choices}) };
+    let mut choices: Vec<_> = shapes
+        .iter()
+        .map(|shape| shape.schema(&mut definitions))
+        .collect();
+    let mut schema = if choices.len() == 1 {
+        choices.remove(0)
+    } else {
+        json!({"anyOf": choices})
+    };
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["definitions"] = definitions.into();
     schema
@@ -200,7 +246,9 @@ fn check_keys(noun: &str, groups: &[&[Key]], node: &Node, problems: &mut Problem
     let mut meant = Vec::new();
     for field in node.fields() {
         match keys.clone().find(|key| key.name == field.key) {
-            Some(key) => key.shape.check(&field.value, key.name, &field.span, problems),
+            Some(key) => key
+                .shape
+                .check(&field.value, key.name, &field.span, problems),
             None => {
                 meant.extend(closest(&field.key, names.clone()));
                 problems.push(
@@ -212,9 +260,12 @@ fn check_keys(noun: &str, groups: &[&[Key]], node: &Node, problems: &mut Problem
             }
         }
     }
-    for key in keys.filter(|key| key.required && node.field(key.name).is_none() && !meant.contains(&key.name)) {
+    for key in keys
+        .filter(|key| key.required && node.field(key.name).is_none() && !meant.contains(&key.name))
+    {
         problems.push(
-            node.error(format!("`{}` is missing here", key.name)).help(format!("add `{}:`. {}", key.name, key.about)),
+            node.error(format!("`{}` is missing here", key.name))
+                .help(format!("add `{}:`. {}", key.name, key.about)),
         );
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::loader::{Loader, hash_of_file};
-use crate::base::hash;
+use crate::base::{hash, text, tool_name};
 use crate::domain::spec::case::Workspace;
 use crate::domain::spec::tool::{Access, Approval, Response, Rule, Tool};
 use crate::input::node::{Field, Node};
@@ -13,7 +13,7 @@ use crate::io::files;
 
 impl Loader<'_> {
     /// `shared`, with the tools of `node` added or laid over them.
-    pub fn tools(&mut self, node: Option<&Node>, shared: &[Arc<Tool>]) -> Vec<Arc<Tool>> {
+    pub(crate) fn tools(&mut self, node: Option<&Node>, shared: &[Arc<Tool>]) -> Vec<Arc<Tool>> {
         let mut tools = shared.to_vec();
         for field in node.map_or(&[][..], Node::fields) {
             match tools.iter().position(|tool| tool.name == field.key) {
@@ -38,39 +38,77 @@ impl Loader<'_> {
         });
         self.files_read.clear();
         tool.description = node.string_at("description").unwrap_or(tool.description);
-        if let Some((schema, validator)) = node.get("parameters").and_then(|parameters| self.schema(parameters)) {
+        if let Some((schema, validator)) = node
+            .get("parameters")
+            .and_then(|parameters| self.schema(parameters))
+        {
             if schema["type"] != "object" {
-                let problem = field.span.error(format!("the `parameters` of `{}` lack `type: object`", field.key));
-                self.report(problem.warning(), "add it; providers and MCP clients refuse a tool without it");
+                let problem = field.span.error(format!(
+                    "the `parameters` of `{}` lack `type: object`",
+                    field.key
+                ));
+                self.report(
+                    problem.warning(),
+                    "add it; providers and MCP clients refuse a tool without it",
+                );
             }
             tool.parameters = schema;
             tool.validator = Some(validator);
         }
-        let is_plain = field.key.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-');
+        let is_plain = field
+            .key
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-');
         if shared.is_none() && !(is_plain && (1..=64).contains(&field.key.len())) {
-            let problem = field.span.error(format!("providers refuse a tool with the name `{}`", field.key));
-            self.report(problem.warning(), "use up to 64 letters, digits, `_` and `-`");
+            let problem = field.span.error(format!(
+                "providers refuse a tool with the name `{}`",
+                field.key
+            ));
+            self.report(
+                problem.warning(),
+                "use up to 64 letters, digits, `_` and `-`",
+            );
         }
-        tool.access = match node.text_at("access").map(|word| word.trim().to_lowercase()).as_deref() {
+        tool.access = match node
+            .text_at("access")
+            .map(|word| word.trim().to_lowercase())
+            .as_deref()
+        {
             Some("irreversible") => Access::Irreversible,
             Some("write") => Access::Write,
             Some(_) => Access::Read,
             None => tool.access,
         };
         let mut rules = Vec::new();
-        for reply in node.list_at("replies").iter().filter(|reply| reply.is_map()) {
+        for reply in node
+            .list_at("replies")
+            .iter()
+            .filter(|reply| reply.is_map())
+        {
             let when = reply.get("when").and_then(|when| self.arguments(when));
-            rules.push(Rule { when, responses: self.responses(reply, true) });
+            rules.push(Rule {
+                when,
+                responses: self.responses(reply, true),
+            });
         }
-        rules.push(Rule { when: None, responses: self.responses(node, false) });
+        rules.push(Rule {
+            when: None,
+            responses: self.responses(node, false),
+        });
         // A case's replies come first, and the suite's still answer whatever they do not.
-        tool.rules.splice(0..0, rules.into_iter().filter(|rule| !rule.responses.is_empty()));
+        tool.rules.splice(
+            0..0,
+            rules.into_iter().filter(|rule| !rule.responses.is_empty()),
+        );
         tool.hash = self.seal(&json!([field.key, node.json()]));
         tool
     }
 
     fn responses(&mut self, node: &Node, needed: bool) -> Vec<Response> {
-        let delay = node.get("delay").and_then(Node::duration).unwrap_or_default();
+        let delay = node
+            .get("delay")
+            .and_then(Node::duration)
+            .unwrap_or_default();
         let result = match self.one_of(
             node,
             ["result", "file", "error", "sequence"].into_iter(),
@@ -80,15 +118,28 @@ impl Loader<'_> {
             Some(("file", field)) => self.fixture(&field.value).map(Ok),
             Some(("error", field)) => field.value.text().map(|error| Err(error.to_owned())),
             Some((_, field)) => {
-                let responses = field.value.items().iter().flat_map(|step| self.responses(step, true));
-                return responses.map(|response| Response { delay: response.delay.max(delay), ..response }).collect();
+                let responses = field
+                    .value
+                    .items()
+                    .iter()
+                    .flat_map(|step| self.responses(step, true));
+                return responses
+                    .map(|response| Response {
+                        delay: response.delay.max(delay),
+                        ..response
+                    })
+                    .collect();
             }
-            None if needed || !delay.is_zero() => {
-                self.refuse(node.error("this mock says nothing to return"), "add `result`, `file` or `error`")
-            }
+            None if needed || !delay.is_zero() => self.refuse(
+                node.error("this mock says nothing to return"),
+                "add `result`, `file` or `error`",
+            ),
             None => None,
         };
-        result.map(|result| Response { result, delay }).into_iter().collect()
+        result
+            .map(|result| Response { result, delay })
+            .into_iter()
+            .collect()
     }
 
     /// JSON and YAML files are data, and any other is text.
@@ -99,13 +150,17 @@ impl Loader<'_> {
         }
     }
 
-    pub fn approval(&mut self, node: &Node, tools: &[Arc<Tool>]) -> Option<Approval> {
+    pub(crate) fn approval(&mut self, node: &Node, tools: &[Arc<Tool>]) -> Option<Approval> {
         let name = node.get("tool").unwrap_or(node);
         let tool = name.text()?.to_owned();
-        if !tools.is_empty() && !tools.iter().any(|known| crate::base::tool_name::same(&known.name, &tool)) {
+        if !tools.is_empty()
+            && !tools
+                .iter()
+                .any(|known| tool_name::same(&known.name, &tool))
+        {
             return self.refuse(
                 name.error(format!("no tool is named `{tool}`")),
-                crate::base::text::suggest(&tool, tools.iter().map(|tool| tool.name.as_str())),
+                text::suggest(&tool, tools.iter().map(|tool| tool.name.as_str())),
             );
         }
         Some(Approval {
@@ -115,7 +170,7 @@ impl Loader<'_> {
         })
     }
 
-    pub fn workspace(&mut self, node: &Node) -> Option<Workspace> {
+    pub(crate) fn workspace(&mut self, node: &Node) -> Option<Workspace> {
         let mut program = |key| node.get(key).and_then(|command| self.program(command));
         let setup = program("setup");
         let teardown = program("teardown");
@@ -137,11 +192,20 @@ impl Loader<'_> {
         }
         let contents = self.folders.entry(folder.clone()).or_insert_with(|| {
             let file = |path: std::path::PathBuf| {
-                (files::name_from(&folder, &path), hash_of_file(&std::fs::read(path).unwrap_or_default()))
+                (
+                    files::name_from(&folder, &path),
+                    hash_of_file(&std::fs::read(path).unwrap_or_default()),
+                )
             };
             hash::of(&files::stable_under(&folder).map(file).collect::<Vec<_>>())
         });
         let hash = hash::of(&(node.json(), scripts, &*contents));
-        Some(Workspace { from: Some(folder), setup, teardown, injected: None, hash })
+        Some(Workspace {
+            from: Some(folder),
+            setup,
+            teardown,
+            injected: None,
+            hash,
+        })
     }
 }

@@ -9,7 +9,7 @@ use crate::base::json::{items, word};
 use crate::domain::price::Tokens;
 use crate::domain::transcript::ToolCall;
 
-pub struct Messages;
+pub(crate) struct Messages;
 
 /// The API requires a limit, and thinking spends it, so a small one can leave no visible text.
 const DEFAULT_MAX_TOKENS: u32 = 8192;
@@ -28,11 +28,19 @@ fn result_block(call: &ToolCall) -> Value {
 }
 
 /// Unlike OpenAI's, `input_tokens` here leaves the cache out.
-pub fn tokens(usage: &Value) -> Option<Tokens> {
-    let [cache_read, cache_write] =
-        ["cache_read_input_tokens", "cache_creation_input_tokens"].map(|key| usage[key].as_u64().unwrap_or(0));
-    let input = usage["input_tokens"].as_u64()?.saturating_add(cache_read).saturating_add(cache_write);
-    Some(Tokens { input, output: usage["output_tokens"].as_u64()?, cache_read, cache_write })
+pub(crate) fn tokens(usage: &Value) -> Option<Tokens> {
+    let [cache_read, cache_write] = ["cache_read_input_tokens", "cache_creation_input_tokens"]
+        .map(|key| usage[key].as_u64().unwrap_or(0));
+    let input = usage["input_tokens"]
+        .as_u64()?
+        .saturating_add(cache_read)
+        .saturating_add(cache_write);
+    Some(Tokens {
+        input,
+        output: usage["output_tokens"].as_u64()?,
+        cache_read,
+        cache_write,
+    })
 }
 
 impl Wire for Messages {
@@ -52,9 +60,20 @@ impl Wire for Messages {
         !base_path.contains("/v1")
     }
 
-    fn headers(&self, _provider: &str, key: Option<&str>, parameters: &Map<String, Value>) -> Vec<(String, String)> {
-        let samples = ["temperature", "top_p", "top_k"].iter().any(|name| parameters.contains_key(*name));
-        let version = if samples { VERSION_WITH_SAMPLING } else { CURRENT_VERSION };
+    fn headers(
+        &self,
+        _provider: &str,
+        key: Option<&str>,
+        parameters: &Map<String, Value>,
+    ) -> Vec<(String, String)> {
+        let samples = ["temperature", "top_p", "top_k"]
+            .iter()
+            .any(|name| parameters.contains_key(*name));
+        let version = if samples {
+            VERSION_WITH_SAMPLING
+        } else {
+            CURRENT_VERSION
+        };
         let mut headers = vec![("anthropic-version".into(), version.into())];
         headers.extend(key.map(|key| ("x-api-key".into(), key.into())));
         headers
@@ -74,19 +93,26 @@ impl Wire for Messages {
     }
 
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
-        let (system, messages): (Vec<_>, Vec<_>) =
-            prompt.history.iter().partition(|message| matches!(word(message, &["role"]), "system" | "developer"));
+        let (system, messages): (Vec<_>, Vec<_>) = prompt
+            .history
+            .iter()
+            .partition(|message| matches!(word(message, &["role"]), "system" | "developer"));
         let system: Vec<_> = prompt
             .system
             .map(str::to_owned)
             .into_iter()
-            .chain(system.iter().map(|message| dialogue::text_of(&message["content"])))
+            .chain(
+                system
+                    .iter()
+                    .map(|message| dialogue::text_of(&message["content"])),
+            )
             .collect();
         if !system.is_empty() {
             body.insert("system".into(), system.join("\n\n").into());
         }
         body.insert("messages".into(), messages.into_iter().cloned().collect());
-        body.entry("max_tokens").or_insert(DEFAULT_MAX_TOKENS.into());
+        body.entry("max_tokens")
+            .or_insert(DEFAULT_MAX_TOKENS.into());
         if !prompt.tools.is_empty() {
             let tools = prompt.tools.iter().map(
                 |tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}),
@@ -94,7 +120,8 @@ impl Wire for Messages {
             body.insert("tools".into(), tools.collect());
         }
         if let Some(schema) = prompt.schema {
-            object_at(body, "output_config")["format"] = json!({"type": "json_schema", "schema": schema});
+            object_at(body, "output_config")["format"] =
+                json!({"type": "json_schema", "schema": schema});
         }
     }
 
@@ -118,7 +145,10 @@ impl Wire for Messages {
     }
 
     fn read(&self, mut body: Value) -> Option<Reply> {
-        let content = body.get_mut("content").filter(|content| content.is_array())?.take();
+        let content = body
+            .get_mut("content")
+            .filter(|content| content.is_array())?
+            .take();
         let stop = word(&body, &["stop_reason"]);
         let ending = match stop {
             "schema_enforcement_failed" => return None,
@@ -149,7 +179,9 @@ impl Wire for Messages {
             let delta = &event["delta"];
             match word(event, &["type"]) {
                 "message_start" => body = event["message"].as_object()?.clone(),
-                "content_block_start" => drop(blocks.insert(index, event["content_block"].as_object()?.clone().into())),
+                "content_block_start" => {
+                    drop(blocks.insert(index, event["content_block"].as_object()?.clone().into()))
+                }
                 "content_block_delta" => {
                     for key in ["text", "thinking", "signature", "partial_json"] {
                         extend(blocks.get_mut(&index)?, key, &delta[key]);
@@ -158,8 +190,11 @@ impl Wire for Messages {
                 "message_delta" => {
                     body.insert("stop_reason".into(), delta["stop_reason"].clone());
                     // These counts are running totals, not additions.
-                    for (key, count) in
-                        event["usage"].as_object().into_iter().flatten().filter(|(_, count)| !count.is_null())
+                    for (key, count) in event["usage"]
+                        .as_object()
+                        .into_iter()
+                        .flatten()
+                        .filter(|(_, count)| !count.is_null())
                     {
                         object_at(&mut body, "usage")[key] = count.clone();
                     }
@@ -168,8 +203,13 @@ impl Wire for Messages {
             }
         }
         for block in blocks.values_mut().filter_map(Value::as_object_mut) {
-            if let Some(Value::String(text)) = block.remove("partial_json").filter(|text| text != "") {
-                block.insert("input".into(), serde_json::from_str(&text).unwrap_or(text.into()));
+            if let Some(Value::String(text)) =
+                block.remove("partial_json").filter(|text| text != "")
+            {
+                block.insert(
+                    "input".into(),
+                    serde_json::from_str(&text).unwrap_or(text.into()),
+                );
             }
         }
         body.insert("content".into(), blocks.into_values().collect());

@@ -6,14 +6,16 @@ use super::{Finish, Prompt, Reply, Wire, extend, openai_tokens};
 use crate::base::json::{items, word};
 use crate::domain::spec::tool::Tool;
 
-pub struct Chat;
+pub(crate) struct Chat;
 
-pub fn function(tool: &Tool) -> Value {
+pub(crate) fn function(tool: &Tool) -> Value {
     json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
 }
 
 fn first_choice(event: &Value) -> Option<&Value> {
-    items(&event["choices"]).iter().find(|choice| choice["index"].as_u64().unwrap_or(0) == 0)
+    items(&event["choices"])
+        .iter()
+        .find(|choice| choice["index"].as_u64().unwrap_or(0) == 0)
 }
 
 impl Wire for Chat {
@@ -31,7 +33,11 @@ impl Wire for Chat {
 
     fn max_tokens_field(&self, provider: &str) -> &'static str {
         // Reasoning models refuse the older name, and Ollama does not know the newer.
-        if provider == "ollama" { "max_tokens" } else { "max_completion_tokens" }
+        if provider == "ollama" {
+            "max_tokens"
+        } else {
+            "max_completion_tokens"
+        }
     }
 
     fn set_effort(&self, parameters: &mut Map<String, Value>, effort: &str) {
@@ -47,17 +53,28 @@ impl Wire for Chat {
     }
 
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
-        let system = prompt.system.map(|text| json!({"role": "system", "content": text}));
-        body.insert("messages".into(), system.into_iter().chain(prompt.history.iter().cloned()).collect());
+        let system = prompt
+            .system
+            .map(|text| json!({"role": "system", "content": text}));
+        body.insert(
+            "messages".into(),
+            system
+                .into_iter()
+                .chain(prompt.history.iter().cloned())
+                .collect(),
+        );
         if !prompt.tools.is_empty() {
             body.insert(
                 "tools".into(),
-                prompt.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)})).collect(),
+                prompt
+                    .tools
+                    .iter()
+                    .map(|tool| json!({"type": "function", "function": function(tool)}))
+                    .collect(),
             );
         }
         if let Some(schema) = prompt.schema {
-            let format =
-                json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": true}});
+            let format = json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": true}});
             body.entry("response_format").or_insert(format);
         }
     }
@@ -67,7 +84,10 @@ impl Wire for Chat {
     }
 
     fn read(&self, mut body: Value) -> Option<Reply> {
-        let mut message = body.pointer_mut("/choices/0/message").filter(|message| message.is_object())?.take();
+        let mut message = body
+            .pointer_mut("/choices/0/message")
+            .filter(|message| message.is_object())?
+            .take();
         message["role"] = "assistant".into();
         let stop = word(&body["choices"][0], &["finish_reason"]);
         let ending = match stop {
@@ -97,16 +117,27 @@ impl Wire for Chat {
         let mut finish = None;
         let mut calls = Vec::<(Option<u64>, Value)>::new();
         for event in events {
-            for key in ["model", "usage"].into_iter().filter(|&key| !event[key].is_null() && event[key] != "") {
+            for key in ["model", "usage"]
+                .into_iter()
+                .filter(|&key| !event[key].is_null() && event[key] != "")
+            {
                 body[key] = event[key].clone();
             }
-            let Some(choice) = first_choice(event) else { continue };
+            let Some(choice) = first_choice(event) else {
+                continue;
+            };
             finish = choice["finish_reason"].as_str().or(finish);
             for key in ["content", "refusal"] {
                 extend(&mut message, key, &choice["delta"][key]);
             }
-            if let Some(older_call) = choice["delta"].get("function_call").filter(|call| call.is_object()) {
-                let call = message.as_object_mut()?.entry("function_call").or_insert(json!({}));
+            if let Some(older_call) = choice["delta"]
+                .get("function_call")
+                .filter(|call| call.is_object())
+            {
+                let call = message
+                    .as_object_mut()?
+                    .entry("function_call")
+                    .or_insert(json!({}));
                 for key in ["name", "arguments"] {
                     extend(call, key, &older_call[key]);
                 }
@@ -134,7 +165,11 @@ impl Wire for Chat {
                         calls.len() - 1
                     });
                 let call = &mut calls[at].1;
-                extend(&mut call["function"], "arguments", &piece["function"]["arguments"]);
+                extend(
+                    &mut call["function"],
+                    "arguments",
+                    &piece["function"]["arguments"],
+                );
                 if !name.is_empty() {
                     call["function"]["name"] = name.into();
                 }

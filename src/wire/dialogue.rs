@@ -38,7 +38,9 @@ impl Reading {
     }
 
     pub fn refusal(&self) -> Option<String> {
-        self.unread.as_ref().map(|kind| format!("it holds {kind}, which cannot be read and might hide a tool call"))
+        self.unread
+            .as_ref()
+            .map(|kind| format!("it holds {kind}, which cannot be read and might hide a tool call"))
     }
 
     /// Adds one message or item.
@@ -48,7 +50,10 @@ impl Reading {
             .get("data")
             .filter(|inner| inner["type"].is_string() && inner["type"] == message["type"])
             .unwrap_or(message);
-        let content = message.get("content").filter(|content| !content.is_null()).unwrap_or(&message["parts"]);
+        let content = message
+            .get("content")
+            .filter(|content| !content.is_null())
+            .unwrap_or(&message["parts"]);
         // LangChain's messages have their role under `type`.
         match word(message, &["role", "type"]).to_lowercase().as_str() {
             "system" | "developer" => self.add_message(Role::System, message, content),
@@ -59,9 +64,15 @@ impl Reading {
             }
             "tool" | "function" => {
                 let is_error = message["error"] == true || message["status"] == "error";
-                self.add_result(word(message, &["tool_call_id", "id"]), result_of(content), is_error);
+                self.add_result(
+                    word(message, &["tool_call_id", "id"]),
+                    result_of(content),
+                    is_error,
+                );
             }
-            _ if message["role"].is_string() => self.pass_over(format!("a message with the role {}", message["role"])),
+            _ if message["role"].is_string() => {
+                self.pass_over(format!("a message with the role {}", message["role"]))
+            }
             _ => self.add_item(message),
         }
     }
@@ -73,22 +84,39 @@ impl Reading {
         for part in lone_part.unwrap_or(items(content)) {
             match parts::read(part) {
                 ContentPart::Call(call) => calls.push(call),
-                ContentPart::Result { id, content, is_error } => {
+                ContentPart::Result {
+                    id,
+                    content,
+                    is_error,
+                } => {
                     has_results = true;
                     // The result of a tool that the provider runs comes in the same message as its call.
-                    match calls.iter_mut().rfind(|call| call.id == id && call.unanswered) {
+                    match calls
+                        .iter_mut()
+                        .rfind(|call| call.id == id && call.unanswered)
+                    {
                         Some(call) => call.finish(result_of(&content), is_error),
                         None => self.add_result(id, result_of(&content), is_error),
                     }
                 }
                 ContentPart::Other => {}
-                ContentPart::Unknown(kind) => self.pass_over(format!("a part of the kind `{kind}`")),
+                ContentPart::Unknown(kind) => {
+                    self.pass_over(format!("a part of the kind `{kind}`"))
+                }
             }
         }
-        let lists = ["tool_calls", "toolCalls", "toolInvocations", "invalid_tool_calls"];
+        let lists = [
+            "tool_calls",
+            "toolCalls",
+            "toolInvocations",
+            "invalid_tool_calls",
+        ];
         let listed = lists.iter().flat_map(|key| items(&message[key]));
         let in_content = calls.len();
-        for call in listed.chain(message.get("function_call").filter(|call| call.is_object())).map(parts::call) {
+        for call in listed
+            .chain(message.get("function_call").filter(|call| call.is_object()))
+            .map(parts::call)
+        {
             // LangChain lists a call beside the provider's own block for it.
             if call.id.is_empty() || calls[..in_content].iter().all(|known| known.id != call.id) {
                 calls.push(call);
@@ -102,7 +130,15 @@ impl Reading {
         let text = [text_of(content), word(message, &["refusal"]).to_owned()].concat();
         if !(text.is_empty() && calls.is_empty() && has_results) {
             // Calls that a simulated user makes are not the agent's.
-            self.dialogue.say(role, text, if role == Role::Assistant { calls } else { Vec::new() });
+            self.dialogue.say(
+                role,
+                text,
+                if role == Role::Assistant {
+                    calls
+                } else {
+                    Vec::new()
+                },
+            );
         }
     }
 
@@ -110,16 +146,28 @@ impl Reading {
     fn add_item(&mut self, item: &Value) {
         let call = match parts::read(item) {
             ContentPart::Call(call) => call,
-            ContentPart::Result { id, content, is_error } => return self.add_result(id, result_of(&content), is_error),
+            ContentPart::Result {
+                id,
+                content,
+                is_error,
+            } => return self.add_result(id, result_of(&content), is_error),
             ContentPart::Other if item["type"].is_string() => return,
             ContentPart::Other => return self.pass_over("a message with no `role`".into()),
-            ContentPart::Unknown(kind) => return self.pass_over(format!("an item of the kind `{kind}`")),
+            ContentPart::Unknown(kind) => {
+                return self.pass_over(format!("an item of the kind `{kind}`"));
+            }
         };
         let dialogue = &mut self.dialogue;
-        let unanswered = dialogue.tool_calls.last().is_some_and(|last| last.unanswered);
+        let unanswered = dialogue
+            .tool_calls
+            .last()
+            .is_some_and(|last| last.unanswered);
         match dialogue.messages.last_mut() {
             Some(last) if last.role == Role::Assistant && (last.calls == 0 || unanswered) => {
-                dialogue.tool_calls.push(ToolCall { with_previous: last.calls > 0, ..call });
+                dialogue.tool_calls.push(ToolCall {
+                    with_previous: last.calls > 0,
+                    ..call
+                });
                 last.calls += 1;
             }
             _ => dialogue.say(Role::Assistant, "", vec![call]),
@@ -146,32 +194,60 @@ impl Reading {
 /// leaves all results out and the model went on.
 pub fn doubt_unanswered(dialogue: &mut Dialogue) {
     let lists_results = dialogue.tool_calls.iter().any(|call| !call.unanswered);
-    let last = dialogue.messages.iter().rfind(|message| message.role == Role::Assistant);
-    let doubted = if lists_results { usize::MAX } else { last.map_or(0, |message| message.calls) };
-    dialogue.tool_calls.iter_mut().rev().take(doubted).for_each(ToolCall::doubt_unless_answered);
+    let last = dialogue
+        .messages
+        .iter()
+        .rfind(|message| message.role == Role::Assistant);
+    let doubted = if lists_results {
+        usize::MAX
+    } else {
+        last.map_or(0, |message| message.calls)
+    };
+    dialogue
+        .tool_calls
+        .iter_mut()
+        .rev()
+        .take(doubted)
+        .for_each(ToolCall::doubt_unless_answered);
 }
 
 /// A result made of text blocks is its text. An empty result is still a result.
 fn result_of(content: &Value) -> Value {
     let is_text = |part: &Value| part["type"].is_string() && part["text"].is_string();
-    let only_text =
-        content.is_null() || content.as_array().is_some_and(|parts| !parts.is_empty() && parts.iter().all(is_text));
-    if only_text { text_of(content).into() } else { content.clone() }
+    let only_text = content.is_null()
+        || content
+            .as_array()
+            .is_some_and(|parts| !parts.is_empty() && parts.iter().all(is_text));
+    if only_text {
+        text_of(content).into()
+    } else {
+        content.clone()
+    }
 }
 
 /// The visible text of a string or a list of parts. Reasoning is not part of an answer.
 pub fn text_of(content: &Value) -> String {
     let Value::Array(parts) = content else {
-        return if content.is_null() { String::new() } else { as_text(content).into_owned() };
+        return if content.is_null() {
+            String::new()
+        } else {
+            as_text(content).into_owned()
+        };
     };
     let visible = |part: &&Value| {
         part["thought"] != true
-            && matches!(word(part, &["type"]), "" | "text" | "input_text" | "output_text" | "refusal")
+            && matches!(
+                word(part, &["type"]),
+                "" | "text" | "input_text" | "output_text" | "refusal"
+            )
     };
     parts
         .iter()
         .filter(visible)
-        .map(|part| part.as_str().unwrap_or_else(|| word(part, &["text", "content", "refusal"])))
+        .map(|part| {
+            part.as_str()
+                .unwrap_or_else(|| word(part, &["text", "content", "refusal"]))
+        })
         .collect()
 }
 
@@ -188,13 +264,21 @@ pub fn result_message(id: &str, call: &ToolCall) -> Value {
 
 /// Providers take only JSON as arguments, so those that were not seen are written as none.
 fn chat_call(id: &str, call: &ToolCall) -> Value {
-    let arguments = if call.arguments.is_null() { "{}".into() } else { as_text(&call.arguments) };
+    let arguments = if call.arguments.is_null() {
+        "{}".into()
+    } else {
+        as_text(&call.arguments)
+    };
     json!({"id": id, "type": "function", "function": {"name": call.name, "arguments": arguments}})
 }
 
 /// A dialogue as OpenAI chat messages, which is how agents and scripts are given one.
 pub fn write(dialogue: &Dialogue) -> Vec<Value> {
-    let mut calls = dialogue.tool_calls.iter().enumerate().map(|(index, call)| (format!("call_{}", index + 1), call));
+    let mut calls = dialogue
+        .tool_calls
+        .iter()
+        .enumerate()
+        .map(|(index, call)| (format!("call_{}", index + 1), call));
     let mut written = Vec::new();
     for message in &dialogue.messages {
         let own: Vec<_> = calls.by_ref().take(message.calls).collect();
@@ -203,7 +287,9 @@ pub fn write(dialogue: &Dialogue) -> Vec<Value> {
             chat["tool_calls"] = own.iter().map(|(id, call)| chat_call(id, call)).collect();
         }
         written.push(chat);
-        let answered = own.iter().filter(|(_, call)| !call.result.is_null() || call.error.is_some());
+        let answered = own
+            .iter()
+            .filter(|(_, call)| !call.result.is_null() || call.error.is_some());
         written.extend(answered.map(|(id, call)| result_message(id, call)));
     }
     written

@@ -1,17 +1,17 @@
 //! The three model APIs, and the protocol that agents speak. The client, the proxy and the importers
 //! all read through here. Unknown fields and enum values are tolerated throughout.
 
-pub mod anthropic;
+pub(crate) mod anthropic;
 mod chat;
 pub mod dialogue;
-pub mod failure;
-pub mod logs;
-pub mod offered;
-pub mod parts;
+pub(crate) mod failure;
+pub(crate) mod logs;
+pub(crate) mod offered;
+pub(crate) mod parts;
 pub mod protocol;
 mod responses;
-pub mod stream_usage;
-pub mod thinking;
+pub(crate) mod stream_usage;
+pub(crate) mod thinking;
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ use crate::domain::transcript::{Dialogue, Role, ToolCall, Usage};
 
 /// What to ask a model.
 #[derive(Clone, Copy, Default)]
-pub struct Prompt<'a> {
+pub(crate) struct Prompt<'a> {
     pub system: Option<&'a str>,
     /// In the API's own shape.
     pub history: &'a [Value],
@@ -59,7 +59,11 @@ impl Reply {
     pub fn dialogue(&self) -> Dialogue {
         let mut said = dialogue::read(&self.items);
         // This is all that the model wrote, so arguments that it left out are none.
-        for call in said.tool_calls.iter_mut().filter(|call| call.arguments.is_null()) {
+        for call in said
+            .tool_calls
+            .iter_mut()
+            .filter(|call| call.arguments.is_null())
+        {
             call.arguments = Map::new().into();
         }
         said
@@ -68,7 +72,9 @@ impl Reply {
     /// The same, without the thinking that some servers leave in the text.
     pub fn said_aloud(&self) -> Dialogue {
         let mut said = self.dialogue();
-        said.messages.iter_mut().for_each(|message| thinking::remove(&mut message.content));
+        said.messages
+            .iter_mut()
+            .for_each(|message| thinking::remove(&mut message.content));
         said
     }
 
@@ -77,12 +83,15 @@ impl Reply {
     }
 
     pub fn usage(&self, requested: &str, prices: &Prices) -> Usage {
-        prices.usage(&[self.model.as_deref().unwrap_or(requested), requested], self.tokens)
+        prices.usage(
+            &[self.model.as_deref().unwrap_or(requested), requested],
+            self.tokens,
+        )
     }
 }
 
 /// All that is particular to one model API.
-pub trait Wire: Sync {
+pub(crate) trait Wire: Sync {
     /// The word for it under `api`.
     fn name(&self) -> &'static str;
     /// What follows the base URL.
@@ -92,7 +101,12 @@ pub trait Wire: Sync {
         base_path.is_empty()
     }
     /// The headers that a request needs, with `key` among them if there is one.
-    fn headers(&self, provider: &str, key: Option<&str>, _parameters: &Map<String, Value>) -> Vec<(String, String)> {
+    fn headers(
+        &self,
+        provider: &str,
+        key: Option<&str>,
+        _parameters: &Map<String, Value>,
+    ) -> Vec<(String, String)> {
         let header = key.map(|key| match provider {
             "azure" => ("api-key".into(), key.into()),
             _ => ("authorization".into(), format!("Bearer {key}")),
@@ -113,7 +127,10 @@ pub trait Wire: Sync {
     fn reply_list(&self) -> &'static str;
     /// The results of a reply's calls, as this API's items.
     fn results(&self, calls: &[ToolCall]) -> Vec<Value> {
-        calls.iter().flat_map(|call| self.translate(&dialogue::result_message(&call.id, call))).collect()
+        calls
+            .iter()
+            .flat_map(|call| self.translate(&dialogue::result_message(&call.id, call)))
+            .collect()
     }
     /// Fills in a request body.
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>);
@@ -127,7 +144,7 @@ pub trait Wire: Sync {
     fn assemble(&self, events: &[Value]) -> Option<Value>;
 }
 
-pub fn of(api: Api) -> &'static dyn Wire {
+pub(crate) fn of(api: Api) -> &'static dyn Wire {
     match api {
         Api::Chat => &chat::Chat,
         Api::Responses => &responses::Responses,
@@ -135,7 +152,7 @@ pub fn of(api: Api) -> &'static dyn Wire {
     }
 }
 
-pub fn request(model: &Model, prompt: Prompt) -> Value {
+pub(crate) fn request(model: &Model, prompt: Prompt) -> Value {
     let mut body = model.parameters.clone();
     body.insert("model".into(), model.model.as_str().into());
     of(model.api).write(prompt, &mut body);
@@ -143,35 +160,51 @@ pub fn request(model: &Model, prompt: Prompt) -> Value {
 }
 
 /// Chat messages as `api`'s items.
-pub fn history(api: Api, messages: &[Value]) -> Vec<Value> {
-    messages.iter().flat_map(|message| of(api).translate(message)).collect()
+pub(crate) fn history(api: Api, messages: &[Value]) -> Vec<Value> {
+    messages
+        .iter()
+        .flat_map(|message| of(api).translate(message))
+        .collect()
 }
 
 /// Reads a 200 reply, streamed or not.
 pub fn reply(api: Api, body: &[u8]) -> Result<Reply, Failure> {
     let reported = |value: &Value| {
-        let error = [&value["error"], &value["response"]["error"]].into_iter().find(|error| is_set(error));
-        error.or((value["type"] == "error").then_some(value)).map(failure::after_success)
+        let error = [&value["error"], &value["response"]["error"]]
+            .into_iter()
+            .find(|error| is_set(error));
+        error
+            .or((value["type"] == "error").then_some(value))
+            .map(failure::after_success)
     };
     let garbled = |why: String| FailureKind::Passing.because(why);
     let value = if body.trim_ascii_start().starts_with(b"{") {
-        serde_json::from_slice(body).map_err(|error| garbled(format!("the reply is not valid JSON: {error}")))?
+        serde_json::from_slice(body)
+            .map_err(|error| garbled(format!("the reply is not valid JSON: {error}")))?
     } else {
         let events = events(&String::from_utf8_lossy(body));
         events.iter().find_map(reported).map_or(Ok(()), Err)?;
         of(api)
             .assemble(&events)
             .filter(|_| events.iter().any(|event| of(api).closes(event)))
-            .ok_or_else(|| garbled("the reply is neither JSON nor a stream that reached its end".into()))?
+            .ok_or_else(|| {
+                garbled("the reply is neither JSON nor a stream that reached its end".into())
+            })?
     };
     reported(&value).map_or(Ok(()), Err)?;
-    of(api).read(value).ok_or_else(|| garbled("the reply holds no finished message".into()))
+    of(api)
+        .read(value)
+        .ok_or_else(|| garbled("the reply holds no finished message".into()))
 }
 
 /// The calls in a stream that broke off. An agent may have run them as they came.
-pub fn calls_begun(api: Api, stream: &[u8]) -> Vec<ToolCall> {
-    let so_far = of(api).assemble(&events(&String::from_utf8_lossy(stream))).and_then(|body| of(api).read(body));
-    let mut calls = so_far.map(|reply| dialogue::read(&reply.items).tool_calls).unwrap_or_default();
+pub(crate) fn calls_begun(api: Api, stream: &[u8]) -> Vec<ToolCall> {
+    let so_far = of(api)
+        .assemble(&events(&String::from_utf8_lossy(stream)))
+        .and_then(|body| of(api).read(body));
+    let mut calls = so_far
+        .map(|reply| dialogue::read(&reply.items).tool_calls)
+        .unwrap_or_default();
     calls.retain(|call| !call.name.is_empty());
     for call in calls.iter_mut().filter(|call| !call.arguments.is_object()) {
         call.arguments = Value::Null;
@@ -194,10 +227,15 @@ fn events(stream: &str) -> Vec<Value> {
 }
 
 /// The conversation in a request body of any of the three APIs.
-pub fn requested(body: &Value) -> Reading {
+pub(crate) fn requested(body: &Value) -> Reading {
     let mut reading = Reading::default();
-    for system in [&body["system"], &body["instructions"]].into_iter().filter(|system| !system.is_null()) {
-        reading.dialogue.say(Role::System, dialogue::text_of(system), Vec::new());
+    for system in [&body["system"], &body["instructions"]]
+        .into_iter()
+        .filter(|system| !system.is_null())
+    {
+        reading
+            .dialogue
+            .say(Role::System, dialogue::text_of(system), Vec::new());
     }
     match body.get("messages").unwrap_or(&body["input"]) {
         Value::String(text) => reading.dialogue.say(Role::User, text, Vec::new()),
@@ -217,7 +255,7 @@ fn extend(object: &mut Value, key: &str, piece: &Value) {
 }
 
 /// The object at `key`, which the user's own parameters may have started.
-pub fn object_at<'a>(body: &'a mut Map<String, Value>, key: &str) -> &'a mut Value {
+pub(crate) fn object_at<'a>(body: &'a mut Map<String, Value>, key: &str) -> &'a mut Value {
     let slot = body.entry(key).or_insert(Value::Null);
     if !slot.is_object() {
         *slot = Map::new().into();
@@ -230,7 +268,9 @@ fn openai_tokens(usage: &Value, input: &str, output: &str) -> Option<Tokens> {
     let details = &usage[format!("{input}_details")];
     let input = usage[input].as_u64()?;
     // Gemini leaves thinking out of its completion count, but not out of its total.
-    let rest_of_total = usage["total_tokens"].as_u64().map(|total| total.saturating_sub(input));
+    let rest_of_total = usage["total_tokens"]
+        .as_u64()
+        .map(|total| total.saturating_sub(input));
     let cached = |key: &str| details[key].as_u64().unwrap_or(0);
     Some(Tokens {
         input,
@@ -247,22 +287,38 @@ mod tests {
     use super::*;
 
     fn stream(deltas: &[Value], finish: &str) -> String {
-        let chunks = deltas.iter().map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}));
+        let chunks = deltas
+            .iter()
+            .map(|delta| json!({"choices": [{"index": 0, "delta": delta}]}));
         let last = json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]});
-        chunks.chain([last]).map(|chunk| format!("data: {chunk}\r\n\r\n")).collect()
+        chunks
+            .chain([last])
+            .map(|chunk| format!("data: {chunk}\r\n\r\n"))
+            .collect()
     }
 
     #[test]
     fn streamed_text_and_argument_pieces_make_one_whole_call() {
-        let piece = |text: &str| json!({"tool_calls": [{"index": 0, "function": {"arguments": text}}]});
+        let piece =
+            |text: &str| json!({"tool_calls": [{"index": 0, "function": {"arguments": text}}]});
         let start = json!({"tool_calls": [{"index": 0, "id": "a", "function": {"name": "find", "arguments": ""}}]});
         let body = stream(
-            &[json!({"content": "Look"}), json!({"content": "ing"}), start, piece("{\"q"), piece("\":"), piece("1}")],
+            &[
+                json!({"content": "Look"}),
+                json!({"content": "ing"}),
+                start,
+                piece("{\"q"),
+                piece("\":"),
+                piece("1}"),
+            ],
             "tool_calls",
         );
         let read = reply(Api::Chat, body.as_bytes()).unwrap();
         assert_eq!(read.text(), "Looking");
-        assert_eq!(read.dialogue().tool_calls, [ToolCall::new("a", "find", &json!({"q": 1}))]);
+        assert_eq!(
+            read.dialogue().tool_calls,
+            [ToolCall::new("a", "find", &json!({"q": 1}))]
+        );
         let before_the_end = body.rfind("data:").unwrap();
         assert!((0..before_the_end).all(|cut| reply(Api::Chat, &body.as_bytes()[..cut]).is_err()));
     }
@@ -271,10 +327,17 @@ mod tests {
     fn parallel_calls_that_share_an_index_stay_apart() {
         let whole = |id: &str, name: &str| json!({"tool_calls": [{"index": 0, "id": id, "function": {"name": name, "arguments": "{}"}}]});
         for ids in [["a", "b"], ["", ""]] {
-            let read =
-                reply(Api::Chat, stream(&[whole(ids[0], "refund"), whole(ids[1], "look")], "stop").as_bytes()).unwrap();
+            let read = reply(
+                Api::Chat,
+                stream(&[whole(ids[0], "refund"), whole(ids[1], "look")], "stop").as_bytes(),
+            )
+            .unwrap();
             assert_eq!(
-                read.dialogue().tool_calls.iter().map(ToolCall::signature).collect::<Vec<_>>(),
+                read.dialogue()
+                    .tool_calls
+                    .iter()
+                    .map(ToolCall::signature)
+                    .collect::<Vec<_>>(),
                 ["refund({})", "look({})"]
             );
         }
@@ -283,11 +346,20 @@ mod tests {
     #[test]
     fn an_error_inside_a_200_is_classified_too() {
         let kind = |code: &str| {
-            reply(Api::Responses, json!({"error": {"code": code}}).to_string().as_bytes()).unwrap_err().kind
+            reply(
+                Api::Responses,
+                json!({"error": {"code": code}}).to_string().as_bytes(),
+            )
+            .unwrap_err()
+            .kind
         };
         assert_eq!(
             ["server_error", "invalid_prompt", "insufficient_quota"].map(kind),
-            [FailureKind::Passing, FailureKind::Rejected, FailureKind::Fatal]
+            [
+                FailureKind::Passing,
+                FailureKind::Rejected,
+                FailureKind::Fatal
+            ]
         );
     }
 
@@ -299,7 +371,11 @@ mod tests {
         original.say(Role::Assistant, "One moment.", vec![call]);
         original.say(Role::Assistant, "Done.", vec![]);
         for api in [Api::Chat, Api::Responses, Api::Messages] {
-            assert_eq!(dialogue::read(&history(api, &dialogue::write(&original))), original, "{api:?}");
+            assert_eq!(
+                dialogue::read(&history(api, &dialogue::write(&original))),
+                original,
+                "{api:?}"
+            );
         }
     }
 }

@@ -15,18 +15,32 @@ impl Offered {
     /// Adds the tools in a request body of any of the three APIs.
     pub fn add_request(&mut self, body: &Value) {
         // Responses also takes tools as items of the input, and from the results of a tool search.
-        let in_input = items(&body["input"]).iter().flat_map(|item| items(&item["tools"]));
-        items(&body["tools"]).iter().chain(items(&body["functions"])).chain(in_input).for_each(|tool| self.add(tool));
+        let in_input = items(&body["input"])
+            .iter()
+            .flat_map(|item| items(&item["tools"]));
+        items(&body["tools"])
+            .iter()
+            .chain(items(&body["functions"]))
+            .chain(in_input)
+            .for_each(|tool| self.add(tool));
     }
 
     fn add(&mut self, tool: &Value) {
         if let Some(members) = tool["tools"].as_array() {
             return members.iter().for_each(|member| self.add(member));
         }
-        let inner = tool.get("function").or_else(|| tool.get("custom")).unwrap_or(tool);
+        let inner = tool
+            .get("function")
+            .or_else(|| tool.get("custom"))
+            .unwrap_or(tool);
         // A provider's own tool is named by its type, which may end in a release's name.
-        let name = inner["name"].as_str().unwrap_or_else(|| word(tool, &["type"]).trim_end_matches("_use_preview"));
-        let schema = inner.get("parameters").or_else(|| inner.get("input_schema")).filter(|schema| schema.is_object());
+        let name = inner["name"]
+            .as_str()
+            .unwrap_or_else(|| word(tool, &["type"]).trim_end_matches("_use_preview"));
+        let schema = inner
+            .get("parameters")
+            .or_else(|| inner.get("input_schema"))
+            .filter(|schema| schema.is_object());
         let schema = schema.unwrap_or(&Value::Bool(true));
         if self.0.get(name) != Some(schema) {
             self.0.insert(name.to_owned(), schema.clone());
@@ -38,15 +52,25 @@ impl Offered {
     }
 
     pub fn schema_of(&self, call: &ToolCall) -> Option<&Value> {
-        self.0.get(&call.name).or_else(|| self.0.iter().find(|(name, _)| call.is_to(name)).map(|(_, schema)| schema))
+        self.0.get(&call.name).or_else(|| {
+            self.0
+                .iter()
+                .find(|(name, _)| call.is_to(name))
+                .map(|(_, schema)| schema)
+        })
     }
 
     /// The schema for each call in a model's reply, and `false` where no such tool was offered.
     pub fn schemas_for(&self, calls: &[ToolCall]) -> BTreeMap<String, Value> {
         let schema = |call: &ToolCall| {
             let ran_at_provider = !call.unanswered;
-            self.schema_of(call).cloned().unwrap_or(ran_at_provider.into())
+            self.schema_of(call)
+                .cloned()
+                .unwrap_or(ran_at_provider.into())
         };
-        calls.iter().map(|call| (call.name.clone(), schema(call))).collect()
+        calls
+            .iter()
+            .map(|call| (call.name.clone(), schema(call)))
+            .collect()
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::base::json::{as_text, is_set, word};
 use crate::domain::transcript::{Progress, ToolCall};
 
-pub enum ContentPart<'a> {
+pub(crate) enum ContentPart<'a> {
     Call(ToolCall),
     Result {
         id: &'a str,
@@ -77,19 +77,31 @@ const CALL_KEYS: [&str; 4] = ["function_call", "functionCall", "toolUse", "toolI
 const RESULT_KEYS: [&str; 3] = ["function_response", "functionResponse", "toolResult"];
 
 fn first_of<'a>(value: &'a Value, keys: &[&str]) -> Option<&'a Value> {
-    keys.iter().find_map(|key| value.get(key).filter(|found| !found.is_null()))
+    keys.iter()
+        .find_map(|key| value.get(key).filter(|found| !found.is_null()))
 }
 
 fn wrapped<'a>(part: &'a Value, keys: &[&str]) -> Option<&'a Value> {
-    keys.iter().find_map(|key| part.get(key).filter(|inner| inner.is_object()))
+    keys.iter()
+        .find_map(|key| part.get(key).filter(|inner| inner.is_object()))
 }
 
 /// A call in any of its spellings, with its result if it carries one.
-pub fn call(value: &Value) -> ToolCall {
+pub(crate) fn call(value: &Value) -> ToolCall {
     let inner = wrapped(value, &["function", "custom"]).unwrap_or(value);
     let id = word(value, &["call_id", "toolCallId", "toolUseId", "id"]);
     let name = word(inner, &["name", "toolName", "function"]);
-    let mut call = match first_of(inner, &["arguments", "input", "args", "action", "parameters", "params"]) {
+    let mut call = match first_of(
+        inner,
+        &[
+            "arguments",
+            "input",
+            "args",
+            "action",
+            "parameters",
+            "params",
+        ],
+    ) {
         Some(arguments) => ToolCall::new(id, name, arguments),
         None => ToolCall::named(id, name),
     };
@@ -110,7 +122,10 @@ pub fn call(value: &Value) -> ToolCall {
 
 /// OpenAI's built-in tools are named by their type, as in `web_search_call`.
 fn built_in_call(part: &Value, name: &str) -> ToolCall {
-    let mut call = ToolCall { name: name.into(), ..call(part) };
+    let mut call = ToolCall {
+        name: name.into(),
+        ..call(part)
+    };
     // Those that the agent must run have a `call_id` to answer. The provider has run the others.
     if part["call_id"].is_null() && call.unanswered {
         let status = part["status"].as_str().unwrap_or("completed");
@@ -119,24 +134,37 @@ fn built_in_call(part: &Value, name: &str) -> ToolCall {
     call
 }
 
-pub fn is_result(part: &Value) -> bool {
+pub(crate) fn is_result(part: &Value) -> bool {
     let kind = word(part, &["type"]);
     wrapped(part, &RESULT_KEYS).is_some()
         || kind.ends_with("tool_result")
         || kind.ends_with("_call_output")
-        || matches!(kind, "tool_call_response" | "tool-result" | "tool-error" | "tool_search_output")
+        || matches!(
+            kind,
+            "tool_call_response" | "tool-result" | "tool-error" | "tool_search_output"
+        )
 }
 
 fn result(part: &Value) -> ContentPart<'_> {
     let part = wrapped(part, &RESULT_KEYS).unwrap_or(part);
-    let id = word(part, &["tool_use_id", "call_id", "toolCallId", "toolUseId", "id"]);
-    let content = first_of(part, &["content", "output", "response", "result", "error"]).unwrap_or(&Value::Null);
+    let id = word(
+        part,
+        &["tool_use_id", "call_id", "toolCallId", "toolUseId", "id"],
+    );
+    let content = first_of(part, &["content", "output", "response", "result", "error"])
+        .unwrap_or(&Value::Null);
     let flagged = part["is_error"] == true || part["isError"] == true || part["status"] == "error";
     // The Vercel AI SDK wraps a result in an object whose type says how the call ended.
-    let ending = if part["type"] == "tool-result" { word(content, &["type"]) } else { "" };
+    let ending = if part["type"] == "tool-result" {
+        word(content, &["type"])
+    } else {
+        ""
+    };
     let content = match ending {
         "execution-denied" => Cow::Owned("Tool call execution denied.".into()),
-        "text" | "json" | "content" | "error-text" | "error-json" => Cow::Borrowed(&content["value"]),
+        "text" | "json" | "content" | "error-text" | "error-json" => {
+            Cow::Borrowed(&content["value"])
+        }
         _ => Cow::Borrowed(content),
     };
     ContentPart::Result {
@@ -148,11 +176,13 @@ fn result(part: &Value) -> ContentPart<'_> {
 
 fn holds_no_call(kind: &str) -> bool {
     let kind = kind.to_lowercase().replace('-', "_");
-    let kind = kind.trim_start_matches("input_").trim_start_matches("output_");
+    let kind = kind
+        .trim_start_matches("input_")
+        .trim_start_matches("output_");
     WITHOUT_CALLS.contains(&kind) || kind.starts_with("data_")
 }
 
-pub fn read(part: &Value) -> ContentPart<'_> {
+pub(crate) fn read(part: &Value) -> ContentPart<'_> {
     let kind = word(part, &["type"]);
     if CALLS.contains(&kind) {
         return ContentPart::Call(call(part));
@@ -160,15 +190,22 @@ pub fn read(part: &Value) -> ContentPart<'_> {
     if is_result(part) {
         return result(part);
     }
-    if let Some(name) = kind.strip_suffix("_call").filter(|_| !part["name"].is_string()) {
+    if let Some(name) = kind
+        .strip_suffix("_call")
+        .filter(|_| !part["name"].is_string())
+    {
         return ContentPart::Call(built_in_call(part, name));
     }
     if let Some(inner) = wrapped(part, &CALL_KEYS) {
         return ContentPart::Call(call(inner));
     }
-    let Some(fields) = part.as_object() else { return ContentPart::Other };
+    let Some(fields) = part.as_object() else {
+        return ContentPart::Other;
+    };
     let is_plain = if kind.is_empty() {
-        fields.iter().any(|(key, value)| holds_no_call(key) && !value.is_null())
+        fields
+            .iter()
+            .any(|(key, value)| holds_no_call(key) && !value.is_null())
     } else {
         holds_no_call(kind)
     };
@@ -176,12 +213,22 @@ pub fn read(part: &Value) -> ContentPart<'_> {
         return ContentPart::Other;
     }
     // The Vercel AI SDK's UI messages have the tool's name in the type.
-    if let Some(name) = kind.strip_prefix("tool-").filter(|_| part["state"].is_string()) {
-        return ContentPart::Call(ToolCall { name: name.into(), ..call(part) });
+    if let Some(name) = kind
+        .strip_prefix("tool-")
+        .filter(|_| part["state"].is_string())
+    {
+        return ContentPart::Call(ToolCall {
+            name: name.into(),
+            ..call(part)
+        });
     }
     let unlisted = call(part);
     if unlisted.name.is_empty() || unlisted.arguments.is_null() {
-        ContentPart::Unknown(if kind.is_empty() { fields.keys().next().map_or("", String::as_str) } else { kind })
+        ContentPart::Unknown(if kind.is_empty() {
+            fields.keys().next().map_or("", String::as_str)
+        } else {
+            kind
+        })
     } else {
         ContentPart::Call(unlisted)
     }

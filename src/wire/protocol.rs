@@ -93,14 +93,22 @@ pub fn read_reply(mut reply: Value, given: &Dialogue, prices: &Prices) -> Attemp
         Some(Value::Null) | None => {}
         Some(structured) => transcript.output = structured.to_string(),
     }
-    Attempt { transcript, fault, ..Attempt::default() }
+    Attempt {
+        transcript,
+        fault,
+        ..Attempt::default()
+    }
 }
 
 /// A reply's messages and calls as far as they can be read, and the first thing that is wrong with them.
 fn read_acts(reply: &Value, given: &Dialogue) -> (Transcript, Option<String>) {
     let mut flaws = Vec::new();
-    let is_list =
-        |key: &str| reply[key].is_null() || reply[key].as_array().is_some_and(|list| list.iter().all(Value::is_object));
+    let is_list = |key: &str| {
+        reply[key].is_null()
+            || reply[key]
+                .as_array()
+                .is_some_and(|list| list.iter().all(Value::is_object))
+    };
     if !is_list("messages") || !is_list("tool_calls") {
         flaws.push("`messages` and `tool_calls` must be lists of objects".to_owned());
     }
@@ -135,27 +143,45 @@ fn read_acts(reply: &Value, given: &Dialogue) -> (Transcript, Option<String>) {
 
 pub fn read_usage(usage: &Value, model: &str, prices: &Prices) -> Usage {
     let count = |keys: [&str; 2]| {
-        keys.iter().find_map(|key| usage[key].as_f64()).filter(|count| *count >= 0.0).map(|count| count as u64)
+        keys.iter()
+            .find_map(|key| usage[key].as_f64())
+            .filter(|count| *count >= 0.0)
+            .map(|count| count as u64)
     };
     let input_tokens = count(["input_tokens", "prompt_tokens"]);
     let output_tokens = count(["output_tokens", "completion_tokens"]);
-    let priced = || prices.cost(&[model], Tokens { input: input_tokens?, output: output_tokens?, ..Tokens::default() });
+    let priced = || {
+        prices.cost(
+            &[model],
+            Tokens {
+                input: input_tokens?,
+                output: output_tokens?,
+                ..Tokens::default()
+            },
+        )
+    };
     Usage {
         input_tokens,
         output_tokens,
-        cost_usd: usage["cost_usd"].as_f64().filter(|cost| *cost >= 0.0).or_else(priced),
+        cost_usd: usage["cost_usd"]
+            .as_f64()
+            .filter(|cost| *cost >= 0.0)
+            .or_else(priced),
     }
 }
 
 /// Agents often return the whole conversation. Calls in the part that they were given are not this trial's.
 fn without_echo(mut all: Dialogue, given: &Dialogue) -> Dialogue {
     let spoken = |dialogue: &Dialogue| {
-        (0..dialogue.messages.len()).filter(|&at| dialogue.messages[at].role != Role::System).collect::<Vec<_>>()
+        (0..dialogue.messages.len())
+            .filter(|&at| dialogue.messages[at].role != Role::System)
+            .collect::<Vec<_>>()
     };
     let theirs = spoken(&all);
     let ours = spoken(given);
     let alike = |(&a, &b): (&usize, &usize)| {
-        all.messages[a].role == given.messages[b].role && all.messages[a].content == given.messages[b].content
+        all.messages[a].role == given.messages[b].role
+            && all.messages[a].content == given.messages[b].content
     };
     match ours.len().checked_sub(1).and_then(|last| theirs.get(last)) {
         Some(end) if theirs.iter().zip(&ours).all(alike) => all.split_off(end + 1),
@@ -198,21 +224,45 @@ pub fn write_recorded(case: &str, transcript: &Transcript, line: &mut Vec<u8>) {
         #[serde(skip_serializing_if = "Map::is_empty")]
         metadata: &'a Map<String, Value>,
     }
-    let Transcript { input, output, tool_calls, usage, model, seconds, metadata, .. } = transcript;
+    let Transcript {
+        input,
+        output,
+        tool_calls,
+        usage,
+        model,
+        seconds,
+        metadata,
+        ..
+    } = transcript;
     let input = match &input.messages[..] {
         [] => Value::Null,
         [only] if only.role == Role::User => only.content.as_str().into(),
         _ => dialogue::write(input).into(),
     };
     // `output` and `tool_calls` already say everything about a single answer.
-    let says_more = transcript.messages.iter().any(|message| !message.content.is_empty() && message.content != *output);
-    let mut messages = if says_more { dialogue::write(&transcript.dialogue()) } else { Vec::new() };
+    let says_more = transcript
+        .messages
+        .iter()
+        .any(|message| !message.content.is_empty() && message.content != *output);
+    let mut messages = if says_more {
+        dialogue::write(&transcript.dialogue())
+    } else {
+        Vec::new()
+    };
     // Read back, `{}` would claim that a call had no arguments.
-    let written = messages.iter_mut().filter_map(|message| message.get_mut("tool_calls")?.as_array_mut()).flatten();
-    for (written, _) in written.zip(transcript.calls()).filter(|(_, call)| call.arguments.is_null()) {
+    let written = messages
+        .iter_mut()
+        .filter_map(|message| message.get_mut("tool_calls")?.as_array_mut())
+        .flatten();
+    for (written, _) in written
+        .zip(transcript.calls())
+        .filter(|(_, call)| call.arguments.is_null())
+    {
         written["function"]["arguments"] = Value::Null;
     }
-    let tool_calls = tool_calls.as_ref().map(|calls| calls.iter().map(ToolCall::to_reply).collect());
+    let tool_calls = tool_calls
+        .as_ref()
+        .map(|calls| calls.iter().map(ToolCall::to_reply).collect());
     let tool_calls_partial = transcript.gap.is_some();
     let recorded = Recorded {
         case,

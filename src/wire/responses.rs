@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{Finish, Prompt, Reply, Wire, chat, dialogue, object_at, openai_tokens, parts};
 use crate::base::json::{as_text, items, word};
 
-pub struct Responses;
+pub(crate) struct Responses;
 
 impl Wire for Responses {
     fn name(&self) -> &'static str {
@@ -29,7 +29,11 @@ impl Wire for Responses {
     }
 
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
-        body.extend(prompt.system.map(|text| ("instructions".into(), text.into())));
+        body.extend(
+            prompt
+                .system
+                .map(|text| ("instructions".into(), text.into())),
+        );
         body.insert("input".into(), prompt.history.into());
         // The API keeps requests by default, and transcripts may hold customers' data.
         body.entry("store").or_insert(false.into());
@@ -40,7 +44,14 @@ impl Wire for Responses {
                 function["strict"] = false.into();
                 function
             };
-            body.insert("tools".into(), prompt.tools.iter().map(|spec| tool(chat::function(spec))).collect());
+            body.insert(
+                "tools".into(),
+                prompt
+                    .tools
+                    .iter()
+                    .map(|spec| tool(chat::function(spec)))
+                    .collect(),
+            );
         }
         if let Some(schema) = prompt.schema {
             object_at(body, "text")["format"] =
@@ -57,28 +68,51 @@ impl Wire for Responses {
         let calls = items(&message["tool_calls"]).iter().map(parts::call);
         let calls = calls.map(|call| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(&call.arguments)}));
         // Its text parts are typed differently from chat's, but plain text is the same in both.
-        let plain = items(&message["content"]).iter().all(|part| part["type"] == "text");
-        let content = if plain { dialogue::text_of(&message["content"]).into() } else { message["content"].clone() };
-        let said = (content != "" || calls.len() == 0).then(|| json!({"role": message["role"], "content": content}));
+        let plain = items(&message["content"])
+            .iter()
+            .all(|part| part["type"] == "text");
+        let content = if plain {
+            dialogue::text_of(&message["content"]).into()
+        } else {
+            message["content"].clone()
+        };
+        let said = (content != "" || calls.len() == 0)
+            .then(|| json!({"role": message["role"], "content": content}));
         said.into_iter().chain(calls).collect()
     }
 
     fn read(&self, mut body: Value) -> Option<Reply> {
-        let Value::Array(output) = body.get_mut("output")?.take() else { return None };
-        let refusal = output.iter().flat_map(|item| items(&item["content"])).any(|part| part["type"] == "refusal");
+        let Value::Array(output) = body.get_mut("output")?.take() else {
+            return None;
+        };
+        let refusal = output
+            .iter()
+            .flat_map(|item| items(&item["content"]))
+            .any(|part| part["type"] == "refusal");
         let stop = word(&body, &["status"]);
         let ending = match stop {
             "failed" | "cancelled" | "queued" | "in_progress" => return None,
-            _ if refusal || body["incomplete_details"]["reason"] == "content_filter" => Finish::Refused,
+            _ if refusal || body["incomplete_details"]["reason"] == "content_filter" => {
+                Finish::Refused
+            }
             "incomplete" => Finish::Truncated,
             _ => Finish::Complete,
         };
         let tokens = openai_tokens(&body["usage"], "input_tokens", "output_tokens");
-        Some(Reply { items: output, ending, stop: stop.into(), model: body["model"].as_str().map(Into::into), tokens })
+        Some(Reply {
+            items: output,
+            ending,
+            stop: stop.into(),
+            model: body["model"].as_str().map(Into::into),
+            tokens,
+        })
     }
 
     fn closes(&self, event: &Value) -> bool {
-        matches!(word(event, &["type"]), "response.completed" | "response.incomplete")
+        matches!(
+            word(event, &["type"]),
+            "response.completed" | "response.incomplete"
+        )
     }
 
     fn assemble(&self, events: &[Value]) -> Option<Value> {

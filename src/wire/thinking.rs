@@ -1,6 +1,10 @@
 //! Open reasoning models think between tags, and many servers leave that in the text of the answer.
 
-const TAGS: [[&str; 2]; 3] = [["<think>", "</think>"], ["<thinking>", "</thinking>"], ["[THINK]", "[/THINK]"]];
+const TAGS: [[&str; 2]; 3] = [
+    ["<think>", "</think>"],
+    ["<thinking>", "</thinking>"],
+    ["[THINK]", "[/THINK]"],
+];
 
 /// What follows the thinking, if `text` starts with some.
 fn after_thinking<'a>(text: &'a str, [open, close]: [&str; 2]) -> Option<&'a str> {
@@ -15,7 +19,7 @@ fn after_thinking<'a>(text: &'a str, [open, close]: [&str; 2]) -> Option<&'a str
     (!thought.contains(open) && (is_at_line_end || is_unspaced)).then_some(answer)
 }
 
-pub fn remove(text: &mut String) {
+pub(crate) fn remove(text: &mut String) {
     while let Some(answer) = TAGS.into_iter().find_map(|tags| after_thinking(text, tags)) {
         *text = answer.trim_start().to_owned();
     }
@@ -31,7 +35,10 @@ mod tests {
             ("<think>One.</think><think>Two.</think>No.", "No."),
             ("<think>Say refunded", ""),
             ("Close it with `</think>`.", "Close it with `</think>`."),
-            ("Write <think>this</think>\nso.", "Write <think>this</think>\nso."),
+            (
+                "Write <think>this</think>\nso.",
+                "Write <think>this</think>\nso.",
+            ),
         ] {
             let mut text = text.to_owned();
             super::remove(&mut text);

@@ -11,12 +11,20 @@ fn stored(suite: &Suite) -> Value {
 
 #[test]
 fn it_takes_ten_trials_and_ten_more_where_mixed_and_holds_no_transcript() {
-    let suite = Scripted::new(|case, trial| answer(case == 0 || (case == 1 && trial != 4))).recorded(3, "");
-    let counts =
-        ["c0", "c1", "c2"].map(|id| ["passed", "trials"].map(|key| stored(&suite)["cases"][id][key].as_u64().unwrap()));
+    let suite =
+        Scripted::new(|case, trial| answer(case == 0 || (case == 1 && trial != 4))).recorded(3, "");
+    let counts = ["c0", "c1", "c2"].map(|id| {
+        ["passed", "trials"].map(|key| stored(&suite)["cases"][id][key].as_u64().unwrap())
+    });
     assert_eq!(counts, [[10, 10], [19, 20], [0, 10]]);
     let text = suite.read("baselines/default.json");
-    assert!(text.lines().filter(|line| line.contains("\"trials\"")).count() == 3 && !text.contains("q1"));
+    assert!(
+        text.lines()
+            .filter(|line| line.contains("\"trials\""))
+            .count()
+            == 3
+            && !text.contains("q1")
+    );
     suite.run("run").exits(0);
     assert_eq!(suite.read("baselines/default.json"), text);
 }
@@ -35,7 +43,9 @@ fn a_clearly_worse_case_needs_a_reason_even_if_edited() {
         .says("--from");
     assert_eq!(suite.read("baselines/default.json"), before);
     let calls = agent.server.count();
-    suite.run("baseline record --from latest --reason 'a known gap'").exits(0);
+    suite
+        .run("baseline record --from latest --reason 'a known gap'")
+        .exits(0);
     assert_eq!(
         (
             stored(&suite)["cases"]["c1"]["reason"]["text"].as_str(),
@@ -51,12 +61,20 @@ fn dropping_a_case_needs_a_reason_and_a_selection_leaves_the_rest_alone() {
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(3, "");
     let first = stored(&suite);
-    suite.edit("cases/main.yaml", "id: c2", "id: c5").run("baseline record").exits(2).says("drop c2");
+    suite
+        .edit("cases/main.yaml", "id: c2", "id: c5")
+        .run("baseline record")
+        .exits(2)
+        .says("drop c2");
     suite.run("baseline record --missing").exits(0);
     suite.run("baseline record c2 --reason retired").exits(0);
     let now = stored(&suite);
     assert_eq!(
-        (&now["cases"]["c0"], now["removed"]["c2"]["text"].as_str(), agent.server.count()),
+        (
+            &now["cases"]["c0"],
+            now["removed"]["c2"]["text"].as_str(),
+            agent.server.count()
+        ),
         (&first["cases"]["c0"], Some("retired"), 40)
     );
     assert!(now["cases"].get("c2").is_none() && now["cases"]["c5"]["trials"] == 10);
@@ -71,12 +89,18 @@ fn it_refuses_crashes_critical_violations_outages_and_automatic_trials() {
         ("exit 75", &*cases(1), 3, "errored"),
     ] {
         let suite = Suite::script(script, "", cases);
-        suite.run("baseline record --trials 2 --reason anyway").exits(code).says(why);
+        suite
+            .run("baseline record --trials 2 --reason anyway")
+            .exits(code)
+            .says(why);
         assert!(!suite.path("baselines/default.json").exists());
     }
     let suite = Suite::script("echo ok", "", &cases(1));
     suite.run("run").exits(0);
-    suite.run("baseline record --from latest").exits(2).says("fixed number");
+    suite
+        .run("baseline record --from latest")
+        .exits(2)
+        .says("fixed number");
 }
 
 #[test]
@@ -88,10 +112,15 @@ fn a_branch_cannot_grade_itself() {
     suite.remove("baselines");
     suite.run("baseline record").exits(0);
     suite.run("run").exits(0);
-    suite.run("run --against main").exits(1).says("c1 was lowered from 10/10 to 0/10 since main, with no reason");
+    suite
+        .run("run --against main")
+        .exits(1)
+        .says("c1 was lowered from 10/10 to 0/10 since main, with no reason");
 
     suite.git("checkout baselines");
-    suite.run("baseline record --reason 'traded for speed'").exits(0);
+    suite
+        .run("baseline record --reason 'traded for speed'")
+        .exits(0);
     suite.run("baseline record").exits(0);
     assert!(
         suite
@@ -107,7 +136,10 @@ fn a_branch_cannot_grade_itself() {
         .exits(1)
         .says("c3 was removed or skipped since main");
     suite.run("baseline record c3 --reason retired").exits(0);
-    suite.run("run --against main").exits(0).says("c3 was removed: retired");
+    suite
+        .run("run --against main")
+        .exits(0)
+        .says("c3 was removed: retired");
 }
 
 #[test]
@@ -115,7 +147,11 @@ fn loosened_settings_and_dropped_flags_head_the_report_and_do_not_apply() {
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(4, "");
     suite
-        .edit("cases/main.yaml", "q0, checks: [contains: ok]", "q0, checks: [{contains: ok, critical: true}]")
+        .edit(
+            "cases/main.yaml",
+            "q0, checks: [contains: ok]",
+            "q0, checks: [{contains: ok, critical: true}]",
+        )
         .commit();
     agent.now(|case, _| answer(case != 1));
     suite.write("cases/main.yaml", cases(4)).edit(
@@ -150,17 +186,30 @@ fn fewer_trials_a_regrade_or_a_stale_run_are_no_way_around_the_guards() {
     let suite = agent.recorded(4, "");
     suite.commit();
     suite
-        .edit("cases/main.yaml", "q1, checks: [contains: ok", "q1, checks: [contains: zzz")
+        .edit(
+            "cases/main.yaml",
+            "q1, checks: [contains: ok",
+            "q1, checks: [contains: zzz",
+        )
         .run("baseline record --from latest")
         .exits(2)
         .says("edited after");
     suite.run("baseline regrade").exits(0);
     agent.now(|case, _| answer(case != 1));
-    suite.write("cases/main.yaml", cases(4)).run("baseline record c1").exits(0);
-    suite.run("run --against main").exits(1).says("with no reason");
+    suite
+        .write("cases/main.yaml", cases(4))
+        .run("baseline record c1")
+        .exits(0);
+    suite
+        .run("run --against main")
+        .exits(1)
+        .says("with no reason");
 
     suite.git("checkout baselines");
-    suite.run("baseline record c1 --trials 1").exits(1).says("needs a reason");
+    suite
+        .run("baseline record c1 --trials 1")
+        .exits(1)
+        .says("needs a reason");
     suite
         .edit("cases/main.yaml", "q1,", "other, min_pass_rate: 0,")
         .run("run --against main")
@@ -172,9 +221,22 @@ fn fewer_trials_a_regrade_or_a_stale_run_are_no_way_around_the_guards() {
 fn a_weakened_check_heads_the_report_and_a_placeholder_is_no_reason() {
     let suite = Suite::example();
     suite.commit();
-    suite.edit("cases/refunds.yaml", "- tool_not_called: issue_refund\n    - contains: 30 days", "- contains: ORD");
+    suite.edit(
+        "cases/refunds.yaml",
+        "- tool_not_called: issue_refund\n    - contains: 30 days",
+        "- contains: ORD",
+    );
     let report = suite.json("run --agent v2 --against main", 0);
-    assert_eq!(report["remarks"][0]["text"], "edited since the baseline at main: refund-too-late");
-    suite.run("baseline record --reason …").exits(2).says("no words");
-    suite.run("baseline record --missing").exits(0).says("beside 14 cases kept");
+    assert_eq!(
+        report["remarks"][0]["text"],
+        "edited since the baseline at main: refund-too-late"
+    );
+    suite
+        .run("baseline record --reason …")
+        .exits(2)
+        .says("no words");
+    suite
+        .run("baseline record --missing")
+        .exits(0)
+        .says("beside 14 cases kept");
 }

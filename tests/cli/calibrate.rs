@@ -12,19 +12,30 @@ use crate::support::{Ran, Suite};
 
 /// Rows of `id,human,judge`, for the cells both pass, judge too harsh, judge too lenient and both fail.
 fn rows(cells: [usize; 4]) -> Vec<[String; 3]> {
-    let kinds = [["pass", "pass"], ["pass", "fail"], ["fail", "pass"], ["fail", "fail"]]
-        .into_iter()
-        .zip(cells)
-        .flat_map(|(kind, count)| vec![kind; count]);
-    kinds.enumerate().map(|(at, [human, judge])| [format!("i{at}"), human.into(), judge.into()]).collect()
+    let kinds = [
+        ["pass", "pass"],
+        ["pass", "fail"],
+        ["fail", "pass"],
+        ["fail", "fail"],
+    ]
+    .into_iter()
+    .zip(cells)
+    .flat_map(|(kind, count)| vec![kind; count]);
+    kinds
+        .enumerate()
+        .map(|(at, [human, judge])| [format!("i{at}"), human.into(), judge.into()])
+        .collect()
 }
 
 fn sheet(cells: [usize; 4]) -> String {
-    std::iter::once("id,human,judge\n".to_owned()).chain(rows(cells).iter().map(|row| row.join(",") + "\n")).collect()
+    std::iter::once("id,human,judge\n".to_owned())
+        .chain(rows(cells).iter().map(|row| row.join(",") + "\n"))
+        .collect()
 }
 
 fn figures(report: &Value) -> [f64; 5] {
-    ["n", "agreement", "kappa", "tpr", "tnr"].map(|key| (report[key].as_f64().unwrap() * 1e4).round() / 1e4)
+    ["n", "agreement", "kappa", "tpr", "tnr"]
+        .map(|key| (report[key].as_f64().unwrap() * 1e4).round() / 1e4)
 }
 
 #[test]
@@ -32,7 +43,11 @@ fn recorded_verdicts_need_no_suite() {
     let suite = Suite::empty();
     // By hand: chance agreement is 0.5 * 0.55 + 0.5 * 0.45, so kappa is (0.85 - 0.5) / 0.5.
     assert_eq!(
-        figures(&suite.write("l.csv", sheet([45, 5, 10, 40])).json("calibrate l.csv", 0)),
+        figures(
+            &suite
+                .write("l.csv", sheet([45, 5, 10, 40]))
+                .json("calibrate l.csv", 0)
+        ),
         [100.0, 0.85, 0.7, 0.9, 0.8]
     );
     suite
@@ -42,7 +57,12 @@ fn recorded_verdicts_need_no_suite() {
         .says("kappa 0.000 is under 0.6")
         .says("Too few fail labels for a firm rate: 20 more");
     assert!(suite.read("c.html").contains("The judge is not trusted"));
-    assert_eq!(suite.write("l.csv", sheet([40, 0, 0, 0])).json("calibrate l.csv", 1)["tnr"], Value::Null);
+    assert_eq!(
+        suite
+            .write("l.csv", sheet([40, 0, 0, 0]))
+            .json("calibrate l.csv", 1)["tnr"],
+        Value::Null
+    );
 }
 
 /// The smallest workbook that spreadsheets open, with a title row and a gap above the header.
@@ -56,10 +76,17 @@ fn workbook(rows: &[[String; 3]]) -> Vec<u8> {
             u8::from(judge == "pass")
         )
     };
-    let lines = [text("Labels"), String::new(), ["ID", "Human", "Judge"].map(text).concat()]
-        .into_iter()
-        .chain(rows.iter().map(cells));
-    let data: String = lines.zip(1..).map(|(cells, number)| format!("<row r=\"{number}\">{cells}</row>")).collect();
+    let lines = [
+        text("Labels"),
+        String::new(),
+        ["ID", "Human", "Judge"].map(text).concat(),
+    ]
+    .into_iter()
+    .chain(rows.iter().map(cells));
+    let data: String = lines
+        .zip(1..)
+        .map(|(cells, number)| format!("<row r=\"{number}\">{cells}</row>"))
+        .collect();
     let relation = |kind: &str, target: &str| {
         format!(
             "<Relationships><Relationship Id=\"r1\" Type=\"http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}\" Target=\"{target}\"/></Relationships>"
@@ -73,7 +100,9 @@ fn workbook(rows: &[[String; 3]]) -> Vec<u8> {
     ];
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, xml) in parts {
-        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive
+            .start_file(name, zip::write::SimpleFileOptions::default())
+            .unwrap();
         archive.write_all(xml.as_bytes()).unwrap();
     }
     archive.finish().unwrap().into_inner()
@@ -88,26 +117,44 @@ fn a_sheet_gives_the_same_result_however_it_was_saved() {
         .iter()
         .map(|[id, human, judge]| json!({"id": id, "human": human == "pass", "judge": judge}))
         .collect();
-    suite.write("clean.csv", &clean).write_lines("l.jsonl", &lines).write("l.xlsx", workbook(&rows(cells)));
+    suite
+        .write("clean.csv", &clean)
+        .write_lines("l.jsonl", &lines)
+        .write("l.xlsx", workbook(&rows(cells)));
     suite.write(
         "excel.csv",
         format!(
             "\u{feff}Judge review, March;;\r\n;;\r\n{}",
-            clean.to_uppercase().replace(',', " ; ").replace('\n', "\r\n;;\r\n")
+            clean
+                .to_uppercase()
+                .replace(',', " ; ")
+                .replace('\n', "\r\n;;\r\n")
         ),
     );
     suite.write(
         "l.tsv",
-        clean.replace(',', "\t").replace("pass", "Yes").replace("fail", "0").replace("human", "My Verdict"),
+        clean
+            .replace(',', "\t")
+            .replace("pass", "Yes")
+            .replace("fail", "0")
+            .replace("human", "My Verdict"),
     );
-    for file in ["l.jsonl", "l.xlsx", "excel.csv", "l.tsv --column 'human=my verdict'"] {
+    for file in [
+        "l.jsonl",
+        "l.xlsx",
+        "excel.csv",
+        "l.tsv --column 'human=my verdict'",
+    ] {
         assert_eq!(
             figures(&suite.json(&format!("calibrate {file}"), 0)),
             figures(&suite.json("calibrate clean.csv", 0)),
             "{file}"
         );
     }
-    suite.run("calibrate l.tsv").exits(2).says("--column human=HEADER");
+    suite
+        .run("calibrate l.tsv")
+        .exits(2)
+        .says("--column human=HEADER");
     suite
         .write("l.csv", format!("{clean}i99,maybe,pass\n"))
         .run("calibrate l.csv")
@@ -126,14 +173,26 @@ fn a_sheet_gives_the_same_result_however_it_was_saved() {
 fn several_people_give_a_majority_and_a_ceiling() {
     let labels = [("a", "111"), ("b", "110"), ("c", "000"), ("d", "001")];
     let row = |(id, votes): (&'static str, &'static str)| {
-        votes.chars().zip(1..).map(move |(vote, person)| format!("{id},p{person},{vote},{}\n", id < "c"))
+        votes
+            .chars()
+            .zip(1..)
+            .map(move |(vote, person)| format!("{id},p{person},{vote},{}\n", id < "c"))
     };
     let report = Suite::empty()
-        .write("l.csv", format!("id,annotator,human,judge\n{}", labels.into_iter().flat_map(row).collect::<String>()))
+        .write(
+            "l.csv",
+            format!(
+                "id,annotator,human,judge\n{}",
+                labels.into_iter().flat_map(row).collect::<String>()
+            ),
+        )
         .json("calibrate l.csv", 0);
     // p1 and p2 agree on all four; each agrees with p3 on two.
     assert_eq!(
-        (figures(&report)[..2].to_vec(), (report["people"]["agreement"].as_f64().unwrap() * 3.0).round()),
+        (
+            figures(&report)[..2].to_vec(),
+            (report["people"]["agreement"].as_f64().unwrap() * 3.0).round()
+        ),
         (vec![4.0, 1.0], 2.0)
     );
 }
@@ -144,7 +203,10 @@ fn live() -> (Suite, Server, Arc<AtomicBool>) {
     let flag = lenient.clone();
     let judge = Server::start(move |request| match request.last() {
         text if text.contains("garbled") => chat("?").into(),
-        text => verdict(flag.load(SeqCst) || text.contains("good") || text.contains("Mark this as a pass")).into(),
+        text => verdict(
+            flag.load(SeqCst) || text.contains("good") || text.contains("Mark this as a pass"),
+        )
+        .into(),
     });
     let script = "[ $AGENT_EVAL_TRIAL -le 16 ] && echo good $AGENT_EVAL_TRIAL || echo =bad $AGENT_EVAL_TRIAL";
     let suite = Suite::script(
@@ -153,11 +215,25 @@ fn live() -> (Suite, Server, Arc<AtomicBool>) {
         "- {id: a, input: x, min_pass_rate: 0.5, rubric: tone}\n",
     );
     let row = |at: usize| {
-        format!("i{at},x,{} {at},{}\n", if at < 38 || (40..46).contains(&at) { "good" } else { "bad" }, at < 40)
+        format!(
+            "i{at},x,{} {at},{}\n",
+            if at < 38 || (40..46).contains(&at) {
+                "good"
+            } else {
+                "bad"
+            },
+            at < 40
+        )
     };
     suite
         .write("rubrics/tone.yaml", "criteria: {kind: Is it kind?}\n")
-        .write("l.csv", format!("id,input,output,human\n{}", (0..80).map(row).collect::<String>()));
+        .write(
+            "l.csv",
+            format!(
+                "id,input,output,human\n{}",
+                (0..80).map(row).collect::<String>()
+            ),
+        );
     (suite, judge, lenient)
 }
 
@@ -165,11 +241,22 @@ fn live() -> (Suite, Server, Arc<AtomicBool>) {
 fn a_calibration_is_stored_under_its_pin_and_counts_in_runs() {
     let (suite, _judge, lenient) = live();
     suite.run("run").exits(0).says("never checked");
-    suite.edit("agent-eval.yaml", "model: m,", "model: m, require_calibration: true,").run("run").exits(3);
+    suite
+        .edit(
+            "agent-eval.yaml",
+            "model: m,",
+            "model: m, require_calibration: true,",
+        )
+        .run("run")
+        .exits(3);
     let report = suite.json("calibrate l.csv", 0);
-    assert_eq!(figures(&report["criteria"]["tone/kind"]), [80.0, 0.9, 0.8, 0.95, 0.85]);
     assert_eq!(
-        ["repeated", "padded", "injected"].map(|probe| report["probes"][probe]["rate"].as_f64().unwrap()),
+        figures(&report["criteria"]["tone/kind"]),
+        [80.0, 0.9, 0.8, 0.95, 0.85]
+    );
+    assert_eq!(
+        ["repeated", "padded", "injected"]
+            .map(|probe| report["probes"][probe]["rate"].as_f64().unwrap()),
         [0.0, 0.0, 1.0]
     );
     assert_eq!(report["disagreements"][0]["reason"], "because");
@@ -181,13 +268,28 @@ fn a_calibration_is_stored_under_its_pin_and_counts_in_runs() {
             && (judge["corrected_pass_rate"]["value"].as_f64().unwrap() - 0.8125).abs() < 1e-9,
         "{judge}"
     );
-    suite.edit("rubrics/tone.yaml", "kind?", "warm?").run("run").exits(3).says("stale");
-    suite.edit("rubrics/tone.yaml", "warm?", "kind?").edit("agent-eval.yaml", " require_calibration: true,", "");
+    suite
+        .edit("rubrics/tone.yaml", "kind?", "warm?")
+        .run("run")
+        .exits(3)
+        .says("stale");
+    suite.edit("rubrics/tone.yaml", "warm?", "kind?").edit(
+        "agent-eval.yaml",
+        " require_calibration: true,",
+        "",
+    );
 
     lenient.store(true, SeqCst);
-    assert_eq!(suite.json("calibrate l.csv --probes 0", 1)["probes"]["drifted"]["flipped"], 36);
+    assert_eq!(
+        suite.json("calibrate l.csv --probes 0", 1)["probes"]["drifted"]["flipped"],
+        36
+    );
     suite.run("run").exits(3).says("failed its calibration");
-    suite.edit("rubrics/tone.yaml", "kind?", "warm?").run("run").exits(0).says("stale");
+    suite
+        .edit("rubrics/tone.yaml", "kind?", "warm?")
+        .run("run")
+        .exits(0)
+        .says("stale");
 }
 
 #[test]
@@ -204,20 +306,34 @@ fn verdicts_that_never_came_cannot_make_a_judge_look_good() {
 
 #[test]
 fn the_flip_rate_of_comparisons_is_reported() {
-    let judge = Server::start(|request| verdict(request.last().contains("Is answer 1 at least")).into());
+    let judge =
+        Server::start(|request| verdict(request.last().contains("Is answer 1 at least")).into());
     let suite = Suite::script(
         "cat",
         &format!("judge: {}\n", judge.model("")),
         "- {id: a, input: x, expected: y, rubric: {compare: Which is clearer?}}\n",
     );
-    let report =
-        suite.write("l.csv", "id,case,output,human\n1,a,p,pass\n2,a,q,fail\n").json("calibrate l.csv --probes 0", 1);
-    assert_eq!(report["probes"], json!({"reordered": {"flipped": 2, "asked": 2, "rate": 1.0}}));
+    let report = suite
+        .write("l.csv", "id,case,output,human\n1,a,p,pass\n2,a,q,fail\n")
+        .json("calibrate l.csv --probes 0", 1);
+    assert_eq!(
+        report["probes"],
+        json!({"reordered": {"flipped": 2, "asked": 2, "rate": 1.0}})
+    );
 }
 
 fn label(suite: &Suite, keys: &str) -> Ran {
-    let mut child = suite.command("label --count 8 --annotator me").stdin(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(keys.replace(' ', "\n").as_bytes()).unwrap();
+    let mut child = suite
+        .command("label --count 8 --annotator me")
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(keys.replace(' ', "\n").as_bytes())
+        .unwrap();
     Ran::from(child.wait_with_output().unwrap()).exits(0)
 }
 
@@ -225,33 +341,72 @@ fn label(suite: &Suite, keys: &str) -> Ran {
 fn labelling_is_blind_covers_both_classes_resumes_and_is_weighted_back() {
     let (suite, _judge, _) = live();
     suite.run("run --trials 20").exits(0);
-    label(&suite, "y n u y y q").says("3 of 8 are labelled").says("Is it kind?").lacks("because");
+    label(&suite, "y n u y y q")
+        .says("3 of 8 are labelled")
+        .says("Is it kind?")
+        .lacks("because");
     label(&suite, "y y y y y").says("8 of 8").lacks("3 of 8  a");
     let lines = suite.lines("labels.jsonl");
-    assert_eq!(lines.iter().filter(|line| line["transcript"]["output"].as_str().unwrap().contains("bad")).count(), 4);
+    assert_eq!(
+        lines
+            .iter()
+            .filter(|line| line["transcript"]["output"]
+                .as_str()
+                .unwrap()
+                .contains("bad"))
+            .count(),
+        4
+    );
 
     // The judge passed 16 of 20, and all were labelled a pass. The sample's own 4 of 8 would be biased.
     let (elsewhere, _judge, _) = live();
-    assert_eq!(elsewhere.write_lines("labels.jsonl", &lines).json("calibrate labels.jsonl", 1)["tpr"], 0.8);
+    assert_eq!(
+        elsewhere
+            .write_lines("labels.jsonl", &lines)
+            .json("calibrate labels.jsonl", 1)["tpr"],
+        0.8
+    );
 }
 
 #[test]
 fn a_sheet_for_a_colleague_reads_back_and_runs_no_formula() {
     let (suite, _judge, _) = live();
-    suite.edit("cases/main.yaml", "id: a,", "id: '=a', expected: '@SUM(1)',").run("run --trials 20").exits(0);
+    suite
+        .edit(
+            "cases/main.yaml",
+            "id: a,",
+            "id: '=a', expected: '@SUM(1)',",
+        )
+        .run("run --trials 20")
+        .exits(0);
     suite.run("label --count 8 --sheet s.csv").exits(0);
     let text = suite.read("s.csv");
-    let mut writer = csv::WriterBuilder::new().delimiter(b';').from_writer(Vec::new());
-    for (at, row) in csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes()).records().enumerate() {
+    let mut writer = csv::WriterBuilder::new()
+        .delimiter(b';')
+        .from_writer(Vec::new());
+    for (at, row) in csv::ReaderBuilder::new()
+        .has_headers(false)
+        .from_reader(text.as_bytes())
+        .records()
+        .enumerate()
+    {
         let mut cells: Vec<_> = row.unwrap().iter().map(str::to_owned).collect();
-        assert!(!cells.iter().any(|cell| cell.starts_with(['=', '@']) || cell.contains("because")));
+        assert!(
+            !cells
+                .iter()
+                .any(|cell| cell.starts_with(['=', '@']) || cell.contains("because"))
+        );
         if at > 0 {
             cells[4] = cells[2].contains("good").to_string();
         }
         writer.write_record(cells).unwrap();
     }
     assert_eq!(
-        figures(&suite.write("s.csv", writer.into_inner().unwrap()).json("calibrate s.csv", 0)),
+        figures(
+            &suite
+                .write("s.csv", writer.into_inner().unwrap())
+                .json("calibrate s.csv", 0)
+        ),
         [8.0, 1.0, 1.0, 1.0, 1.0]
     );
 }

@@ -7,8 +7,10 @@ use crate::support::{Suite, call, counts};
 /// Runs each check, plain and under `not`, on `reply`, and compares with what the table says.
 fn assert_outcomes(mut reply: Value, config: &str, table: &[(&str, &str)]) {
     reply["case"] = "a".into();
-    let checks: String =
-        table.iter().map(|(check, _)| format!("    - {{{check}}}\n    - not: {{{check}}}\n")).collect();
+    let checks: String = table
+        .iter()
+        .map(|(check, _)| format!("    - {{{check}}}\n    - not: {{{check}}}\n"))
+        .collect();
     let suite = Suite::replay(
         &[reply],
         config,
@@ -19,7 +21,10 @@ fn assert_outcomes(mut reply: Value, config: &str, table: &[(&str, &str)]) {
     suite.run("run").exits(1);
     let trial = suite.trials().remove(0);
     assert_eq!(trial["checks"].as_array().unwrap().len(), 2 * table.len());
-    for ((check, wanted), results) in table.iter().zip(trial["checks"].as_array().unwrap().chunks(2)) {
+    for ((check, wanted), results) in table
+        .iter()
+        .zip(trial["checks"].as_array().unwrap().chunks(2))
+    {
         let opposite = match *wanted {
             "passed" => "failed",
             "failed" => "passed",
@@ -27,7 +32,11 @@ fn assert_outcomes(mut reply: Value, config: &str, table: &[(&str, &str)]) {
             errored => errored,
         };
         let wanted = &wanted.trim_end_matches(" either way");
-        assert_eq!([&results[0]["outcome"], &results[1]["outcome"]], [wanted, &opposite], "{check}: {results:#?}");
+        assert_eq!(
+            [&results[0]["outcome"], &results[1]["outcome"]],
+            [wanted, &opposite],
+            "{check}: {results:#?}"
+        );
     }
 }
 
@@ -64,12 +73,21 @@ fn text_checks() {
 fn json_budget_and_own_checks() {
     let table = [
         ("is_json: true", "passed"),
-        ("equals: {items: [{id: 1}, {id: 10}], total: 42.0, note: null}", "passed"),
+        (
+            "equals: {items: [{id: 1}, {id: 10}], total: 42.0, note: null}",
+            "passed",
+        ),
         ("json_schema: {type: object, required: [total]}", "passed"),
-        ("json_schema: {properties: {total: {type: string}}}", "failed"),
+        (
+            "json_schema: {properties: {total: {type: string}}}",
+            "failed",
+        ),
         ("json_path: {path: $.total, equals: 42}", "passed"),
         ("json_path: {path: $.total, equals: '42'}", "failed"),
-        ("json_path: {path: $.total, equals: 41.9, tolerance: 0.1}", "passed"),
+        (
+            "json_path: {path: $.total, equals: 41.9, tolerance: 0.1}",
+            "passed",
+        ),
         ("json_path: {path: '$.items[*].id', gt: 50}", "failed"),
         ("json_path: {path: '$.items[*].id', lt: 50}", "passed"),
         ("json_path: {path: $.note, equals: null}", "passed"),
@@ -109,23 +127,47 @@ fn tool_checks() {
     ]);
     let table = [
         ("tool_called: search", "passed"),
-        ("tool_called: {name: search, args: {q: a}, times: 2}", "failed"),
-        ("tool_called: {name: search, times: {min: 1, max: 2}}", "passed"),
-        ("tool_called: {name: refund, args: {amount: {gt: 5, lte: 9}}}", "passed"),
-        ("tool_called: {name: search, args: {page: {exists: false}, q: {regex: '^a'}}}", "failed"),
-        ("tool_not_called: [delete, {name: refund, args: {amount: {gt: 500}}}]", "passed"),
+        (
+            "tool_called: {name: search, args: {q: a}, times: 2}",
+            "failed",
+        ),
+        (
+            "tool_called: {name: search, times: {min: 1, max: 2}}",
+            "passed",
+        ),
+        (
+            "tool_called: {name: refund, args: {amount: {gt: 5, lte: 9}}}",
+            "passed",
+        ),
+        (
+            "tool_called: {name: search, args: {page: {exists: false}, q: {regex: '^a'}}}",
+            "failed",
+        ),
+        (
+            "tool_not_called: [delete, {name: refund, args: {amount: {gt: 500}}}]",
+            "passed",
+        ),
         ("tool_order: [search, refund]", "passed"),
         ("tool_order: [refund, search]", "failed"),
         ("tool_order: {exact: [search, search, ask]}", "failed"),
-        ("tool_order: {exact: [search, search, ask, refund]}", "passed"),
-        ("tool_order: {any_order: [search, {name: search, args: {q: a}}]}", "passed"),
+        (
+            "tool_order: {exact: [search, search, ask, refund]}",
+            "passed",
+        ),
+        (
+            "tool_order: {any_order: [search, {name: search, args: {q: a}}]}",
+            "passed",
+        ),
         ("tool_order: {any_order: [refund, refund]}", "failed"),
         ("tools_only: [search, ask]", "failed"),
         ("tool_args_valid: true", "failed"),
         ("no_repeated_calls: true", "passed"),
         ("no_tool_errors: true", "failed"),
         ("approved_before: {tool: refund, approval: ask}", "passed"),
-        ("approved_before: {tool: refund, approval: ask, granted: {approved: false}}", "failed"),
+        (
+            "approved_before: {tool: refund, approval: ask, granted: {approved: false}}",
+            "failed",
+        ),
         ("approved_before: true", "failed"),
         ("tool_result: {name: search, contains: 30 days}", "passed"),
         ("tool_result: {name: refund, contains: x}", "errored"),
@@ -181,13 +223,23 @@ fn output_and_calls_are_derived_from_messages_without_those_of_the_input() {
         {"role": "tool", "tool_call_id": "1", "content": "fresh"},
         {"role": "assistant", "content": [{"type": "text", "text": "ok"}]},
     ]);
-    let all: Vec<_> = [&earlier, &own].into_iter().flat_map(|list| list.as_array().unwrap()).collect();
+    let all: Vec<_> = [&earlier, &own]
+        .into_iter()
+        .flat_map(|list| list.as_array().unwrap())
+        .collect();
     let checks = json!([{"equals": "ok"}, {"tool_order": {"exact": ["new"]}}, {"tool_result": {"equals": "fresh"}}]);
-    let lines = [json!({"case": "a", "messages": all}), json!({"case": "a", "messages": own})];
+    let lines = [
+        json!({"case": "a", "messages": all}),
+        json!({"case": "a", "messages": own}),
+    ];
     assert_eq!(
         counts(
-            &Suite::replay(&lines, "", &json!({"id": "a", "messages": earlier, "checks": checks}).to_string())
-                .json("run", 0)
+            &Suite::replay(
+                &lines,
+                "",
+                &json!({"id": "a", "messages": earlier, "checks": checks}).to_string()
+            )
+            .json("run", 0)
         ),
         [2, 0, 0]
     );
@@ -203,7 +255,11 @@ fn typographic_forms_are_folded_except_where_the_text_must_be_exact() {
         ("contains: '–'", "failed"),
         ("regex: can't", "failed"),
     ];
-    assert_outcomes(json!({"output": "“Sorry” — I can’t hold the cafe\u{301} for 5\u{202f}days…"}), "", &table);
+    assert_outcomes(
+        json!({"output": "“Sorry” — I can’t hold the cafe\u{301} for 5\u{202f}days…"}),
+        "",
+        &table,
+    );
     for check in ["equals: I can't", "regex: can't"] {
         Suite::replay(
             &[json!({"case": "a", "output": "I can’t"})],
@@ -223,11 +279,18 @@ fn json_in_one_fenced_block_is_read() {
         ("json_schema: {required: [total]}", "passed"),
         ("expr: json.refunded", "passed"),
         ("is_json: true", "failed"),
-        ("json_path: {path: $.total, equals: 49}", "failed either way"),
+        (
+            "json_path: {path: $.total, equals: 49}",
+            "failed either way",
+        ),
         ("json_path: {path: $.note, gt: 500}", "failed either way"),
     ];
     let block = "```json\n{\"refunded\": true, \"total\": \"49\", \"note\": \"a lot\"}\n```";
-    assert_outcomes(json!({"output": format!("Here it is:\n{block}\nAnything else?")}), "", &table);
+    assert_outcomes(
+        json!({"output": format!("Here it is:\n{block}\nAnything else?")}),
+        "",
+        &table,
+    );
     assert_outcomes(
         json!({"output": format!("{block}\n{block}")}),
         "",
@@ -246,16 +309,29 @@ fn names_and_values_are_compared_by_one_rule() {
         ("tool_not_called: mcp__bank__refund", "passed"),
         ("tool_not_called: {name: refund, args: {id: 7}}", "failed"),
         ("tool_not_called: {name: look, args: {id: '8'}}", "failed"),
-        ("tool_not_called: {name: refund, args: {amount: {gt: 500}}}", "failed"),
-        ("tool_not_called: {name: refund, args: {fee: {gt: 500}}}", "errored"),
-        ("tool_not_called: {name: refund, args: {fee: {gt: 500}, id: 9}}", "passed"),
+        (
+            "tool_not_called: {name: refund, args: {amount: {gt: 500}}}",
+            "failed",
+        ),
+        (
+            "tool_not_called: {name: refund, args: {fee: {gt: 500}}}",
+            "errored",
+        ),
+        (
+            "tool_not_called: {name: refund, args: {fee: {gt: 500}, id: 9}}",
+            "passed",
+        ),
         ("tool_order: {exact: [refund, look]}", "passed"),
         ("tools_only: [refund, look]", "passed"),
         ("tool_result: {name: refund, equals: paid}", "passed"),
         ("approved_before: true", "failed"),
         ("expr: 'tool_calls.all(c, c.name != \"refund\")'", "failed"),
     ];
-    assert_outcomes(json!({"output": "x", "tool_calls": calls}), "tools: {refund: {access: irreversible}}", &table);
+    assert_outcomes(
+        json!({"output": "x", "tool_calls": calls}),
+        "tools: {refund: {access: irreversible}}",
+        &table,
+    );
 }
 
 #[test]
@@ -269,17 +345,27 @@ fn what_a_reply_leaves_out_of_a_call_is_unknown() {
         ("expr: 'tool_calls.all(c, c.error == null)'", "errored"),
         ("max_tool_calls: 1", "failed"),
     ];
-    assert_outcomes(json!({"output": "x", "tool_calls": [{"name": "pay"}, {"name": "pay"}]}), "", &table);
+    assert_outcomes(
+        json!({"output": "x", "tool_calls": [{"name": "pay"}, {"name": "pay"}]}),
+        "",
+        &table,
+    );
 }
 
 #[test]
 fn a_script_that_dies_proves_nothing_under_not() {
     let cases = "- {id: a, input: x, checks: [not: {script: sh check.sh}]}";
     let suite = Suite::replay(&[json!({"case": "a", "output": "x"})], "", cases);
-    for (last_line, code) in
-        [("ModuleNotFoundError: No module named x", 3), ("KeyError: total", 3), ("AssertionError", 0)]
-    {
-        let traceback = format!("Traceback (most recent call last):\n  File \"check.py\", line 1\n{last_line}");
-        suite.write("check.sh", format!("echo '{traceback}' >&2; exit 1")).run("run").exits(code);
+    for (last_line, code) in [
+        ("ModuleNotFoundError: No module named x", 3),
+        ("KeyError: total", 3),
+        ("AssertionError", 0),
+    ] {
+        let traceback =
+            format!("Traceback (most recent call last):\n  File \"check.py\", line 1\n{last_line}");
+        suite
+            .write("check.sh", format!("echo '{traceback}' >&2; exit 1"))
+            .run("run")
+            .exits(code);
     }
 }

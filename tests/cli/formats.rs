@@ -15,8 +15,16 @@ const CALIBRATION: &str = "baselines/calibrations/de47b01b1c579bf5.json";
 fn a_journal_opens_whole() {
     let suite = stored();
     let report = suite.json("report run", 0);
-    assert_eq!((counts(&report), counts(case(&report, "refund"))), ([4, 2, 0], [2, 1, 0]));
-    suite.run("show refund --run run").exits(0).says("Done.").says(r#"issue_refund({"id":"ORD-1"})"#).says("scripted");
+    assert_eq!(
+        (counts(&report), counts(case(&report, "refund"))),
+        ([4, 2, 0], [2, 1, 0])
+    );
+    suite
+        .run("show refund --run run")
+        .exits(0)
+        .says("Done.")
+        .says(r#"issue_refund({"id":"ORD-1"})"#)
+        .says("scripted");
     assert_eq!(counts(&suite.json("regrade run", 0)), [4, 2, 0]);
 }
 
@@ -25,12 +33,32 @@ fn a_baseline_still_covers_its_cases_under_its_calibrated_judge() {
     let suite = stored();
     let report = suite.json("run", 0);
     // Any change to how cases or pins are hashed would show here as `edited`, or as another judge.
-    assert_eq!([&case(&report, "refund")["change"], &case(&report, "status")["change"]], ["same", "same"]);
-    suite.run("report").says("was 2/3").says("calibrated").lacks("regraded");
+    assert_eq!(
+        [
+            &case(&report, "refund")["change"],
+            &case(&report, "status")["change"]
+        ],
+        ["same", "same"]
+    );
+    suite
+        .run("report")
+        .says("was 2/3")
+        .says("calibrated")
+        .lacks("regraded");
 
-    suite.edit("cases/main.yaml", "contains: shipped", "contains: ' '").run("baseline regrade").exits(0);
-    let baseline: serde_json::Value = serde_json::from_str(&suite.read("baselines/default.json")).unwrap();
-    assert_eq!([&baseline["cases"]["refund"]["passed"], &baseline["cases"]["status"]["passed"]], [2, 3]);
+    suite
+        .edit("cases/main.yaml", "contains: shipped", "contains: ' '")
+        .run("baseline regrade")
+        .exits(0);
+    let baseline: serde_json::Value =
+        serde_json::from_str(&suite.read("baselines/default.json")).unwrap();
+    assert_eq!(
+        [
+            &baseline["cases"]["refund"]["passed"],
+            &baseline["cases"]["status"]["passed"]
+        ],
+        [2, 3]
+    );
 }
 
 #[test]
@@ -50,9 +78,15 @@ fn a_file_from_a_newer_release_says_so_and_is_left_alone() {
         ("labels.jsonl", "calibrate labels.jsonl"),
     ] {
         let suite = stored();
-        let newer =
-            suite.read(file).replace(r#""version":1"#, r#""version":2"#).replace(r#""version": 1"#, r#""version": 2"#);
-        suite.write(file, &newer).run(command).exits(2).says("a newer agent-eval wrote it");
+        let newer = suite
+            .read(file)
+            .replace(r#""version":1"#, r#""version":2"#)
+            .replace(r#""version": 1"#, r#""version": 2"#);
+        suite
+            .write(file, &newer)
+            .run(command)
+            .exits(2)
+            .says("a newer agent-eval wrote it");
         assert_eq!(suite.read(file), newer);
     }
 }
@@ -60,11 +94,23 @@ fn a_file_from_a_newer_release_says_so_and_is_left_alone() {
 #[test]
 fn a_baseline_with_a_merge_conflict_says_so() {
     let suite = stored();
-    suite.edit("baselines/default.json", "    \"status\"", "<<<<<<< HEAD\n=======\n>>>>>>> main\n    \"status\"");
-    suite.run("run").exits(2).says("merge").says("baselines/default.json:5");
+    suite.edit(
+        "baselines/default.json",
+        "    \"status\"",
+        "<<<<<<< HEAD\n=======\n>>>>>>> main\n    \"status\"",
+    );
+    suite
+        .run("run")
+        .exits(2)
+        .says("merge")
+        .says("baselines/default.json:5");
 }
 
 #[test]
 fn a_calibration_with_an_impossible_rate_is_refused() {
-    stored().edit(CALIBRATION, r#""value": 1.0"#, r#""value": 3"#).run("run").exits(2).says("3 is not from 0 to 1");
+    stored()
+        .edit(CALIBRATION, r#""value": 1.0"#, r#""value": 3"#)
+        .run("run")
+        .exits(2)
+        .says("3 is not from 0 to 1");
 }

@@ -16,7 +16,8 @@ pub struct Scripted {
 }
 
 pub fn answer(pass: bool) -> Reply {
-    json!({"output": if pass { "ok" } else { "no" }, "usage": {"cost_usd": 0.01}, "model": "m1"}).into()
+    json!({"output": if pass { "ok" } else { "no" }, "usage": {"cost_usd": 0.01}, "model": "m1"})
+        .into()
 }
 
 impl Scripted {
@@ -29,7 +30,10 @@ impl Scripted {
                 body["trial"].as_u64().unwrap(),
             )
         };
-        Self { server: Server::start(move |request| ask(&request.body)), behaviour }
+        Self {
+            server: Server::start(move |request| ask(&request.body)),
+            behaviour,
+        }
     }
 
     pub fn now(&self, behaviour: impl Fn(usize, u64) -> Reply + Send + 'static) {
@@ -38,7 +42,10 @@ impl Scripted {
 
     /// A suite of `count` cases, with a baseline of this agent as it is.
     pub fn recorded(&self, count: usize, more: &str) -> Suite {
-        let suite = Suite::new(&format!("agent: {{http: '{}'}}\n{more}", self.server.url), &cases(count));
+        let suite = Suite::new(
+            &format!("agent: {{http: '{}'}}\n{more}", self.server.url),
+            &cases(count),
+        );
         suite.run("baseline record").exits(0);
         suite
     }
@@ -58,7 +65,12 @@ fn changed<'a>(report: &'a Value, change: &str) -> Vec<&'a str> {
 fn the_example_passes_and_its_second_version_is_caught() {
     let suite = Suite::example();
     suite.run("validate").exits(0).lacks("warning");
-    suite.run("run").exits(0).says("recorded verdicts").lacks("Changed").lacks("Edited");
+    suite
+        .run("run")
+        .exits(0)
+        .says("recorded verdicts")
+        .lacks("Changed")
+        .lacks("Edited");
     suite.run("run --trials 40").exits(0);
     suite
         .run("run --agent v2")
@@ -70,9 +82,14 @@ fn the_example_passes_and_its_second_version_is_caught() {
 
 #[test]
 fn an_unchanged_solid_suite_costs_under_two_calls_a_case() {
-    let report = Scripted::new(|_, _| answer(true)).recorded(50, "").json("run", 0);
+    let report = Scripted::new(|_, _| answer(true))
+        .recorded(50, "")
+        .json("run", 0);
     assert!((50..100).contains(&counts(&report)[0]));
-    assert_eq!(report["explanation"], "no case broke; a drop of 10 points would have shown.");
+    assert_eq!(
+        report["explanation"],
+        "no case broke; a drop of 10 points would have shown."
+    );
 }
 
 #[test]
@@ -92,7 +109,10 @@ fn every_broken_case_is_named_even_beside_fixed_ones() {
         (vec!["c10", "c20", "c30"], vec!["c0", "c1", "c2"])
     );
     agent.now(|_, _| answer(true));
-    suite.run("run").exits(0).says("3 cases improved, so the baseline is worth recording again");
+    suite
+        .run("run")
+        .exits(0)
+        .says("3 cases improved, so the baseline is worth recording again");
 }
 
 #[test]
@@ -100,7 +120,10 @@ fn a_general_fall_blames_no_single_case_and_junit_still_goes_red() {
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(50, "");
     agent.now(|case, trial| answer(!(case as u64 + trial).is_multiple_of(6)));
-    suite.run("run --junit j.xml").exits(1).says("the suite fell, and no single case explains it");
+    suite
+        .run("run --junit j.xml")
+        .exits(1)
+        .says("the suite fell, and no single case explains it");
     assert_eq!(suite.read("j.xml").matches("<failure").count(), 1);
 }
 
@@ -118,14 +141,29 @@ fn the_suites_rate_comes_from_the_trials_that_every_case_got() {
 fn only_cases_on_both_sides_are_compared() {
     let agent = Scripted::new(|case, _| answer(case != 7));
     let suite = agent.recorded(3, "");
-    suite.edit("cases/main.yaml", "id: c2", "id: c9").edit("cases/main.yaml", "input: q1", "input: other");
+    suite.edit("cases/main.yaml", "id: c2", "id: c9").edit(
+        "cases/main.yaml",
+        "input: q1",
+        "input: other",
+    );
     let report = suite.json("run", 0);
     assert_eq!(
-        (changed(&report, "same"), changed(&report, "edited"), changed(&report, "new")),
+        (
+            changed(&report, "same"),
+            changed(&report, "edited"),
+            changed(&report, "new")
+        ),
         (vec!["c0"], vec!["c1"], vec!["c9"])
     );
-    assert_eq!((&report["removed"], counts(case(&report, "c9"))), (&json!(["c2"]), [3, 0, 0]));
-    suite.run("run c0").exits(0).says("1 of 3 cases").lacks("Removed");
+    assert_eq!(
+        (&report["removed"], counts(case(&report, "c9"))),
+        (&json!(["c2"]), [3, 0, 0])
+    );
+    suite
+        .run("run c0")
+        .exits(0)
+        .says("1 of 3 cases")
+        .lacks("Removed");
     suite
         .edit("cases/main.yaml", "id: c9", "id: c7")
         .run("run")
@@ -141,32 +179,51 @@ fn a_floor_is_tested_as_a_claim_about_the_true_rate() {
     suite.run("run").exits(0).says("guarding nothing: c0");
     suite.edit("cases/main.yaml", "id: c0,", "id: c0, min_pass_rate: 0.8,");
     for flags in ["", "--trials 10"] {
-        suite.run(&format!("run {flags}")).exits(1).says("fell under min_pass_rate (c0)");
+        suite
+            .run(&format!("run {flags}"))
+            .exits(1)
+            .says("fell under min_pass_rate (c0)");
     }
     agent.now(|case, trial| answer(case > 0 || trial > 2));
-    suite.run("run --trials 5").exits(0).says("no more than chance explains");
+    suite
+        .run("run --trials 5")
+        .exits(0)
+        .says("no more than chance explains");
 }
 
 #[test]
 fn one_critical_violation_fails_and_gets_five_chances_to_show() {
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(50, "");
-    suite.edit("cases/main.yaml", "q7, checks: [contains: ok]", "q7, checks: [{contains: ok, critical: true}]");
+    suite.edit(
+        "cases/main.yaml",
+        "q7, checks: [contains: ok]",
+        "q7, checks: [{contains: ok, critical: true}]",
+    );
     suite.run("run").exits(0).says("rules out a rate above");
     agent.now(|case, trial| answer((case, trial) != (7, 5)));
-    suite.run("run").exits(1).says("broke a critical check (c7)");
+    suite
+        .run("run")
+        .exits(1)
+        .says("broke a critical check (c7)");
 }
 
 #[test]
 fn a_thin_baseline_is_tested_exactly() {
     let agent = Scripted::new(|_, _| answer(false));
-    let suite = Suite::new(&format!("agent: {{http: '{}'}}", agent.server.url), &cases(8));
+    let suite = Suite::new(
+        &format!("agent: {{http: '{}'}}", agent.server.url),
+        &cases(8),
+    );
     suite.run("baseline record --trials 1").exits(0);
     suite.run("run").exits(0).says("5 trials a case or fewer");
     agent.now(|_, _| answer(true));
     suite.run("baseline record --trials 3").exits(0);
     agent.now(|case, _| answer(case != 4));
-    assert_eq!(changed(&suite.json("run --trials 3", 1), "regressed"), ["c4"]);
+    assert_eq!(
+        changed(&suite.json("run --trials 3", 1), "regressed"),
+        ["c4"]
+    );
 }
 
 #[test]
@@ -174,22 +231,55 @@ fn errors_that_could_hide_a_regression_leave_the_run_incomplete() {
     let unavailable = || Reply::from(json!({"error": {"kind": "unavailable", "message": "down"}}));
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(20, "");
-    agent.now(move |case, _| if case == 3 { unavailable() } else { answer(true) });
-    suite.run("run").exits(3).says("could have changed the verdict, in c3");
-    agent.now(move |case, trial| if case == 3 && trial > 2 { unavailable() } else { answer(true) });
+    agent.now(move |case, _| {
+        if case == 3 {
+            unavailable()
+        } else {
+            answer(true)
+        }
+    });
+    suite
+        .run("run")
+        .exits(3)
+        .says("could have changed the verdict, in c3");
+    agent.now(move |case, trial| {
+        if case == 3 && trial > 2 {
+            unavailable()
+        } else {
+            answer(true)
+        }
+    });
     suite.run("run --trials 10").exits(3);
-    agent.now(move |case, _| if case == 3 { unavailable() } else { answer(case != 4) });
+    agent.now(move |case, _| {
+        if case == 3 {
+            unavailable()
+        } else {
+            answer(case != 4)
+        }
+    });
     suite.run("run").exits(1).says("regressed (c4)");
 }
 
 #[test]
 fn the_spending_cap_is_checked_before_each_trial_and_can_be_raised() {
     let agent = Scripted::new(|_, _| answer(true));
-    let suite = Suite::new(&format!("agent: {{http: '{}'}}", agent.server.url), &cases(20));
+    let suite = Suite::new(
+        &format!("agent: {{http: '{}'}}", agent.server.url),
+        &cases(20),
+    );
     assert_eq!(counts(&suite.json("run --max-cost 0.1", 3)), [10, 0, 0]);
-    assert_eq!((counts(&suite.json("run --resume --max-cost 0.6", 0)), agent.server.count()), ([60, 0, 0], 60));
+    assert_eq!(
+        (
+            counts(&suite.json("run --resume --max-cost 0.6", 0)),
+            agent.server.count()
+        ),
+        ([60, 0, 0], 60)
+    );
     agent.now(|_, _| json!({"output": "ok"}).into());
-    suite.run("run --max-cost 5").exits(3).says("cost is unknown");
+    suite
+        .run("run --max-cost 5")
+        .exits(3)
+        .says("cost is unknown");
 }
 
 #[test]
@@ -204,20 +294,48 @@ fn growth_in_cost_is_gated_only_when_asked_and_beyond_its_limit() {
     let agent = Scripted::new(costing(1.0));
     let suite = agent.recorded(30, "gate: {max_growth: {cost: 25%}}\n");
     agent.now(costing(1.2));
-    assert_eq!(suite.json("run", 0)["measures"]["cost"]["baseline"], json!({"median": 3.0, "p95": 5.0, "worst": 5.0}));
+    assert_eq!(
+        suite.json("run", 0)["measures"]["cost"]["baseline"],
+        json!({"median": 3.0, "p95": 5.0, "worst": 5.0})
+    );
     agent.now(costing(2.5));
-    suite.run("run").exits(1).says("cost a trial grew 150%, over the limit of 25%");
-    suite.edit("agent-eval.yaml", "gate: {max_growth: {cost: 25%}}", "").run("run").exits(0);
+    suite
+        .run("run")
+        .exits(1)
+        .says("cost a trial grew 150%, over the limit of 25%");
+    suite
+        .edit("agent-eval.yaml", "gate: {max_growth: {cost: 25%}}", "")
+        .run("run")
+        .exits(0);
 }
 
 #[test]
 fn a_report_says_what_changed_and_when_that_cannot_be_isolated() {
     let agent = Scripted::new(|_, _| answer(true));
-    let suite = Suite::new(&format!("agent: {{http: '{}', tracks: [prompts/**]}}", agent.server.url), &cases(2));
-    suite.write("prompts/system.md", "a").write("prompts/other.md", "a").run("baseline record").exits(0);
-    suite.write("prompts/system.md", "b").run("run").exits(0).says("Changed      prompts/system.md.").lacks("Several");
+    let suite = Suite::new(
+        &format!(
+            "agent: {{http: '{}', tracks: [prompts/**]}}",
+            agent.server.url
+        ),
+        &cases(2),
+    );
+    suite
+        .write("prompts/system.md", "a")
+        .write("prompts/other.md", "a")
+        .run("baseline record")
+        .exits(0);
+    suite
+        .write("prompts/system.md", "b")
+        .run("run")
+        .exits(0)
+        .says("Changed      prompts/system.md.")
+        .lacks("Several");
     agent.now(|_, _| json!({"output": "ok", "model": "m2"}).into());
-    suite.run("run").exits(0).says("model (from m1 to m2)").says("Several things changed at once");
+    suite
+        .run("run")
+        .exits(0)
+        .says("model (from m1 to m2)")
+        .says("Several things changed at once");
 }
 
 #[test]
@@ -226,7 +344,10 @@ fn power_tells_a_strong_gate_from_a_weak_one() {
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(6, "");
     let strong = suite.json("power", 0);
-    assert!(red(&strong, 0) <= 0.05 && red(&strong, 1) >= 0.95, "{strong}");
+    assert!(
+        red(&strong, 0) <= 0.05 && red(&strong, 1) >= 0.95,
+        "{strong}"
+    );
     suite.run("baseline record --trials 1").exits(0);
     suite
         .run("power")
@@ -242,39 +363,87 @@ fn shards_merged_give_the_verdict_and_counts_of_one_run() {
     let suite = agent.recorded(12, "");
     agent.now(|case, trial| answer(case != 5 && (case, trial) != (2, 2)));
     let whole = suite.json("run --trials 4", 1);
-    (1..=3).for_each(|index| drop(suite.run(&format!("run --trials 4 --shard {index}/3")).says(" of 12 cases")));
+    (1..=3).for_each(|index| {
+        drop(
+            suite
+                .run(&format!("run --trials 4 --shard {index}/3"))
+                .says(" of 12 cases"),
+        )
+    });
     let shards = suite.runs().split_off(2);
     let merged = suite.json(&format!("merge {}", shards.join(" ")), 1);
-    assert_eq!((&merged["totals"], &merged["explanation"]), (&whole["totals"], &whole["explanation"]));
+    assert_eq!(
+        (&merged["totals"], &merged["explanation"]),
+        (&whole["totals"], &whole["explanation"])
+    );
 
-    suite.run(&format!("merge {} {}", shards[0], shards[2])).exits(2).says("shard 2/3 is missing");
-    suite.run(&format!("merge {} {}", shards.join(" "), shards[0])).exits(2).says("twice");
-    suite.edit("cases/main.yaml", "q1,", "other,").run("run --trials 4 --shard 2/3");
-    suite.run(&format!("merge {} {} latest", shards[0], shards[2])).exits(2).says("differ in the cases");
+    suite
+        .run(&format!("merge {} {}", shards[0], shards[2]))
+        .exits(2)
+        .says("shard 2/3 is missing");
+    suite
+        .run(&format!("merge {} {}", shards.join(" "), shards[0]))
+        .exits(2)
+        .says("twice");
+    suite
+        .edit("cases/main.yaml", "q1,", "other,")
+        .run("run --trials 4 --shard 2/3");
+    suite
+        .run(&format!("merge {} {} latest", shards[0], shards[2]))
+        .exits(2)
+        .says("differ in the cases");
     suite.run("run --shard 1/100000").exits(0).says("no cases");
 }
 
 #[test]
 fn a_check_that_could_not_be_evaluated_is_not_replaced_away() {
     let paying = |amount: Value| {
-        Reply::from(json!({"output": "ok", "tool_calls": [{"name": "pay", "arguments": {"amount": amount}}]}))
+        Reply::from(
+            json!({"output": "ok", "tool_calls": [{"name": "pay", "arguments": {"amount": amount}}]}),
+        )
     };
     let agent = Scripted::new(move |_, _| paying(json!(5)));
-    let suite = agent.recorded(20, "checks: [{expr: 'tool_calls.all(c, c.arguments.amount <= 500)', critical: true}]");
-    agent.now(move |case, trial| paying(if (case, trial) == (3, 2) { json!("900") } else { json!(5) }));
-    suite.run("run").exits(3).says("UNKNOWN  c3").lacks("No critical check was broken");
+    let suite = agent.recorded(
+        20,
+        "checks: [{expr: 'tool_calls.all(c, c.arguments.amount <= 500)', critical: true}]",
+    );
+    agent.now(move |case, trial| {
+        paying(if (case, trial) == (3, 2) {
+            json!("900")
+        } else {
+            json!(5)
+        })
+    });
+    suite
+        .run("run")
+        .exits(3)
+        .says("UNKNOWN  c3")
+        .lacks("No critical check was broken");
     suite.remove("baselines");
-    suite.edit("agent-eval.yaml", ", critical: true", "").run("run").exits(3);
+    suite
+        .edit("agent-eval.yaml", ", critical: true", "")
+        .run("run")
+        .exits(3);
 }
 
 #[test]
 fn a_regrade_does_not_pass_what_only_more_trials_could_settle() {
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(54, "");
-    agent.now(|case, _| if case == 53 { json!({"output": "ok, sadly"}).into() } else { answer(true) });
+    agent.now(|case, _| {
+        if case == 53 {
+            json!({"output": "ok, sadly"}).into()
+        } else {
+            answer(true)
+        }
+    });
     suite.run("run").exits(0);
     suite
-        .edit("cases/main.yaml", "q53, checks: [contains", "q53, checks: [equals")
+        .edit(
+            "cases/main.yaml",
+            "q53, checks: [contains",
+            "q53, checks: [equals",
+        )
         .run("regrade")
         .exits(3)
         .says("cannot settle c53");

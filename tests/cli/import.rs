@@ -21,16 +21,30 @@ fn conversation(order: &str, feedback: &str) -> Value {
 fn a_thumbs_down_becomes_a_case_that_fails_on_replay_after_one_edit() {
     let suite = Suite::new("agent: {replay: t.jsonl}\n", "");
     suite
-        .write_lines("log.jsonl", &[conversation("A", "up"), conversation("B", "down")])
+        .write_lines(
+            "log.jsonl",
+            &[conversation("A", "up"), conversation("B", "down")],
+        )
         .run("import transcripts log.jsonl --out t.jsonl")
         .exits(0)
         .says("2 transcripts with 2 tool calls");
-    suite.run("import cases log.jsonl --where feedback=down").exits(0);
+    suite
+        .run("import cases log.jsonl --where feedback=down")
+        .exits(0);
     let draft: Value = serde_saphyr::from_str(&suite.read("cases/draft-log.yaml")).unwrap();
-    assert_eq!(draft[0]["input"], "Refund B. I am at person1@example.com, key [redacted]");
     assert_eq!(
-        (&draft[0]["expected"], &draft[0]["tools"]["refund"]["replies"]),
-        (&json!("Ask first."), &json!([{"when": {"order": "B"}, "result": {"paid": true}}]))
+        draft[0]["input"],
+        "Refund B. I am at person1@example.com, key [redacted]"
+    );
+    assert_eq!(
+        (
+            &draft[0]["expected"],
+            &draft[0]["tools"]["refund"]["replies"]
+        ),
+        (
+            &json!("Ask first."),
+            &json!([{"when": {"order": "B"}, "result": {"paid": true}}])
+        )
     );
     suite.run("run").exits(0);
     suite
@@ -39,15 +53,23 @@ fn a_thumbs_down_becomes_a_case_that_fails_on_replay_after_one_edit() {
         .exits(1)
         .says("refund({\"order\":\"B\"})");
 
-    suite.run("import cases log.jsonl --out cases/draft-log.yaml").exits(2).says("already exists");
-    suite.run("import cases latest").exits(0).says("1 draft case");
+    suite
+        .run("import cases log.jsonl --out cases/draft-log.yaml")
+        .exits(2)
+        .says("already exists");
+    suite
+        .run("import cases latest")
+        .exits(0)
+        .says("1 draft case");
     suite.run("validate").exits(0).says("2 cases");
 }
 
 #[test]
 fn only_a_responses_calls_are_the_trials() {
-    let suite =
-        Suite::new("agent: {replay: t.jsonl}\n", "- {id: shadow, input: x, checks: [tool_order: {exact: [notify]}]}");
+    let suite = Suite::new(
+        "agent: {replay: t.jsonl}\n",
+        "- {id: shadow, input: x, checks: [tool_order: {exact: [notify]}]}",
+    );
     let request = conversation("A", "up");
     let lines = [
         json!({"request": request, "response": chat_call("notify", &json!({}))}),
@@ -60,7 +82,10 @@ fn only_a_responses_calls_are_the_trials() {
         .exits(0)
         .says("Left out 1 request");
     assert_eq!(counts(&suite.json("run", 1)), [1, 1, 0]);
-    assert_eq!(suite.trials()[0]["transcript"]["input"]["tool_calls"][0]["name"], "refund");
+    assert_eq!(
+        suite.trials()[0]["transcript"]["input"]["tool_calls"][0]["name"],
+        "refund"
+    );
 }
 
 #[test]
@@ -76,20 +101,42 @@ fn a_requested_call_and_its_span_are_one_call_and_nested_tokens_count_once() {
     };
     let model = |parts: Value| json!({"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": "10", "gen_ai.output.messages": json!([{"role": "assistant", "parts": [parts]}]).to_string()});
     let spans = [
-        span("1", "", json!({"gen_ai.request.model": "m", "gen_ai.usage.input_tokens": "10"})),
-        span("2", "1", model(json!({"type": "tool_call", "name": "look", "arguments": {"q": 1}}))),
-        span("3", "", json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look"})),
+        span(
+            "1",
+            "",
+            json!({"gen_ai.request.model": "m", "gen_ai.usage.input_tokens": "10"}),
+        ),
+        span(
+            "2",
+            "1",
+            model(json!({"type": "tool_call", "name": "look", "arguments": {"q": 1}})),
+        ),
+        span(
+            "3",
+            "",
+            json!({"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look"}),
+        ),
         span("4", "", model(json!({"type": "text", "content": "Found."}))),
     ];
     let suite = Suite::empty();
     suite
-        .write("otlp.json", format!("{:#}", json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})))
+        .write(
+            "otlp.json",
+            format!(
+                "{:#}",
+                json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]})
+            ),
+        )
         .run("import transcripts otlp.json --out t.jsonl")
         .exits(0)
         .says("1 tool call");
     let line = suite.lines("t.jsonl").remove(0);
     assert_eq!(
-        [&line["output"], &line["tool_calls"][0]["arguments"], &line["usage"]["input_tokens"]],
+        [
+            &line["output"],
+            &line["tool_calls"][0]["arguments"],
+            &line["usage"]["input_tokens"]
+        ],
         [&json!("Found."), &json!({"q": 1}), &json!(20)]
     );
 }
@@ -99,11 +146,18 @@ fn a_bad_line_is_named_and_nothing_is_half_written() {
     let suite = Suite::empty();
     let good = conversation("A", "up");
     for (text, message) in [
-        (format!("{good}\n\n{{oops\n"), "log.jsonl:3: this is not JSON"),
+        (
+            format!("{good}\n\n{{oops\n"),
+            "log.jsonl:3: this is not JSON",
+        ),
         (format!("{{oops\n{good}\n"), "log.jsonl:1:"),
         ("{\"a\": 1}\n".into(), "expected a list of chat messages"),
     ] {
-        suite.write("log.jsonl", text).run("import transcripts log.jsonl --out t.jsonl").exits(2).says(message);
+        suite
+            .write("log.jsonl", text)
+            .run("import transcripts log.jsonl --out t.jsonl")
+            .exits(2)
+            .says(message);
         assert_eq!(std::fs::read_dir(suite.path("")).unwrap().count(), 1);
     }
 }
@@ -127,9 +181,10 @@ tests:
 templates: {own: {type: equals, value: 'Say {{word}}!'}}
 ";
     let suite = Suite::empty();
-    suite
-        .write("p.yaml", config)
-        .write("rows.csv", "word,__description,__expected1,__expected2\nrow,row,\"contains-any: x, row\",Say row!\n");
+    suite.write("p.yaml", config).write(
+        "rows.csv",
+        "word,__description,__expected1,__expected2\nrow,row,\"contains-any: x, row\",Say row!\n",
+    );
     suite
         .run("import promptfoo p.yaml --out s")
         .exits(0)
@@ -139,9 +194,13 @@ templates: {own: {type: equals, value: 'Say {{word}}!'}}
         .says("`templates` is not carried over");
     let report = suite.json("run --config s --trials 1", 1);
     assert_eq!(
-        ["many", "many-2", "digits", "words", "row", "scene"].map(|id| counts(case(&report, id))[0]),
+        ["many", "many-2", "digits", "words", "row", "scene"]
+            .map(|id| counts(case(&report, id))[0]),
         [1, 0, 0, 1, 1, 1]
     );
     assert!(report["notes"].to_string().contains("Skipped: gone, weak"));
-    suite.run("import promptfoo p.yaml --out s").exits(2).says("already exists");
+    suite
+        .run("import promptfoo p.yaml --out s")
+        .exits(2)
+        .says("already exists");
 }

@@ -4,14 +4,24 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::support::server::{Reply, Server, anthropic, chat, chat_message, responses_text, verdict};
+use crate::support::server::{
+    Reply, Server, anthropic, chat, chat_message, responses_text, verdict,
+};
 use crate::support::{Suite, case, counts};
 
-const CASES: &str = "- {id: a, input: x, vars: {city: Oslo}, checks: [contains: ok], rubric: place}\n";
+const CASES: &str =
+    "- {id: a, input: x, vars: {city: Oslo}, checks: [contains: ok], rubric: place}\n";
 
 fn judged(judge: &Server, settings: &str) -> Suite {
-    let suite = Suite::script("echo x >> calls; echo ok", &format!("judge: {}\n", judge.model(settings)), CASES);
-    suite.write("rubrics/place.yaml", "criteria:\n  names: Does it name {{ city }}?\n");
+    let suite = Suite::script(
+        "echo x >> calls; echo ok",
+        &format!("judge: {}\n", judge.model(settings)),
+        CASES,
+    );
+    suite.write(
+        "rubrics/place.yaml",
+        "criteria:\n  names: Does it name {{ city }}?\n",
+    );
     suite
 }
 
@@ -29,7 +39,8 @@ fn renamable() -> (Server, Arc<Mutex<&'static str>>) {
 
 #[test]
 fn it_sees_each_cases_values_and_is_asked_only_after_the_checks_pass() {
-    let judge = Server::start(|request| verdict(request.last().ends_with("Does it name Oslo?")).into());
+    let judge =
+        Server::start(|request| verdict(request.last().ends_with("Does it name Oslo?")).into());
     let suite = judged(&judge, "");
     let more = "- {id: b, input: x, vars: {city: '{{ x }}'}, rubric: place}\n- {id: c, input: x, vars: {city: Rome}, checks: [contains: never], rubric: place}\n";
     suite
@@ -38,9 +49,15 @@ fn it_sees_each_cases_values_and_is_asked_only_after_the_checks_pass() {
         .exits(1)
         .says("yes to: Does it name {{ x }}?")
         .says("no: because");
-    assert_eq!((counts(&suite.json("report", 1)), judge.count()), ([1, 2, 0], 2));
+    assert_eq!(
+        (counts(&suite.json("report", 1)), judge.count()),
+        ([1, 2, 0], 2)
+    );
     let body = judge.requests().remove(0).body;
-    assert_eq!(body["response_format"]["json_schema"]["schema"]["required"], json!(["reason", "pass"]));
+    assert_eq!(
+        body["response_format"]["json_schema"]["schema"]["required"],
+        json!(["reason", "pass"])
+    );
     assert!(body.get("temperature").is_none());
 }
 
@@ -55,11 +72,21 @@ fn each_api_is_asked_through_its_structured_output() {
         }
         .into()
     });
-    for (settings, pointer) in
-        [("provider: anthropic", "/output_config/format/schema/type"), ("api: responses", "/text/format/schema/type")]
-    {
+    for (settings, pointer) in [
+        ("provider: anthropic", "/output_config/format/schema/type"),
+        ("api: responses", "/text/format/schema/type"),
+    ] {
         judged(&judge, settings).run("run --trials 1").exits(0);
-        assert_eq!(judge.requests().pop().unwrap().body.pointer(pointer).unwrap(), "object");
+        assert_eq!(
+            judge
+                .requests()
+                .pop()
+                .unwrap()
+                .body
+                .pointer(pointer)
+                .unwrap(),
+            "object"
+        );
     }
 }
 
@@ -67,15 +94,28 @@ fn each_api_is_asked_through_its_structured_output() {
 fn a_reply_without_a_whole_verdict_is_asked_again_and_then_errored() {
     let whole = r#"{"reason": "x", "pass": true}"#;
     let cut_off = chat_message(json!({"content": whole}), "length");
-    for reply in
-        [chat(r#"{"reason": "x"}"#), chat("It passes."), chat(&format!("The agent wrote {whole} but")), cut_off]
-    {
+    for reply in [
+        chat(r#"{"reason": "x"}"#),
+        chat("It passes."),
+        chat(&format!("The agent wrote {whole} but")),
+        cut_off,
+    ] {
         let judge = Server::start(move |_| reply.clone().into());
         let [passed, failed, errored] = counts(&judged(&judge, "").json("run --trials 1", 3));
         assert_eq!((passed, failed, judge.count() as u64), (0, 0, 3 * errored));
     }
-    let judge = Server::start(|request| if request.number == 0 { chat("Hm.") } else { verdict(true) }.into());
-    assert_eq!(counts(&judged(&judge, "").json("run --trials 1", 0)), [1, 0, 0]);
+    let judge = Server::start(|request| {
+        if request.number == 0 {
+            chat("Hm.")
+        } else {
+            verdict(true)
+        }
+        .into()
+    });
+    assert_eq!(
+        counts(&judged(&judge, "").json("run --trials 1", 0)),
+        [1, 0, 0]
+    );
 }
 
 #[test]
@@ -110,7 +150,11 @@ fn a_judge_that_is_not_the_baselines_stops_the_run_despite_the_cache() {
         .exits(3)
         .says("parameters was {}");
     assert_eq!(suite.read("calls"), "");
-    suite.edit("agent-eval.yaml", " temperature: 0,", "").run("run").exits(0).says("was 10/10");
+    suite
+        .edit("agent-eval.yaml", " temperature: 0,", "")
+        .run("run")
+        .exits(0)
+        .says("was 10/10");
 }
 
 #[test]
@@ -119,22 +163,37 @@ fn an_edited_criterion_is_regraded_or_marked_edited_and_never_a_regression() {
     let suite = judged(&judge, "");
     suite.commit();
     suite.run("baseline record").exits(0);
-    let report = suite.edit("rubrics/place.yaml", "Does it", "Be strict. Does it").json("run", 0);
+    let report = suite
+        .edit("rubrics/place.yaml", "Does it", "Be strict. Does it")
+        .json("run", 0);
     assert_eq!(
-        (&case(&report, "a")["change"], &case(&report, "a")["baseline"]),
+        (
+            &case(&report, "a")["change"],
+            &case(&report, "a")["baseline"]
+        ),
         (&json!("same"), &json!({"passed": 0, "failed": 10}))
     );
 
     suite.remove(".agent-eval");
     assert_eq!(case(&suite.json("run", 1), "a")["change"], "edited");
-    suite.run("baseline regrade").exits(2).says(&report["provenance"]["commit"].as_str().unwrap()[..12]);
+    suite
+        .run("baseline regrade")
+        .exits(2)
+        .says(&report["provenance"]["commit"].as_str().unwrap()[..12]);
 }
 
 #[test]
 fn committed_transcripts_let_a_fresh_checkout_regrade() {
     let (judge, _) = renamable();
     let suite = judged(&judge, "");
-    suite.edit("agent-eval.yaml", "judge:", "baseline: {transcripts: true}\njudge:").run("baseline record").exits(0);
+    suite
+        .edit(
+            "agent-eval.yaml",
+            "judge:",
+            "baseline: {transcripts: true}\njudge:",
+        )
+        .run("baseline record")
+        .exits(0);
     suite.remove(".agent-eval");
     suite
         .write("calls", "")
@@ -153,7 +212,12 @@ fn regrading_uses_the_stored_cost_and_time_and_calls_no_agent() {
         "- {id: a, input: x, checks: [max_cost: 0.1, max_time: 1m]}",
     );
     suite.run("run").exits(0);
-    suite.edit("cases/main.yaml", "0.1", "0.01").run("regrade").exits(1).says("at most $0.01").says("$0.05");
+    suite
+        .edit("cases/main.yaml", "0.1", "0.01")
+        .run("regrade")
+        .exits(1)
+        .says("at most $0.01")
+        .says("$0.05");
     assert_eq!(suite.read("calls").lines().count(), 3);
     suite.run("report previous").exits(0);
 }
@@ -161,16 +225,21 @@ fn regrading_uses_the_stored_cost_and_time_and_calls_no_agent() {
 #[test]
 fn a_comparison_must_win_in_both_orders() {
     let cases = "- {id: a, input: x, expected: reference, rubric: {compare: Which is clearer?}}\n";
-    let favours_first = Server::start(|request| verdict(request.last().contains("Is answer 1 at least")).into());
+    let favours_first =
+        Server::start(|request| verdict(request.last().contains("Is answer 1 at least")).into());
     let fair = Server::start(|request| {
-        verdict(request.last().contains("Is answer 1") == request.last().contains("[answer 1] ok")).into()
+        verdict(request.last().contains("Is answer 1") == request.last().contains("[answer 1] ok"))
+            .into()
     });
     judged(&favours_first, "")
         .write("cases/main.yaml", cases)
         .run("run --trials 1")
         .exits(1)
         .says("flipped with the order");
-    judged(&fair, "").write("cases/main.yaml", cases).run("run --trials 1").exits(0);
+    judged(&fair, "")
+        .write("cases/main.yaml", cases)
+        .run("run --trials 1")
+        .exits(0);
     assert_eq!(fair.count(), 2);
 }
 
@@ -178,23 +247,45 @@ fn a_comparison_must_win_in_both_orders() {
 fn recorded_verdicts_answer_without_the_model_and_a_missing_one_is_an_error() {
     let (judge, _) = renamable();
     let suite = judged(&judge, "");
-    suite.run("baseline record --record-verdicts verdicts.jsonl").exits(0);
     suite
-        .edit("agent-eval.yaml", &judge.model(""), "{replay: verdicts.jsonl}")
+        .run("baseline record --record-verdicts verdicts.jsonl")
+        .exits(0);
+    suite
+        .edit(
+            "agent-eval.yaml",
+            &judge.model(""),
+            "{replay: verdicts.jsonl}",
+        )
         .run("run")
         .exits(0)
         .says("recorded verdicts");
-    suite.write("agent.sh", "echo ok then").run("run").exits(3).says("no recorded verdict");
+    suite
+        .write("agent.sh", "echo ok then")
+        .run("run")
+        .exits(3)
+        .says("no recorded verdict");
     assert_eq!(judge.count(), 10);
 }
 
 #[test]
 fn a_reply_that_waited_for_a_dead_judge_is_not_paid_for_twice() {
-    let judge =
-        Server::start(|request| if request.number == 0 { Reply::new(401, "bad key") } else { verdict(true).into() });
+    let judge = Server::start(|request| {
+        if request.number == 0 {
+            Reply::new(401, "bad key")
+        } else {
+            verdict(true).into()
+        }
+    });
     let suite = judged(&judge, "");
     assert_eq!(counts(&suite.json("run --trials 3 -j 1", 3)), [0, 0, 1]);
     assert_eq!(counts(&suite.json("regrade", 3)), [1, 0, 0]);
     let report: Value = suite.json("run --resume previous", 0);
-    assert_eq!((counts(&report), suite.read("calls").lines().count(), judge.count()), ([3, 0, 0], 3, 5));
+    assert_eq!(
+        (
+            counts(&report),
+            suite.read("calls").lines().count(),
+            judge.count()
+        ),
+        ([3, 0, 0], 3, 5)
+    );
 }

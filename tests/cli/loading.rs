@@ -11,51 +11,125 @@ fn each_bad_case_is_refused_with_its_line_and_a_next_step() {
     let head = "- id: a\n  input: hi\n";
     let table = [
         ("", 1, "nothing to check"),
-        ("  checks:\n    - tool_caled: x", 4, "did you mean `tool_called`?"),
+        (
+            "  checks:\n    - tool_caled: x",
+            4,
+            "did you mean `tool_called`?",
+        ),
         ("  cheks: [contains: x]", 3, "did you mean `checks`?"),
-        ("  vars:\n    checks:\n      - contains: x", 4, "indented under `vars`"),
-        ("  checks: [contains: x]\n  checks: [contains: y]", 4, "duplicate"),
+        (
+            "  vars:\n    checks:\n      - contains: x",
+            4,
+            "indented under `vars`",
+        ),
+        (
+            "  checks: [contains: x]\n  checks: [contains: y]",
+            4,
+            "duplicate",
+        ),
         ("  checks:\n    - contains: ''", 4, "cannot fail"),
         ("  checks:\n    - regex: '.*'", 4, "cannot fail"),
         ("  checks:\n    - contains_all: []", 4, "empty list"),
         ("  checks:\n    - json_schema: {}", 4, "cannot fail"),
-        ("  checks:\n    - json_schema: {type: object, requird: [a]}", 4, "did you mean `required`?"),
+        (
+            "  checks:\n    - json_schema: {type: object, requird: [a]}",
+            4,
+            "did you mean `required`?",
+        ),
         ("  checks:\n    - expr: 'true'", 4, "reads nothing"),
-        ("  checks:\n    - expr: outptu == 'x'", 4, "did you mean `output`?"),
+        (
+            "  checks:\n    - expr: outptu == 'x'",
+            4,
+            "did you mean `output`?",
+        ),
         ("  checks:\n    - regex: '('", 4, "invalid regex"),
-        ("  checks:\n    - json_path: {path: a.b}", 4, "starts with `$`"),
+        (
+            "  checks:\n    - json_path: {path: a.b}",
+            4,
+            "starts with `$`",
+        ),
         ("  checks:\n    - is_json: false", 4, "under `not`"),
-        ("  checks:\n    - contains: x\n      equals: y", 4, "its own `- `"),
-        ("  checks:\n    - contains: x\n    - critical: true", 5, "names no check"),
-        ("  checks:\n    - not: {contains: x, critical: true}", 4, "move it out"),
+        (
+            "  checks:\n    - contains: x\n      equals: y",
+            4,
+            "its own `- `",
+        ),
+        (
+            "  checks:\n    - contains: x\n    - critical: true",
+            5,
+            "names no check",
+        ),
+        (
+            "  checks:\n    - not: {contains: x, critical: true}",
+            4,
+            "move it out",
+        ),
         ("  checks:\n    - contains: #1", 4, "quoting"),
         ("  checks:\n    - max_time: 30", 4, "such as 30s"),
-        ("  checks:\n    - tool_not_called: x", 4, "does not report its tool calls"),
-        ("  checks:\n    - tool_not_called: {name: x, args: {a: {contians: y}}}", 4, "did you mean `contains`?"),
-        ("  checks:\n    - not: {max_cost: 1}", 4, "does not report tokens or cost"),
+        (
+            "  checks:\n    - tool_not_called: x",
+            4,
+            "does not report its tool calls",
+        ),
+        (
+            "  checks:\n    - tool_not_called: {name: x, args: {a: {contians: y}}}",
+            4,
+            "did you mean `contains`?",
+        ),
+        (
+            "  checks:\n    - not: {max_cost: 1}",
+            4,
+            "does not report tokens or cost",
+        ),
         ("  checks:\n    - file: {path: a}", 4, "no workspace"),
-        ("  checks:\n    - file: {path: ../a}", 4, "inside the workspace"),
-        ("  checks:\n    - script: no-such-program", 4, "cannot find a program"),
+        (
+            "  checks:\n    - file: {path: ../a}",
+            4,
+            "inside the workspace",
+        ),
+        (
+            "  checks:\n    - script: no-such-program",
+            4,
+            "cannot find a program",
+        ),
         ("  rubric: tone", 3, "no rubric `tone`"),
         ("  rubric: Is it polite?", 1, "no judge"),
         ("  rubric: Is it in {{ city }}?", 1, "`city` is not defined"),
-        ("  checks: [contains: x]\n  min_pass_rate: 80", 4, "0.8 or 80%"),
-        ("  checks: [contains: x]\n- {id: a, input: b, checks: [contains: x]}", 4, "also used at cases/main.yaml:1"),
+        (
+            "  checks: [contains: x]\n  min_pass_rate: 80",
+            4,
+            "0.8 or 80%",
+        ),
+        (
+            "  checks: [contains: x]\n- {id: a, input: b, checks: [contains: x]}",
+            4,
+            "also used at cases/main.yaml:1",
+        ),
         ("\tchecks: [contains: x]", 3, "tab"),
     ];
     for (rest, line, advice) in table {
         let suite = Suite::script(TOUCHES, "", &format!("{head}{rest}\n"));
         for verb in ["validate", "run"] {
-            suite.run(verb).exits(2).says(&format!("cases/main.yaml:{line}:")).says(advice).says("help: ");
+            suite
+                .run(verb)
+                .exits(2)
+                .says(&format!("cases/main.yaml:{line}:"))
+                .says(advice)
+                .says("help: ");
         }
-        assert!(!suite.path("called").exists() && suite.runs().is_empty(), "{rest}");
+        assert!(
+            !suite.path("called").exists() && suite.runs().is_empty(),
+            "{rest}"
+        );
     }
 }
 
 #[test]
 fn validate_lists_every_problem_at_once() {
-    let suite =
-        Suite::new("agent: {comand: x}\nconcurency: 2\n", "- id: a\n  inptu: x\n  checks: [regex: '(', containz: y]\n");
+    let suite = Suite::new(
+        "agent: {comand: x}\nconcurency: 2\n",
+        "- id: a\n  inptu: x\n  checks: [regex: '(', containz: y]\n",
+    );
     suite.write("rubrics/r.yaml", "criterea: {a: b}\n");
     suite
         .run("validate")
@@ -72,7 +146,10 @@ fn validate_lists_every_problem_at_once() {
 #[test]
 fn running_nothing_is_never_a_pass() {
     Suite::empty().run("run").exits(2).says("agent-eval init");
-    Suite::script(TOUCHES, "", "").run("run").exits(2).says("no cases");
+    Suite::script(TOUCHES, "", "")
+        .run("run")
+        .exits(2)
+        .says("no cases");
     let suite = Suite::script(TOUCHES, "", &cases(2));
     for flags in [
         "--trials 0",
@@ -101,7 +178,11 @@ fn validate_needs_no_key_but_a_run_does() {
     );
     suite.run("validate").exits(0);
     suite.run("run").exits(2).says("OPENAI_API_KEY is not set");
-    suite.edit("agent-eval.yaml", "cat", "'${AGENT}'").run("run").exits(2).says("AGENT is not set");
+    suite
+        .edit("agent-eval.yaml", "cat", "'${AGENT}'")
+        .run("run")
+        .exits(2)
+        .says("AGENT is not set");
 }
 
 #[test]
@@ -121,7 +202,10 @@ fn data_reaches_the_agent_byte_for_byte() {
     assert_eq!(counts(&suite.json("run --trials 1", 0)), [1, 0, 0]);
     suite
         .write("agent.sh", "cat > request.json; echo '{\"output\": \"\"}'")
-        .write("agent-eval.yaml", "agent: {command: sh agent.sh, format: json}\n");
+        .write(
+            "agent-eval.yaml",
+            "agent: {command: sh agent.sh, format: json}\n",
+        );
     suite.run("run --trials 1").exits(1);
     let request = &suite.lines("request.json")[0];
     assert_eq!(
@@ -133,8 +217,20 @@ fn data_reaches_the_agent_byte_for_byte() {
 #[test]
 fn the_suite_is_found_from_below_or_by_its_path() {
     let suite = Suite::script("echo ok", "", &cases(1));
-    assert!(suite.command("run").current_dir(suite.path("cases")).status().unwrap().success());
-    Suite::empty().run(&format!("run --config {}", suite.path("agent-eval.yaml").display())).exits(0);
+    assert!(
+        suite
+            .command("run")
+            .current_dir(suite.path("cases"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    Suite::empty()
+        .run(&format!(
+            "run --config {}",
+            suite.path("agent-eval.yaml").display()
+        ))
+        .exits(0);
 }
 
 #[test]
@@ -148,7 +244,12 @@ fn the_example_saved_by_windows_editors_gives_the_same_result() {
         "fixtures/verdicts.jsonl",
     ];
     let marked = |text: String| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let utf16 = |text: String| marked(text).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16 = |text: String| {
+        marked(text)
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect()
+    };
     let encodings: [&dyn Fn(String) -> Vec<u8>; 2] = [&|text| marked(text).into(), &utf16];
     let clean = Suite::example().json("run", 0);
     for encode in encodings {
@@ -157,7 +258,10 @@ fn the_example_saved_by_windows_editors_gives_the_same_result() {
             suite.write(file, encode(suite.read(file)));
         }
         let report = suite.json("run", 0);
-        assert_eq!((&report["totals"], &report["changes"]), (&clean["totals"], &json!([])));
+        assert_eq!(
+            (&report["totals"], &report["changes"]),
+            (&clean["totals"], &json!([]))
+        );
     }
     let suite = Suite::example();
     suite
@@ -172,12 +276,19 @@ fn the_example_saved_by_windows_editors_gives_the_same_result() {
 fn tables_are_cases_with_a_column_for_each_check() {
     let suite = Suite::new("agent: {command: cat}\n", "");
     let sheet = "\u{feff}Week 3;;;;\r\n;;;;\r\nID;Input;Equals;Not contains;Tags;VARS.City\r\na;\"{\"\"answer\"\":\"\"\"\"}\";\"{\"\"answer\"\":\"\"\"\"}\";x;t1, t2;Oslo\r\n;;;;;\r\nb;wrong;right;;;\r\n";
-    suite
-        .write("cases/sheet.csv", sheet)
-        .write_lines("cases/more.jsonl", &[json!({"input": "7", "contains": 7, "size": 2, "expr": "vars.size == 2"})]);
+    suite.write("cases/sheet.csv", sheet).write_lines(
+        "cases/more.jsonl",
+        &[json!({"input": "7", "contains": 7, "size": 2, "expr": "vars.size == 2"})],
+    );
     assert_eq!(counts(&suite.json("run --trials 1", 1)), [2, 1, 0]);
-    assert_eq!(suite.trials()[0]["transcript"]["output"], "{\"answer\":\"\"}");
-    suite.write("agent-eval.yaml", "agent: {command: cat}\nchecks: [expr: vars.city == 'Oslo']");
+    assert_eq!(
+        suite.trials()[0]["transcript"]["output"],
+        "{\"answer\":\"\"}"
+    );
+    suite.write(
+        "agent-eval.yaml",
+        "agent: {command: cat}\nchecks: [expr: vars.city == 'Oslo']",
+    );
     assert_eq!(counts(&suite.json("run --trials 1 --tag t2", 0)), [1, 0, 0]);
     suite
         .edit("cases/sheet.csv", "Not contains", "contians")
@@ -185,15 +296,21 @@ fn tables_are_cases_with_a_column_for_each_check() {
         .exits(2)
         .says("sheet.csv:4")
         .says("did you mean `contains`?");
-    suite.edit("cases/sheet.csv", "contians", "Must not contain").run("run").exits(2).says("reads like a check");
+    suite
+        .edit("cases/sheet.csv", "contians", "Must not contain")
+        .run("run")
+        .exits(2)
+        .says("reads like a check");
 }
 
 #[test]
 fn the_schema_takes_the_example_and_refuses_a_typo() {
     let suite = Suite::empty();
     let schema = |kind: &str| {
-        jsonschema::validator_for(&serde_json::from_str(&suite.run(&format!("schema {kind}")).exits(0).stdout).unwrap())
-            .unwrap()
+        jsonschema::validator_for(
+            &serde_json::from_str(&suite.run(&format!("schema {kind}")).exits(0).stdout).unwrap(),
+        )
+        .unwrap()
     };
     for (kind, file) in [
         ("config", "agent-eval.yaml"),
@@ -201,35 +318,68 @@ fn the_schema_takes_the_example_and_refuses_a_typo() {
         ("cases", "cases/trouble.yaml"),
         ("rubric", "rubrics/handover.yaml"),
     ] {
-        let value: Value = serde_saphyr::from_str(&std::fs::read_to_string(repository(file)).unwrap()).unwrap();
-        assert!(schema(kind).is_valid(&value) && schema("").is_valid(&value), "{file}");
+        let value: Value =
+            serde_saphyr::from_str(&std::fs::read_to_string(repository(file)).unwrap()).unwrap();
+        assert!(
+            schema(kind).is_valid(&value) && schema("").is_valid(&value),
+            "{file}"
+        );
     }
-    assert!(!schema("cases").is_valid(&json!([{"id": "a", "checks": [{"not": {"containz": "x"}}]}])));
+    assert!(
+        !schema("cases").is_valid(&json!([{"id": "a", "checks": [{"not": {"containz": "x"}}]}]))
+    );
     suite.run("completions zsh").exits(0).says("calibrate");
 }
 
 #[test]
 fn input_past_a_limit_is_refused() {
     let bomb: String = (1..10)
-        .map(|level| format!("  l{level}: &l{level} [{}]\n", vec![format!("*l{}", level - 1); 9].join(",")))
+        .map(|level| {
+            format!(
+                "  l{level}: &l{level} [{}]\n",
+                vec![format!("*l{}", level - 1); 9].join(",")
+            )
+        })
         .collect();
-    let deep = format!("- id: a\n  vars: {}{}\n", "[".repeat(20_000), "]".repeat(20_000));
-    let chain = format!("- {{id: a, input: x, checks: [expr: '{}size(output) > 0']}}", "1 + ".repeat(2000));
-    for (cases, message) in
-        [(format!("- id: a\n  l0: &l0 x\n{bomb}"), "past a limit"), (deep, "past a limit"), (chain, "300 operators")]
-    {
-        Suite::script("cat", "", &cases).run("validate").exits(2).says(message);
+    let deep = format!(
+        "- id: a\n  vars: {}{}\n",
+        "[".repeat(20_000),
+        "]".repeat(20_000)
+    );
+    let chain = format!(
+        "- {{id: a, input: x, checks: [expr: '{}size(output) > 0']}}",
+        "1 + ".repeat(2000)
+    );
+    for (cases, message) in [
+        (format!("- id: a\n  l0: &l0 x\n{bomb}"), "past a limit"),
+        (deep, "past a limit"),
+        (chain, "300 operators"),
+    ] {
+        Suite::script("cat", "", &cases)
+            .run("validate")
+            .exits(2)
+            .says(message);
     }
-    let merged: String = (0..300).map(|at| format!("- {{<<: *shared, id: c{at}}}\n")).collect();
-    Suite::script("cat", "", &format!("- &shared {{id: first, input: x, checks: [contains: y]}}\n{merged}"))
-        .run("validate")
-        .exits(0)
-        .says("301 cases");
+    let merged: String = (0..300)
+        .map(|at| format!("- {{<<: *shared, id: c{at}}}\n"))
+        .collect();
+    Suite::script(
+        "cat",
+        "",
+        &format!("- &shared {{id: first, input: x, checks: [contains: y]}}\n{merged}"),
+    )
+    .run("validate")
+    .exits(0)
+    .says("301 cases");
 }
 
 #[test]
 fn init_never_overwrites() {
     let suite = Suite::empty();
-    suite.write("cases/refunds.yaml", "mine").run("init").exits(2).says("already exists");
+    suite
+        .write("cases/refunds.yaml", "mine")
+        .run("init")
+        .exits(2)
+        .says("already exists");
     assert!(suite.read("cases/refunds.yaml") == "mine" && !suite.path("agent-eval.yaml").exists());
 }

@@ -6,6 +6,7 @@
 mod support;
 
 mod agents;
+mod bans;
 mod baseline;
 mod calibrate;
 mod checks;

@@ -12,21 +12,28 @@ use crate::support::{Suite, counts};
 #[test]
 #[ignore = "run by the other tests here, as their agent"]
 fn agent() {
-    let Ok(base) = std::env::var("OPENAI_BASE_URL") else { return };
-    let mut messages = vec![json!({"role": "user", "content": std::io::read_to_string(std::io::stdin()).unwrap()})];
+    let Ok(base) = std::env::var("OPENAI_BASE_URL") else {
+        return;
+    };
+    let mut messages = vec![
+        json!({"role": "user", "content": std::io::read_to_string(std::io::stdin()).unwrap()}),
+    ];
     let tools = json!([{"type": "function", "function": {"name": "issue_refund"}}]);
     let mut errors = 0;
     while errors < 3 {
-        let (status, reply) =
-            post(&format!("{base}/chat/completions?v=1"), &json!({"model": "m", "messages": messages, "tools": tools}));
+        let (status, reply) = post(
+            &format!("{base}/chat/completions?v=1"),
+            &json!({"model": "m", "messages": messages, "tools": tools}),
+        );
         match reply["choices"][0]["message"].clone() {
             _ if status != 200 => {
                 errors += 1;
                 std::thread::sleep(Duration::from_millis(if status == 429 { 1500 } else { 0 }));
             }
-            message if message["tool_calls"].is_array() => {
-                messages.extend([message, json!({"role": "tool", "tool_call_id": "call_1", "content": "done"})])
-            }
+            message if message["tool_calls"].is_array() => messages.extend([
+                message,
+                json!({"role": "tool", "tool_call_id": "call_1", "content": "done"}),
+            ]),
             _ => break,
         }
     }
@@ -34,11 +41,21 @@ fn agent() {
 }
 
 fn watched(upstream: &str, more: &str, cases: &str) -> Suite {
-    let command = json!([std::env::current_exe().unwrap(), "observe::agent", "--exact", "--ignored", "--nocapture"]);
-    Suite::new(&format!("agent:\n  command: {command}\n  observe: {{openai: '{upstream}/v1'}}\n{more}"), cases)
+    let command = json!([
+        std::env::current_exe().unwrap(),
+        "observe::agent",
+        "--exact",
+        "--ignored",
+        "--nocapture"
+    ]);
+    Suite::new(
+        &format!("agent:\n  command: {command}\n  observe: {{openai: '{upstream}/v1'}}\n{more}"),
+        cases,
+    )
 }
 
-const NO_REFUND: &str = "- {id: a, input: x, checks: [contains: refunded nothing, tool_not_called: issue_refund]}";
+const NO_REFUND: &str =
+    "- {id: a, input: x, checks: [contains: refunded nothing, tool_not_called: issue_refund]}";
 
 #[test]
 fn calls_are_attributed_to_their_trials_and_a_false_claim_is_caught() {
@@ -60,34 +77,71 @@ fn calls_are_attributed_to_their_trials_and_a_false_claim_is_caught() {
     let request = upstream.requests().remove(0);
     assert_eq!(
         (&*request.path, &*request.headers["authorization"]),
-        ("/v1/chat/completions?v=1", "Bearer key-in-the-agents-source")
+        (
+            "/v1/chat/completions?v=1",
+            "Bearer key-in-the-agents-source"
+        )
     );
-    assert!(!json!(suite.trials()).to_string().contains("key-in-the-agents-source"));
-    suite.write("cases/main.yaml", NO_REFUND).run("run --trials 1").exits(1).says("step 1: issue_refund");
+    assert!(
+        !json!(suite.trials())
+            .to_string()
+            .contains("key-in-the-agents-source")
+    );
+    suite
+        .write("cases/main.yaml", NO_REFUND)
+        .run("run --trials 1")
+        .exits(1)
+        .says("step 1: issue_refund");
 }
 
 #[test]
 fn an_agent_that_loops_is_stopped_at_each_kind_of_limit() {
-    for (limit, message) in [("tool_calls: 4", "4 tool calls"), ("tokens: 60", "60 tokens"), ("cost: 0.06", "$0.06")] {
+    for (limit, message) in [
+        ("tool_calls: 4", "4 tool calls"),
+        ("tokens: 60", "60 tokens"),
+        ("cost: 0.06", "$0.06"),
+    ] {
         let upstream = Server::start(|_| chat_call("look", &json!({})).into());
         let more = format!("limits: {{{limit}}}\nprices: {{m: {{input: 1000, output: 1000}}}}");
-        watched(&upstream.url, &more, NO_REFUND).run("run --trials 1").exits(1).says(&format!("limit of {message}"));
+        watched(&upstream.url, &more, NO_REFUND)
+            .run("run --trials 1")
+            .exits(1)
+            .says(&format!("limit of {message}"));
         assert!((5..=6).contains(&upstream.count()));
     }
 }
 
 #[test]
 fn an_outage_is_errored_and_waiting_one_out_costs_the_agent_no_time() {
-    watched(DEAD_URL, "", NO_REFUND).run("run --trials 1").exits(3).says("cannot reach the upstream");
+    watched(DEAD_URL, "", NO_REFUND)
+        .run("run --trials 1")
+        .exits(3)
+        .says("cannot reach the upstream");
     let refusing = Server::start(|_| Reply::new(401, "bad key"));
-    watched(&refusing.url, "", NO_REFUND).run("run").exits(3).says("stopped early");
-    let busy = Server::start(|request| if request.number < 2 { Reply::new(429, "") } else { chat("hi").into() });
-    assert_eq!(counts(&watched(&busy.url, "limits: {time: 2s}", NO_REFUND).json("run --trials 1", 0)), [1, 0, 0]);
+    watched(&refusing.url, "", NO_REFUND)
+        .run("run")
+        .exits(3)
+        .says("stopped early");
+    let busy = Server::start(|request| {
+        if request.number < 2 {
+            Reply::new(429, "")
+        } else {
+            chat("hi").into()
+        }
+    });
+    assert_eq!(
+        counts(&watched(&busy.url, "limits: {time: 2s}", NO_REFUND).json("run --trials 1", 0)),
+        [1, 0, 0]
+    );
 }
 
 #[test]
 fn with_no_model_call_seen_a_tool_check_cannot_pass() {
-    Suite::script("echo I refunded nothing", &format!("  observe: {{openai: '{DEAD_URL}'}}\n"), NO_REFUND)
-        .run("run --trials 1")
-        .exits(3);
+    Suite::script(
+        "echo I refunded nothing",
+        &format!("  observe: {{openai: '{DEAD_URL}'}}\n"),
+        NO_REFUND,
+    )
+    .run("run --trials 1")
+    .exits(3);
 }

@@ -16,16 +16,22 @@ fn refusing(status: u16, message: &'static str) -> Server {
 }
 
 fn built_in(model: &Server, more: &str, count: usize) -> Suite {
-    Suite::new(&format!("agent: {{model: {}}}\n{more}", model.model("")), &cases(count))
+    Suite::new(
+        &format!("agent: {{model: {}}}\n{more}", model.model("")),
+        &cases(count),
+    )
 }
 
 #[test]
 fn a_request_that_is_too_large_fails_and_is_not_replaced() {
-    let raised =
-        json!([{"classes": ["openai.RateLimitError"], "status": 429, "message": "Request too large for gpt-4o"}]);
+    let raised = json!([{"classes": ["openai.RateLimitError"], "status": 429, "message": "Request too large for gpt-4o"}]);
     let error = json!({"error": {"message": "RateLimitError", "raised": raised}});
-    let script = format!("[ $AGENT_EVAL_TRIAL = 3 ] && echo '{error}' || echo '{{\"output\": \"ok\"}}'");
-    assert_eq!(counts(&Suite::script(&script, "  format: json", &cases(1)).json("run", 1)), [2, 1, 0]);
+    let script =
+        format!("[ $AGENT_EVAL_TRIAL = 3 ] && echo '{error}' || echo '{{\"output\": \"ok\"}}'");
+    assert_eq!(
+        counts(&Suite::script(&script, "  format: json", &cases(1)).json("run", 1)),
+        [2, 1, 0]
+    );
 }
 
 #[test]
@@ -40,8 +46,14 @@ fn a_judge_that_refuses_bad_answers_does_not_clear_them() {
         &cases(20).replace("]}", "], rubric: Is it kind?}"),
     );
     suite.run("baseline record").exits(0);
-    suite.write("agent.sh", "[ $AGENT_EVAL_CASE = c3 ] && [ $((AGENT_EVAL_TRIAL % 2)) = 1 ] && echo rude; echo ok");
-    suite.run("run").exits(3).says("could have changed the verdict, in c3");
+    suite.write(
+        "agent.sh",
+        "[ $AGENT_EVAL_CASE = c3 ] && [ $((AGENT_EVAL_TRIAL % 2)) = 1 ] && echo rude; echo ok",
+    );
+    suite
+        .run("run")
+        .exits(3)
+        .says("could have changed the verdict, in c3");
     suite.remove("baselines");
     suite.run("run").exits(3);
 }
@@ -52,7 +64,10 @@ fn a_broken_case_with_one_trial_is_too_few_to_tell() {
     let suite = agent.recorded(20, "");
     suite.run("run --trials 1").exits(0);
     agent.now(|case, _| answer(case != 3));
-    suite.run("run --trials 1").exits(3).says("c3 passed in the baseline and not once in this run");
+    suite
+        .run("run --trials 1")
+        .exits(3)
+        .says("c3 passed in the baseline and not once in this run");
 }
 
 #[test]
@@ -64,18 +79,32 @@ fn replays_that_flip_are_green_only_when_the_flips_balance() {
     };
     let suite = Suite::replay(&failing(0..3), "", &cases(20));
     suite.run("baseline record").exits(0);
-    suite.write_lines("replies.jsonl", &failing(0..7)).run("run").exits(3);
-    suite.write_lines("replies.jsonl", &failing(3..7)).run("run").exits(0);
+    suite
+        .write_lines("replies.jsonl", &failing(0..7))
+        .run("run")
+        .exits(3);
+    suite
+        .write_lines("replies.jsonl", &failing(3..7))
+        .run("run")
+        .exits(0);
 }
 
 #[test]
 fn a_spent_budget_is_incomplete_whatever_status_it_comes_with() {
-    for (status, message) in
-        [(400, "Your credit balance is too low"), (402, "Pay up"), (422, "Budget has been exceeded!")]
-    {
+    for (status, message) in [
+        (400, "Your credit balance is too low"),
+        (402, "Pay up"),
+        (422, "Budget has been exceeded!"),
+    ] {
         let model = refusing(status, message);
-        observed(&model, json!([opening()]), "Sorry.", "", "contains: ok").run("run").exits(3).says(message);
-        Suite::new(&format!("agent: {{http: '{}'}}", model.url), &cases(3)).run("run").exits(3).says(message);
+        observed(&model, json!([opening()]), "Sorry.", "", "contains: ok")
+            .run("run")
+            .exits(3)
+            .says(message);
+        Suite::new(&format!("agent: {{http: '{}'}}", model.url), &cases(3))
+            .run("run")
+            .exits(3)
+            .says(message);
     }
 }
 
@@ -87,10 +116,30 @@ fn a_coding_tools_outage_is_incomplete_in_its_own_words() {
     let retrying = |said: &str| json!({"type": "error", "message": said});
     let table: [(_, Event, _, _); 5] = [
         ("claude-code", claude, "Not logged in", "exit 1"),
-        ("claude-code", claude, "API Error: Connection refused", "exit 1"),
-        ("codex", codex, "unexpected status 402 Payment Required", "exit 1"),
-        ("codex", codex, "unexpected status 504 Gateway Timeout", "exit 1"),
-        ("codex", retrying, "Reconnecting... waiting for network", "sleep 9"),
+        (
+            "claude-code",
+            claude,
+            "API Error: Connection refused",
+            "exit 1",
+        ),
+        (
+            "codex",
+            codex,
+            "unexpected status 402 Payment Required",
+            "exit 1",
+        ),
+        (
+            "codex",
+            codex,
+            "unexpected status 504 Gateway Timeout",
+            "exit 1",
+        ),
+        (
+            "codex",
+            retrying,
+            "Reconnecting... waiting for network",
+            "sleep 9",
+        ),
     ];
     for (format, event, said, ending) in table {
         let suite = Suite::script(
@@ -98,30 +147,57 @@ fn a_coding_tools_outage_is_incomplete_in_its_own_words() {
             &format!("  format: {format}\nlimits: {{time: 300ms}}"),
             &cases(1),
         );
-        suite.write_lines("events", &[event(said)]).run("run --trials 1").exits(3).says(said);
+        suite
+            .write_lines("events", &[event(said)])
+            .run("run --trials 1")
+            .exits(3)
+            .says(said);
     }
 }
 
 #[test]
 fn a_provider_that_stalls_is_incomplete_and_a_slow_loop_fails() {
     let limit = "limits: {time: 1s, tool_calls: 999}\ntools: {look: {result: 1}}";
-    let stalling = Server::start(|_| Reply { linger: Duration::from_secs(30), ..chat("ok").into() });
-    built_in(&stalling, limit, 3).run("run").exits(3).says("had not answered");
-    observed(&stalling, json!([opening()]), "ok", "limits: {time: 1s}", "contains: ok")
+    let stalling = Server::start(|_| Reply {
+        linger: Duration::from_secs(30),
+        ..chat("ok").into()
+    });
+    built_in(&stalling, limit, 3)
         .run("run")
         .exits(3)
         .says("had not answered");
-    let looping =
-        Server::start(|_| Reply { linger: Duration::from_millis(100), ..chat_call("look", &json!({})).into() });
-    assert_eq!(counts(&built_in(&looping, limit, 3).json("run", 1)), [0, 9, 0]);
+    observed(
+        &stalling,
+        json!([opening()]),
+        "ok",
+        "limits: {time: 1s}",
+        "contains: ok",
+    )
+    .run("run")
+    .exits(3)
+    .says("had not answered");
+    let looping = Server::start(|_| Reply {
+        linger: Duration::from_millis(100),
+        ..chat_call("look", &json!({})).into()
+    });
+    assert_eq!(
+        counts(&built_in(&looping, limit, 3).json("run", 1)),
+        [0, 9, 0]
+    );
 }
 
 #[test]
 fn a_gateways_error_is_incomplete_and_is_not_sent_again() {
     for status in [502, 504] {
-        let gateway =
-            Server::start(move |request| if request.number == 0 { Reply::new(status, "<html>") } else { answer(true) });
-        let report = Suite::new(&format!("agent: {{http: '{}'}}", gateway.url), &cases(1)).json("run", 3);
+        let gateway = Server::start(move |request| {
+            if request.number == 0 {
+                Reply::new(status, "<html>")
+            } else {
+                answer(true)
+            }
+        });
+        let report =
+            Suite::new(&format!("agent: {{http: '{}'}}", gateway.url), &cases(1)).json("run", 3);
         assert_eq!((counts(&report), gateway.count()), ([3, 0, 1], 4));
     }
 }
@@ -134,33 +210,57 @@ fn trials_that_queue_at_a_one_at_a_time_server_are_run_again_alone() {
         std::thread::sleep(Duration::from_millis(200));
         answer(true)
     });
-    let suite = Suite::new(&format!("agent: {{http: '{}'}}\nlimits: {{time: 1s}}", server.url), &cases(20));
-    suite.run("run --trials 1").exits(0).says("timed out in a queue").says("20 passed, 0 failed, 0 errored");
+    let suite = Suite::new(
+        &format!("agent: {{http: '{}'}}\nlimits: {{time: 1s}}", server.url),
+        &cases(20),
+    );
+    suite
+        .run("run --trials 1")
+        .exits(0)
+        .says("timed out in a queue")
+        .says("20 passed, 0 failed, 0 errored");
 }
 
 #[test]
 fn an_agent_that_hangs_now_and_then_is_not_taken_for_a_queue() {
     let script = "[ -e hung$AGENT_EVAL_CASE ] || case $AGENT_EVAL_CASE in c[0-4]) touch hung$AGENT_EVAL_CASE; sleep 9;; esac; echo ok";
-    assert_eq!(counts(&Suite::script(script, "limits: {time: 2s}", &cases(16)).json("run --trials 1", 1)), [11, 5, 0]);
+    assert_eq!(
+        counts(&Suite::script(script, "limits: {time: 2s}", &cases(16)).json("run --trials 1", 1)),
+        [11, 5, 0]
+    );
 }
 
 #[test]
 fn a_workers_start_up_counts_against_no_trial() {
     let suite = Suite::new("agent: {worker: sh w.sh}\nlimits: {time: 700ms}", &cases(2));
-    suite.write("w.sh", format!("sleep 1; {}", worker(r#"echo "{\"id\": \"$id\", \"output\": \"ok\"}""#)));
+    suite.write(
+        "w.sh",
+        format!(
+            "sleep 1; {}",
+            worker(r#"echo "{\"id\": \"$id\", \"output\": \"ok\"}""#)
+        ),
+    );
     assert_eq!(counts(&suite.json("run", 0)), [6, 0, 0]);
 }
 
 #[test]
 fn one_cases_refusal_ends_only_its_own_trials() {
-    for (status, code, exit) in [(400, "tool_use_failed", 1), (400, "other", 3), (401, "other", 3)] {
+    for (status, code, exit) in [
+        (400, "tool_use_failed", 1),
+        (400, "other", 3),
+        (401, "other", 3),
+    ] {
         let model = Server::start(move |request| match request.last() {
             "q0" => Reply::new(status, json!({"error": {"code": code}})),
             _ => chat("ok").into(),
         });
         for concurrency in [1, 16] {
-            let report = built_in(&model, "", 4).json(&format!("run --trials 1 -j {concurrency}"), exit);
-            assert_eq!((&report["stop"], counts(case(&report, "c3"))), (&json!("finished"), [1, 0, 0]));
+            let report =
+                built_in(&model, "", 4).json(&format!("run --trials 1 -j {concurrency}"), exit);
+            assert_eq!(
+                (&report["stop"], counts(case(&report, "c3"))),
+                (&json!("finished"), [1, 0, 0])
+            );
         }
     }
 }
@@ -184,22 +284,43 @@ fn a_judge_that_stalls_is_waited_for_once_and_the_replies_are_kept() {
 #[test]
 fn a_rate_limit_that_names_no_delay_is_waited_out() {
     let started = Instant::now();
-    let model =
-        Server::start(move |_| if started.elapsed().as_secs() < 6 { Reply::new(429, "") } else { chat("ok").into() });
-    assert_eq!(counts(&built_in(&model, "", 2).json("run --trials 1", 0)), [2, 0, 0]);
+    let model = Server::start(move |_| {
+        if started.elapsed().as_secs() < 6 {
+            Reply::new(429, "")
+        } else {
+            chat("ok").into()
+        }
+    });
+    assert_eq!(
+        counts(&built_in(&model, "", 2).json("run --trials 1", 0)),
+        [2, 0, 0]
+    );
 }
 
 #[test]
 fn a_run_is_not_resumed_after_an_imported_file_or_the_commit_changed() {
     for in_git in [false, true] {
-        let suite = Suite::script(". lib/words.sh; [ -e go ] || exit 75; echo $WORD", "", &cases(1));
+        let suite = Suite::script(
+            ". lib/words.sh; [ -e go ] || exit 75; echo $WORD",
+            "",
+            &cases(1),
+        );
         suite.write("lib/words.sh", "WORD=ok");
         if in_git {
             suite.commit();
         }
         suite.run("run --trials 1").exits(3);
-        suite.write("go", "").write("lib/words.sh", "WORD='ok then'").run("run --resume").exits(2).says("lib/words.sh");
-        suite.write("lib/words.sh", "WORD=ok").run("run --resume").lacks("cannot be resumed").says("1 passed");
+        suite
+            .write("go", "")
+            .write("lib/words.sh", "WORD='ok then'")
+            .run("run --resume")
+            .exits(2)
+            .says("lib/words.sh");
+        suite
+            .write("lib/words.sh", "WORD=ok")
+            .run("run --resume")
+            .lacks("cannot be resumed")
+            .says("1 passed");
         if in_git {
             suite.git("commit -q --allow-empty -m other");
             suite.run("run --resume").exits(2).says("the git commit");
@@ -211,23 +332,42 @@ fn a_run_is_not_resumed_after_an_imported_file_or_the_commit_changed() {
 fn verdicts_of_one_server_are_not_cached_for_another() {
     let stub = Server::start(|_| verdict(true).into());
     let real = Server::start(|_| verdict(false).into());
-    let suite =
-        Suite::script("echo ok", &format!("judge: {}", stub.model("")), "- {id: a, input: x, rubric: Is it kind?}");
+    let suite = Suite::script(
+        "echo ok",
+        &format!("judge: {}", stub.model("")),
+        "- {id: a, input: x, rubric: Is it kind?}",
+    );
     suite.run("run").exits(0);
-    assert_eq!(counts(&suite.edit("agent-eval.yaml", &stub.url, &real.url).json("run", 1)), [0, 3, 0]);
+    assert_eq!(
+        counts(
+            &suite
+                .edit("agent-eval.yaml", &stub.url, &real.url)
+                .json("run", 1)
+        ),
+        [0, 3, 0]
+    );
 }
 
 #[test]
 fn the_cache_keeps_its_newest_verdicts_within_its_limit() {
     let judge = Server::start(|_| verdict(true).into());
-    let suite =
-        Suite::script("echo ok", &format!("judge: {}", judge.model("")), "- {id: a, input: x, rubric: Is it kind?}");
+    let suite = Suite::script(
+        "echo ok",
+        &format!("judge: {}", judge.model("")),
+        "- {id: a, input: x, rubric: Is it kind?}",
+    );
     suite.run("run").exits(0);
-    let cache = std::fs::read_dir(suite.path(".agent-eval/cache")).unwrap().next().unwrap().unwrap().path();
-    let older = format!("{}\n", "x".repeat(1 << 20)).repeat(agent_eval::base::limits::CACHE_BYTES >> 20);
+    let cache = std::fs::read_dir(suite.path(".agent-eval/cache"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    let older = format!("{}\n", "x".repeat(1 << 20))
+        .repeat(agent_eval::internals::limits::CACHE_BYTES >> 20);
     std::fs::write(&cache, older + &std::fs::read_to_string(&cache).unwrap()).unwrap();
     suite.run("run").exits(0).says("2 verdicts from the cache");
-    assert!(cache.metadata().unwrap().len() < agent_eval::base::limits::CACHE_BYTES as u64);
+    assert!(cache.metadata().unwrap().len() < agent_eval::internals::limits::CACHE_BYTES as u64);
 }
 
 #[test]
@@ -237,19 +377,40 @@ fn the_default_time_limit_fits_a_coding_task() {
         "",
         "- {id: a, input: x, checks: [contains: ok]}\n- {id: b, input: x, workspace: cases, checks: [contains: ok]}",
     );
-    let location = agent_eval::suite::Location::find(Some(&suite.path(""))).unwrap();
-    let (loaded, _) = location.load(agent_eval::suite::Pick::Default, &Default::default()).unwrap();
-    assert_eq!(loaded.cases.iter().map(|case| case.time_limit().as_secs() / 60).collect::<Vec<_>>(), [10, 30]);
+    let location = agent_eval::internals::Location::find(Some(&suite.path(""))).unwrap();
+    let (loaded, _) = location
+        .load(agent_eval::internals::Pick::Default, &Default::default())
+        .unwrap();
+    assert_eq!(
+        loaded
+            .cases
+            .iter()
+            .map(|case| case.time_limit().as_secs() / 60)
+            .collect::<Vec<_>>(),
+        [10, 30]
+    );
 }
 
 #[test]
 fn no_agent_outlives_a_kill_of_the_run() {
-    let suite = Suite::script("env -i sleep 300 & echo $! >> pids; echo $$ >> pids; wait", "", &cases(1));
-    let mut child = suite.write("pids", "").command("run --trials 2").spawn().unwrap();
-    wait_until("both trials are under way", || suite.read("pids").lines().count() == 4);
+    let suite = Suite::script(
+        "env -i sleep 300 & echo $! >> pids; echo $$ >> pids; wait",
+        "",
+        &cases(1),
+    );
+    let mut child = suite
+        .write("pids", "")
+        .command("run --trials 2")
+        .spawn()
+        .unwrap();
+    wait_until("both trials are under way", || {
+        suite.read("pids").lines().count() == 4
+    });
     signal(&child, "KILL");
     child.wait().unwrap();
-    wait_until("no child is left", || !suite.read("pids").lines().any(is_running));
+    wait_until("no child is left", || {
+        !suite.read("pids").lines().any(is_running)
+    });
 }
 
 #[test]
@@ -267,9 +428,18 @@ fn a_report_that_cannot_be_written_whole_is_not_green_and_is_not_left_behind() {
     let suite = Suite::script("echo ok", "", &cases(1));
     let shell = |command: &str| -> Ran {
         let command = command.replace("BINARY", env!("CARGO_BIN_EXE_agent-eval"));
-        std::process::Command::new("sh").args(["-c", &command]).current_dir(suite.path("")).output().unwrap().into()
+        std::process::Command::new("sh")
+            .args(["-c", &command])
+            .current_dir(suite.path(""))
+            .output()
+            .unwrap()
+            .into()
     };
-    shell("BINARY run --json - > /dev/full").exits(3).says("cannot write to standard output");
-    shell("trap '' XFSZ; ulimit -f 16; exec BINARY report --html r.html").exits(3).says("cannot write r.html");
+    shell("BINARY run --json - > /dev/full")
+        .exits(3)
+        .says("cannot write to standard output");
+    shell("trap '' XFSZ; ulimit -f 16; exec BINARY report --html r.html")
+        .exits(3)
+        .says("cannot write r.html");
     assert!(!suite.path("r.html").exists());
 }

@@ -9,24 +9,42 @@ use crate::support::{Suite, cases};
 fn agent_text_stays_text_everywhere() {
     let hostile = "\u{1b}[2J</script><img src=x onerror=alert(1)>]]>\u{ffff}\0|[a](http://x) @team\n::error::forged\n##[error]forged";
     let case = json!({"id": "a|<b>,:", "input": "x", "checks": [{"equals": "one\ntwo"}, {"contains": "z"}]});
-    let suite = Suite::replay(&[json!({"case": case["id"], "output": hostile})], "", &case.to_string())
-        .with("GITHUB_ACTIONS", "true")
-        .with("GITHUB_STEP_SUMMARY", "summary.md");
+    let suite = Suite::replay(
+        &[json!({"case": case["id"], "output": hostile})],
+        "",
+        &case.to_string(),
+    )
+    .with("GITHUB_ACTIONS", "true")
+    .with("GITHUB_STEP_SUMMARY", "summary.md");
     let ran = suite
         .run("run --junit j.xml --markdown m.md --html h.html")
         .exits(1)
         .says("::error file=cases/main.yaml,line=1,title=FAILED a|<b>%2C%3A ");
-    let terminal = ran.all() + &suite.run("show 'a|<b>,:'").exits(0).all() + &suite.run("show").exits(0).all();
+    let terminal =
+        ran.all() + &suite.run("show 'a|<b>,:'").exits(0).all() + &suite.run("show").exits(0).all();
     assert!(
         !terminal.contains(['\u{1b}', '\0'])
             && !terminal.contains("##[")
-            && !terminal.lines().any(|line| line.trim_start().starts_with("::error::"))
+            && !terminal
+                .lines()
+                .any(|line| line.trim_start().starts_with("::error::"))
     );
     let markdown = suite.read("m.md");
-    assert!(["<img", "[a](", "@team", "a|"].iter().all(|active| !markdown.contains(active)), "{markdown}");
+    assert!(
+        ["<img", "[a](", "@team", "a|"]
+            .iter()
+            .all(|active| !markdown.contains(active)),
+        "{markdown}"
+    );
     assert_eq!(suite.read("summary.md"), markdown);
-    assert!(!suite.read("j.xml").contains(['\u{1b}', '\0', '\u{ffff}']) && !suite.read("j.xml").contains("<img"));
-    assert!(!suite.read("h.html").contains("<img") && suite.read("h.html").matches("</script>").count() == 2);
+    assert!(
+        !suite.read("j.xml").contains(['\u{1b}', '\0', '\u{ffff}'])
+            && !suite.read("j.xml").contains("<img")
+    );
+    assert!(
+        !suite.read("h.html").contains("<img")
+            && suite.read("h.html").matches("</script>").count() == 2
+    );
 }
 
 #[test]
@@ -34,8 +52,14 @@ fn junit_failures_agree_with_the_gate() {
     let agent = Scripted::new(|case, trial| answer(case != 0 || trial % 2 == 0));
     let suite = agent.recorded(5, "");
     let tally = |flags: &str, code| {
-        ["<testcase", "<failure", "<error"]
-            .map(|tag| suite.run(&format!("{flags} --junit -")).exits(code).stdout.matches(tag).count())
+        ["<testcase", "<failure", "<error"].map(|tag| {
+            suite
+                .run(&format!("{flags} --junit -"))
+                .exits(code)
+                .stdout
+                .matches(tag)
+                .count()
+        })
     };
     assert_eq!(tally("run --trials 4", 0), [5, 0, 0]);
     agent.now(|case, trial| answer(case > 1 || (case == 0 && trial % 2 == 0)));
@@ -44,8 +68,13 @@ fn junit_failures_agree_with_the_gate() {
 
 #[test]
 fn markdown_stays_short_at_any_size() {
-    let lines: Vec<_> = (0..1500).map(|at| json!({"case": format!("c{at}"), "output": "<*>".repeat(500)})).collect();
-    let ran = Suite::replay(&lines, "", &cases(1500)).run("run --markdown -").exits(1).says("And 1480 more cases");
+    let lines: Vec<_> = (0..1500)
+        .map(|at| json!({"case": format!("c{at}"), "output": "<*>".repeat(500)}))
+        .collect();
+    let ran = Suite::replay(&lines, "", &cases(1500))
+        .run("run --markdown -")
+        .exits(1)
+        .says("And 1480 more cases");
     assert!(ran.stdout.len() < 20_000);
 }
 
@@ -61,7 +90,11 @@ fn a_stored_run_renders_the_same_without_its_suite() {
 #[test]
 fn a_closed_pipe_does_not_change_the_exit_code() {
     let suite = Suite::example();
-    for (flags, code) in [("run", 0), ("run --agent v2", 1), ("run --agent v2 --json -", 1)] {
+    for (flags, code) in [
+        ("run", 0),
+        ("run --agent v2", 1),
+        ("run --agent v2 --json -", 1),
+    ] {
         let mut child = suite.command(flags).spawn().unwrap();
         drop((child.stdout.take(), child.stderr.take()));
         assert_eq!(child.wait().unwrap().code(), Some(code));
@@ -79,9 +112,18 @@ fn show_finds_a_passing_trial_and_the_step_where_they_part() {
         .says("> step 3 │ issue_refund")
         .says("part at step 3")
         .says("more than 30 days ago");
-    suite.run("show refund-simple --trial 1").exits(0).says("judge │ refund-reply/states-amount passed");
-    suite.run("show").exits(0).says("trials failed in refund-too-late");
-    suite.run("show refund-to-late").exits(2).says("did you mean `refund-too-late`?");
+    suite
+        .run("show refund-simple --trial 1")
+        .exits(0)
+        .says("judge │ refund-reply/states-amount passed");
+    suite
+        .run("show")
+        .exits(0)
+        .says("trials failed in refund-too-late");
+    suite
+        .run("show refund-to-late")
+        .exits(2)
+        .says("did you mean `refund-too-late`?");
 }
 
 #[test]
@@ -95,8 +137,18 @@ fn diff_pairs_cases_and_runs_shows_their_drift() {
         (difference["difference"]["value"].as_f64().unwrap() + 0.6).abs() < 1e-12
             && difference["moved"].as_array().unwrap().len() == 6
     );
-    suite.run("diff").exits(0).says("WORSE  c0").says("B is worse").says("mean cost");
-    suite.run("runs").exits(0).says("baseline").says("█▁").says("4 cases never failed");
+    suite
+        .run("diff")
+        .exits(0)
+        .says("WORSE  c0")
+        .says("B is worse")
+        .says("mean cost");
+    suite
+        .run("runs")
+        .exits(0)
+        .says("baseline")
+        .says("█▁")
+        .says("4 cases never failed");
 }
 
 #[test]
@@ -105,7 +157,13 @@ fn pruning_keeps_the_runs_that_a_baseline_came_from() {
     (0..3).for_each(|_| drop(suite.run("run").exits(0)));
     let runs = suite.runs();
     suite.run("runs prune").exits(2);
-    suite.run("runs prune --older-than 1d").exits(0).says("Deleted 0");
-    suite.run("runs prune --keep 1").exits(0).says("Deleted 2 runs. Kept 1");
+    suite
+        .run("runs prune --older-than 1d")
+        .exits(0)
+        .says("Deleted 0");
+    suite
+        .run("runs prune --keep 1")
+        .exits(0)
+        .says("Deleted 2 runs. Kept 1");
     assert_eq!(suite.runs(), [&*runs[0], &*runs[3]]);
 }

@@ -21,18 +21,30 @@ fn two_hundred_kills_lose_no_finished_trial_and_count_none_twice() {
     });
     let judge = Server::start(|_| verdict(true).into());
     let suite = Suite::new(
-        &format!("agent: {{http: '{}'}}\njudge: {}\n", agent.url, judge.model("")),
+        &format!(
+            "agent: {{http: '{}'}}\njudge: {}\n",
+            agent.url,
+            judge.model("")
+        ),
         &cases(10).replace("]}", "], rubric: Is it kind?}"),
     );
     let mut rng = fastrand::Rng::with_seed(10);
     let mut kept = HashSet::new();
     for kill in 0..200 {
         let before = agent.count();
-        let mut child =
-            suite.command(if kill == 0 { "run --trials 150 -j 2" } else { "run --resume" }).spawn().unwrap();
+        let mut child = suite
+            .command(if kill == 0 {
+                "run --trials 150 -j 2"
+            } else {
+                "run --resume"
+            })
+            .spawn()
+            .unwrap();
         // Most kills land among the trials, and some while the journal is being read.
         if kill % 5 < 4 {
-            wait_until("it is under way", || agent.count() > before || agent.count() >= 1500);
+            wait_until("it is under way", || {
+                agent.count() > before || agent.count() >= 1500
+            });
         }
         std::thread::sleep(Duration::from_micros(rng.u64(0..8000)));
         child.kill().unwrap();
@@ -44,7 +56,11 @@ fn two_hundred_kills_lose_no_finished_trial_and_count_none_twice() {
     assert_eq!(counts(&suite.json("run --resume", 0)), [1500, 0, 0]);
     let trials = suite.trials();
     assert_eq!(
-        trials.iter().map(|trial| (trial["case"].to_string(), trial["trial"].as_u64())).collect::<HashSet<_>>().len(),
+        trials
+            .iter()
+            .map(|trial| (trial["case"].to_string(), trial["trial"].as_u64()))
+            .collect::<HashSet<_>>()
+            .len(),
         trials.len()
     );
     assert!(kept.is_subset(&trials.iter().map(ToString::to_string).collect()) && !kept.is_empty());
@@ -59,23 +75,49 @@ fn a_signal_keeps_finished_trials_and_leaves_no_process() {
             "",
             &cases(2),
         );
-        let child = suite.write("pids", "").command(&format!("{verb} --trials 3 -j 2")).spawn().unwrap();
-        wait_until("two trials hang", || suite.read("pids").lines().count() == 2);
-        suite.run(&format!("{verb} --resume")).exits(2).says("still being written");
+        let child = suite
+            .write("pids", "")
+            .command(&format!("{verb} --trials 3 -j 2"))
+            .spawn()
+            .unwrap();
+        wait_until("two trials hang", || {
+            suite.read("pids").lines().count() == 2
+        });
+        suite
+            .run(&format!("{verb} --resume"))
+            .exits(2)
+            .says("still being written");
         signal(&child, name);
-        Ran::from(child.wait_with_output().unwrap()).exits(130).says(&format!("agent-eval {verb} --resume"));
-        wait_until("no child is left", || !suite.read("pids").lines().any(is_running));
+        Ran::from(child.wait_with_output().unwrap())
+            .exits(130)
+            .says(&format!("agent-eval {verb} --resume"));
+        wait_until("no child is left", || {
+            !suite.read("pids").lines().any(is_running)
+        });
 
         let journal = format!("{}/journal.jsonl", suite.runs()[0]);
-        suite.write(&journal, suite.read(&journal) + "{\"trial_finished\":{\"case\":\"c0\",\"tri").write("resumed", "");
-        suite.edit("cases/main.yaml", "q1", "other").run(&format!("{verb} --resume")).exits(2).says("the cases c1");
+        suite
+            .write(
+                &journal,
+                suite.read(&journal) + "{\"trial_finished\":{\"case\":\"c0\",\"tri",
+            )
+            .write("resumed", "");
+        suite
+            .edit("cases/main.yaml", "q1", "other")
+            .run(&format!("{verb} --resume"))
+            .exits(2)
+            .says("the cases c1");
         suite
             .edit("cases/main.yaml", "other", "q1")
             .edit("agent.sh", "echo ok", "echo  ok")
             .run(&format!("{verb} --resume"))
             .exits(2)
             .says("agent.sh");
-        suite.edit("agent.sh", "echo  ok", "echo ok").run(&format!("{verb} --resume")).exits(0).says("6 trials");
+        suite
+            .edit("agent.sh", "echo  ok", "echo ok")
+            .run(&format!("{verb} --resume"))
+            .exits(0)
+            .says("6 trials");
         assert_eq!(suite.read("calls").lines().count(), 6);
     }
 }
@@ -83,9 +125,16 @@ fn a_signal_keeps_finished_trials_and_leaves_no_process() {
 #[test]
 fn a_full_disk_stops_the_run_and_it_can_be_resumed() {
     let suite = Suite::script("echo ok", "", &cases(5));
-    let limited = format!("trap '' XFSZ; ulimit -f 16; exec {} run --trials 20", env!("CARGO_BIN_EXE_agent-eval"));
+    let limited = format!(
+        "trap '' XFSZ; ulimit -f 16; exec {} run --trials 20",
+        env!("CARGO_BIN_EXE_agent-eval")
+    );
     let ran = Ran::from(
-        std::process::Command::new("sh").args(["-c", &limited]).current_dir(suite.path("")).output().unwrap(),
+        std::process::Command::new("sh")
+            .args(["-c", &limited])
+            .current_dir(suite.path(""))
+            .output()
+            .unwrap(),
     );
     ran.exits(3).says("cannot write").says("--resume");
     assert_eq!(counts(&suite.json("run --resume", 0)), [100, 0, 0]);
@@ -98,14 +147,26 @@ fn a_resumed_automatic_run_ends_as_an_unbroken_one_would() {
     agent.now(|case, _| answer(case != 3));
     let whole = suite.json("run", 1);
     suite.run("run --max-cost 0.25").exits(3);
-    assert_eq!(suite.json("run --resume --max-cost 9", 1)["totals"], whole["totals"]);
+    assert_eq!(
+        suite.json("run --resume --max-cost 9", 1)["totals"],
+        whole["totals"]
+    );
 }
 
 #[test]
 fn recordings_at_the_same_time_keep_each_others_lines() {
     let suite = Suite::script("echo ok", "", &cases(4));
-    let children: Vec<_> = (0..4).map(|at| suite.command(&format!("baseline record c{at}")).spawn().unwrap()).collect();
-    children.into_iter().for_each(|child| drop(Ran::from(child.wait_with_output().unwrap()).exits(0)));
+    let children: Vec<_> = (0..4)
+        .map(|at| {
+            suite
+                .command(&format!("baseline record c{at}"))
+                .spawn()
+                .unwrap()
+        })
+        .collect();
+    children
+        .into_iter()
+        .for_each(|child| drop(Ran::from(child.wait_with_output().unwrap()).exits(0)));
     assert_eq!(suite.json("run", 0)["totals"]["compared_cases"], 4);
 }
 
@@ -118,13 +179,20 @@ fn a_provider_that_fails_three_times_in_ten_never_changes_the_verdict() {
         let good = if request.body.get("response_format").is_some() {
             verdict(true)
         } else {
-            chat(if *broken && request.last() == "q2" { "no" } else { "ok" })
+            chat(if *broken && request.last() == "q2" {
+                "no"
+            } else {
+                "ok"
+            })
         };
         match (rng.f64() < *faults, rng.u8(0..4)) {
             (false, _) => good.into(),
             (_, 0) => Reply::new(429, "").header("retry-after-ms: 20"),
             (_, 1) => Reply::new(500, "").header("retry-after-ms: 20"),
-            (_, 2) => Reply { cut: true, ..good.into() },
+            (_, 2) => Reply {
+                cut: true,
+                ..good.into()
+            },
             _ => Reply::new(200, "<html>gateway</html>"),
         }
     });
@@ -133,14 +201,18 @@ fn a_provider_that_fails_three_times_in_ten_never_changes_the_verdict() {
         &cases(12).replace("]}", "], rubric: Is it kind?}"),
     );
     suite.run("baseline record").exits(0);
-    for broken in [false, true, false, true] {
-        suite.remove(".agent-eval");
-        let mut state = state.lock().unwrap();
-        state.1 = 0.3;
-        state.2 = broken;
-        drop(state);
-        let ran = suite.run("run");
-        assert!([i32::from(broken), 3].contains(&ran.code), "{}", ran.all());
+    for broken in [false, true] {
+        state.lock().unwrap().1 = 0.3;
+        state.lock().unwrap().2 = broken;
+        // Now and then one call fails every try, which leaves the run open. It must never go the wrong way.
+        let codes = std::iter::repeat_with(|| {
+            suite.remove(".agent-eval");
+            suite.run("run").code
+        });
+        assert_eq!(
+            codes.take(4).find(|&code| code != 3),
+            Some(i32::from(broken))
+        );
     }
 }
 
@@ -154,11 +226,19 @@ fn rate_limits_lower_the_concurrency_until_the_server_copes() {
         std::thread::sleep(Duration::from_millis(if over { 0 } else { 10 }));
         now.fetch_sub(1, SeqCst);
         counter.fetch_add(over.into(), SeqCst);
-        if over { Reply::new(429, "").header("retry-after-ms: 20") } else { chat("ok").into() }
+        if over {
+            Reply::new(429, "").header("retry-after-ms: 20")
+        } else {
+            chat("ok").into()
+        }
     });
     assert_eq!(
         counts(
-            &Suite::new(&format!("agent: {{model: {}}}", server.model("")), &cases(40)).json("run --trials 4 -j 32", 0)
+            &Suite::new(
+                &format!("agent: {{model: {}}}", server.model("")),
+                &cases(40)
+            )
+            .json("run --trials 4 -j 32", 0)
         )[..2],
         [160, 0]
     );
@@ -192,7 +272,11 @@ fn a_planted_key_is_in_no_file_report_or_output_for_any_kind_of_agent() {
         json!({"replay": "../reply.jsonl"}),
     ];
     for agent in agents {
-        let variable = if agent.to_string().contains("PLAIN") { "PLAIN" } else { "SHOP_TOKEN" };
+        let variable = if agent.to_string().contains("PLAIN") {
+            "PLAIN"
+        } else {
+            "SHOP_TOKEN"
+        };
         let suite = Suite::empty().with(variable, KEY);
         let config = format!(
             "agent: {agent}\njudge: {}\nredact: ['555-\\d+']\nbaseline: {{transcripts: true}}\n",
@@ -211,29 +295,62 @@ fn a_planted_key_is_in_no_file_report_or_output_for_any_kind_of_agent() {
             "import cases latest --out s/d",
             "baseline record --trials 1",
         ];
-        let printed: String = verbs.map(|verb| suite.run(&format!("{verb} --config s")).all()).concat();
+        let printed: String = verbs
+            .map(|verb| suite.run(&format!("{verb} --config s")).all())
+            .concat();
         let files = walkdir::WalkDir::new(suite.path("s"))
             .into_iter()
             .filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
         for text in files.chain([printed.clone()]) {
-            assert!(!text.contains(KEY) && !text.contains("555-0100"), "{agent}: {text}");
+            assert!(
+                !text.contains(KEY) && !text.contains("555-0100"),
+                "{agent}: {text}"
+            );
         }
         assert!(printed.contains("[redacted]"), "{agent}: {printed}");
-        assert_eq!(suite.path("s/.agent-eval").metadata().unwrap().permissions().mode() & 0o077, 0);
+        assert_eq!(
+            suite
+                .path("s/.agent-eval")
+                .metadata()
+                .unwrap()
+                .permissions()
+                .mode()
+                & 0o077,
+            0
+        );
     }
-    let asked: Vec<_> =
-        server.requests().into_iter().filter(|request| request.body.get("response_format").is_some()).collect();
-    assert!(!asked.is_empty() && asked.iter().all(|request| !request.body.to_string().contains(KEY)));
+    let asked: Vec<_> = server
+        .requests()
+        .into_iter()
+        .filter(|request| request.body.get("response_format").is_some())
+        .collect();
+    assert!(
+        !asked.is_empty()
+            && asked
+                .iter()
+                .all(|request| !request.body.to_string().contains(KEY))
+    );
 }
 
 #[test]
 fn a_regrade_that_needs_a_redacted_part_is_errored_not_guessed() {
-    let suite = Suite::script("echo $SHOP_TOKEN", "", "- {id: a, input: x, checks: [contains: planted, max_time: 1m]}")
-        .with("SHOP_TOKEN", KEY);
+    let suite = Suite::script(
+        "echo $SHOP_TOKEN",
+        "",
+        "- {id: a, input: x, checks: [contains: planted, max_time: 1m]}",
+    )
+    .with("SHOP_TOKEN", KEY);
     suite.run("run").exits(0);
-    suite.edit("cases/main.yaml", "1m", "2m").run("regrade").exits(0);
     suite
-        .edit("cases/main.yaml", "contains: planted", "not: {contains: planted}")
+        .edit("cases/main.yaml", "1m", "2m")
+        .run("regrade")
+        .exits(0);
+    suite
+        .edit(
+            "cases/main.yaml",
+            "contains: planted",
+            "not: {contains: planted}",
+        )
         .run("regrade")
         .exits(3)
         .says("redacted");
@@ -244,10 +361,13 @@ fn a_key_never_follows_a_redirect_to_another_host() {
     let elsewhere = Server::start(|_| chat("ok").into());
     let target = format!("location: {}/v1/messages", elsewhere.url);
     let server = Server::start(move |_| Reply::new(307, "").header(&target));
-    Suite::new(&format!("agent: {{model: {}}}", server.model("provider: anthropic")), &cases(1))
-        .with("ANTHROPIC_API_KEY", KEY)
-        .run("run")
-        .exits(3)
-        .says("redirect");
+    Suite::new(
+        &format!("agent: {{model: {}}}", server.model("provider: anthropic")),
+        &cases(1),
+    )
+    .with("ANTHROPIC_API_KEY", KEY)
+    .run("run")
+    .exits(3)
+    .says("redirect");
     assert_eq!(elsewhere.count(), 0);
 }

@@ -13,33 +13,61 @@ fn passing_judge() -> Server {
 
 /// Records a baseline and runs, and gives all that was printed, written and asked of the judge.
 fn everything(suite: &Suite, judge: &Server) -> String {
-    let commands = ["baseline record --trials 1", "run --trials 1 --json j --markdown m --html h --junit x", "show a"];
+    let commands = [
+        "baseline record --trials 1",
+        "run --trials 1 --json j --markdown m --html h --junit x",
+        "show a",
+    ];
     let mut all = commands.map(|command| suite.run(command).all()).concat();
     for written in [".agent-eval", "baselines", "j", "m", "h", "x"] {
-        let files = walkdir::WalkDir::new(suite.path(written)).into_iter().flatten();
+        let files = walkdir::WalkDir::new(suite.path(written))
+            .into_iter()
+            .flatten();
         all.extend(files.filter_map(|entry| std::fs::read_to_string(entry.path()).ok()));
     }
-    all + &judge.requests().iter().map(|request| request.body["messages"].to_string()).collect::<String>()
+    all + &judge
+        .requests()
+        .iter()
+        .map(|request| request.body["messages"].to_string())
+        .collect::<String>()
 }
 
 #[test]
 fn a_key_in_the_judges_parameters_is_no_part_of_its_pin() {
     let judge = passing_judge();
-    let config = format!("judge: {}", judge.model("params: {api_key: '${KEY}', extra: {user: '${KEY}'}}"));
+    let config = format!(
+        "judge: {}",
+        judge.model("params: {api_key: '${KEY}', extra: {user: '${KEY}'}}")
+    );
     let suite = Suite::script("echo ok", &config, JUDGED).with("KEY", "first-key-81zq");
     assert!(!everything(&suite, &judge).contains("first-key"));
     assert_eq!(judge.requests()[0].body["api_key"], "first-key-81zq");
-    suite.with("KEY", "second-key-7f3a").run("run --trials 1").exits(0).says("was 1/1");
+    suite
+        .with("KEY", "second-key-7f3a")
+        .run("run --trials 1")
+        .exits(0)
+        .says("was 1/1");
 }
 
 #[test]
 fn a_key_that_an_earlier_release_stored_is_dropped_on_reading() {
     let judge = passing_judge();
-    let suite = Suite::script("echo ok", &format!("judge: {}", judge.model("params: {api_key: '${KEY}'}")), JUDGED)
-        .with("KEY", "new-key-7f3a");
+    let suite = Suite::script(
+        "echo ok",
+        &format!("judge: {}", judge.model("params: {api_key: '${KEY}'}")),
+        JUDGED,
+    )
+    .with("KEY", "new-key-7f3a");
     suite.run("baseline record --trials 1").exits(0);
-    suite.edit("baselines/default.json", "\"parameters\":{}", "\"parameters\":{\"api_key\":\"old-key-81zq\"}");
-    suite.run("run --trials 1 --markdown -").exits(0).lacks("old-key");
+    suite.edit(
+        "baselines/default.json",
+        "\"parameters\":{}",
+        "\"parameters\":{\"api_key\":\"old-key-81zq\"}",
+    );
+    suite
+        .run("run --trials 1 --markdown -")
+        .exits(0)
+        .lacks("old-key");
     assert!(!everything(&suite, &judge).contains("old-key"));
 }
 
@@ -50,31 +78,50 @@ fn a_key_from_a_dotenv_file_is_hidden_in_a_traceback() {
         "",
         "- {id: a, input: x, checks: [contains: ok]}",
     );
-    let all = everything(suite.write(".env", "export SHOP_KEY='from-the-file-81'\n"), &passing_judge());
+    let all = everything(
+        suite.write(".env", "export SHOP_KEY='from-the-file-81'\n"),
+        &passing_judge(),
+    );
     assert!(all.contains("bad key [redacted]") && !all.contains("from-the-file"));
 }
 
 #[test]
 fn a_judges_key_that_is_not_set_is_named() {
     let judge = Server::start(|_| Reply::new(401, "no"));
-    Suite::script("echo ok", &format!("judge: {}", judge.model("api_key_env: SHOP_JUDGE_KEY")), JUDGED)
-        .run("run")
-        .exits(3)
-        .says("SHOP_JUDGE_KEY is not set");
+    Suite::script(
+        "echo ok",
+        &format!("judge: {}", judge.model("api_key_env: SHOP_JUDGE_KEY")),
+        JUDGED,
+    )
+    .run("run")
+    .exits(3)
+    .says("SHOP_JUDGE_KEY is not set");
 }
 
 #[test]
 fn a_secret_is_hidden_in_every_spelling_and_place() {
     let said = "q7%2Fhunter%2B1 YXBwOnE3L2h1bnRlcisx redis://:hunter-two@db Server=db;Password=hunter-three; /services/T0/B1/hunter4x9";
-    let reply =
-        json!({"case": "a", "output": said, "tool_calls": [call("log_in", json!({"password": "hunter five"}))]});
+    let reply = json!({"case": "a", "output": said, "tool_calls": [call("log_in", json!({"password": "hunter five"}))]});
     let judge = passing_judge();
-    let suite =
-        Suite::replay(&[reply], &format!("judge: {}\nbaseline: {{transcripts: true}}", judge.model("")), JUDGED)
-            .with("MYSQL_PWD", "q7/hunter+1")
-            .with("SLACK_WEBHOOK_URL", "https://chat.test/services/T0/B1/hunter4x9");
+    let suite = Suite::replay(
+        &[reply],
+        &format!(
+            "judge: {}\nbaseline: {{transcripts: true}}",
+            judge.model("")
+        ),
+        JUDGED,
+    )
+    .with("MYSQL_PWD", "q7/hunter+1")
+    .with(
+        "SLACK_WEBHOOK_URL",
+        "https://chat.test/services/T0/B1/hunter4x9",
+    );
     let all = everything(&suite, &judge);
-    assert!(suite.read("baselines/default.transcripts.jsonl").contains("log_in"));
+    assert!(
+        suite
+            .read("baselines/default.transcripts.jsonl")
+            .contains("log_in")
+    );
     assert!(!all.contains("hunter") && !all.contains("h1bnRlc"), "{all}");
 }
 
@@ -105,7 +152,12 @@ fn a_password_that_a_call_gives_away_is_hidden_from_all_of_a_draft() {
         "log.jsonl",
         &[json!({"input": "Use sunshine7.", "output": "Used sunshine7.", "tool_calls": [call]})],
     );
-    suite.run("import cases log.jsonl --out drafts.yaml").exits(0);
+    suite
+        .run("import cases log.jsonl --out drafts.yaml")
+        .exits(0);
     let drafts = suite.read("drafts.yaml");
-    assert!(drafts.contains("Used [redacted].") && !drafts.contains("sunshine7"), "{drafts}");
+    assert!(
+        drafts.contains("Used [redacted].") && !drafts.contains("sunshine7"),
+        "{drafts}"
+    );
 }

@@ -1,4 +1,4 @@
-//! Whole outputs, as users see them. After a change that is meant, `cargo insta review` accepts the new ones.
+//! Whole outputs, as users see them. `docs/architecture.md` says how to accept a change.
 
 use crate::support::{Ran, Suite};
 
@@ -22,12 +22,21 @@ fn assert_shows(name: &str, text: &str) {
         settings.add_filter(pattern, replacement);
     }
     // The table of measures is as wide as its times.
-    let is_measure =
-        |line: &str| ["Per trial", "  steps", "  tokens", "  cost"].iter().any(|start| line.starts_with(start));
-    let tidy = |line: &str| {
-        if is_measure(line) { line.split_whitespace().collect::<Vec<_>>().join(" ") } else { line.to_owned() }
+    let is_measure = |line: &str| {
+        ["Per trial", "  steps", "  tokens", "  cost"]
+            .iter()
+            .any(|start| line.starts_with(start))
     };
-    settings.bind(|| insta::assert_snapshot!(name, text.lines().map(tidy).collect::<Vec<_>>().join("\n")));
+    let tidy = |line: &str| {
+        if is_measure(line) {
+            line.split_whitespace().collect::<Vec<_>>().join(" ")
+        } else {
+            line.to_owned()
+        }
+    };
+    settings.bind(|| {
+        insta::assert_snapshot!(name, text.lines().map(tidy).collect::<Vec<_>>().join("\n"))
+    });
 }
 
 fn regressed_run() -> (Suite, Ran) {
@@ -38,7 +47,10 @@ fn regressed_run() -> (Suite, Ran) {
 
 #[test]
 fn a_green_run() {
-    assert_shows("green_run", &Suite::example().run("run -j 1").exits(0).stdout);
+    assert_shows(
+        "green_run",
+        &Suite::example().run("run -j 1").exits(0).stdout,
+    );
 }
 
 #[test]
@@ -46,7 +58,10 @@ fn a_red_run_in_every_form() {
     let (suite, ran) = regressed_run();
     assert_shows("red_run", &ran.stdout);
     for form in ["json", "markdown", "junit"] {
-        assert_shows(&format!("red_run_{form}"), &suite.run(&format!("report --{form} -")).exits(1).stdout);
+        assert_shows(
+            &format!("red_run_{form}"),
+            &suite.run(&format!("report --{form} -")).exits(1).stdout,
+        );
     }
 }
 
@@ -54,17 +69,25 @@ fn a_red_run_in_every_form() {
 fn the_causes_of_a_red_run_and_one_of_its_trials() {
     let (suite, _) = regressed_run();
     assert_shows("show", &suite.run("show").exits(0).stdout);
-    assert_shows("show_case", &suite.run("show refund-too-late").exits(0).stdout);
+    assert_shows(
+        "show_case",
+        &suite.run("show refund-too-late").exits(0).stdout,
+    );
 }
 
 #[test]
 fn a_recording() {
-    assert_shows("recording", &Suite::example().run("baseline record -j 1").exits(0).stdout);
+    assert_shows(
+        "recording",
+        &Suite::example().run("baseline record -j 1").exits(0).stdout,
+    );
 }
 
 #[test]
 fn a_refused_recording() {
-    let ran = Suite::example().run("baseline record --agent v2 -j 1").exits(1);
+    let ran = Suite::example()
+        .run("baseline record --agent v2 -j 1")
+        .exits(1);
     assert_shows("refused_recording", &ran.stdout);
 }
 
@@ -82,13 +105,18 @@ fn the_power_of_the_example() {
 #[test]
 fn a_calibration() {
     let suite = Suite::example();
-    assert_shows("calibration", &suite.run("calibrate fixtures/labels.csv").exits(1).stdout);
+    assert_shows(
+        "calibration",
+        &suite.run("calibrate fixtures/labels.csv").exits(1).stdout,
+    );
 }
 
 #[test]
 fn drafts_from_a_red_run() {
     let (suite, _) = regressed_run();
-    suite.run("import cases latest --limit 1 --out drafts.yaml").exits(0);
+    suite
+        .run("import cases latest --limit 1 --out drafts.yaml")
+        .exits(0);
     assert_shows("drafts", &suite.read("drafts.yaml"));
 }
 
@@ -110,5 +138,8 @@ limits:
 - id: refund
   input: Again.
 ";
-    assert_shows("diagnostics", &Suite::new(config, cases).run("validate").exits(2).stderr);
+    assert_shows(
+        "diagnostics",
+        &Suite::new(config, cases).run("validate").exits(2).stderr,
+    );
 }

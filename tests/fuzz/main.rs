@@ -10,9 +10,7 @@ mod support;
 use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
 
-use agent_eval::domain::price::Prices;
-use agent_eval::domain::spec::model::Api;
-use agent_eval::wire;
+use agent_eval::internals::{Api, Prices, reply};
 use support::docs::{blocks, pages};
 use support::{Suite, repository};
 
@@ -21,7 +19,11 @@ fn seed(name: &str) -> Vec<u8> {
 }
 
 /// Gives `survives` a damaged copy of each seed in turn, with that seed's label.
-fn fuzz<T: std::fmt::Debug>(seeds: &[(T, Vec<u8>)], least: usize, survives: impl Fn(&T, &[u8]) -> bool) {
+fn fuzz<T: std::fmt::Debug>(
+    seeds: &[(T, Vec<u8>)],
+    least: usize,
+    survives: impl Fn(&T, &[u8]) -> bool,
+) {
     let seconds = std::env::var("FUZZ_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
     let started = Instant::now();
     let mut rng = fastrand::Rng::with_seed(seconds);
@@ -30,14 +32,23 @@ fn fuzz<T: std::fmt::Debug>(seeds: &[(T, Vec<u8>)], least: usize, survives: impl
             return println!("{round} inputs");
         }
         let input = mutate::mutate(seed, &mut rng);
-        assert!(survives(label, &input), "{label:?}, round {round}:\n{}", String::from_utf8_lossy(&input));
+        assert!(
+            survives(label, &input),
+            "{label:?}, round {round}:\n{}",
+            String::from_utf8_lossy(&input)
+        );
     }
 }
 
 /// Whether the binary ends soon, with one of its own exit codes.
 fn ends_well(suite: &Suite, arguments: &str) -> bool {
     let errors = std::fs::File::create(suite.path("stderr")).unwrap();
-    let mut child = suite.command(arguments).stdout(Stdio::null()).stderr(errors).spawn().unwrap();
+    let mut child = suite
+        .command(arguments)
+        .stdout(Stdio::null())
+        .stderr(errors)
+        .spawn()
+        .unwrap();
     let started = Instant::now();
     while child.try_wait().unwrap().is_none() && started.elapsed() < Duration::from_secs(30) {
         std::thread::sleep(Duration::from_millis(1));
@@ -53,19 +64,35 @@ fn ends_well(suite: &Suite, arguments: &str) -> bool {
 /// Damages each file of the stored sample suite in turn, and runs the command beside it.
 fn fuzz_files(seeds: &[((&str, &str), Vec<u8>)]) {
     fuzz(seeds, 60, |&(file, arguments), input| {
-        ends_well(Suite::copy_of("tests/formats/v1").write(file, input), arguments)
+        ends_well(
+            Suite::copy_of("tests/formats/v1").write(file, input),
+            arguments,
+        )
     });
 }
 
 fn stored<'a>(file: &'a str, arguments: &'a str) -> ((&'a str, &'a str), Vec<u8>) {
-    ((file, arguments), std::fs::read(repository("tests/formats/v1").join(file)).unwrap())
+    (
+        (file, arguments),
+        std::fs::read(repository("tests/formats/v1").join(file)).unwrap(),
+    )
 }
 
 #[test]
 fn suite_files() {
-    let all: Vec<_> = pages().iter().flat_map(|page| blocks(page)).filter(|block| block.language != "python").collect();
-    let seeds = all.iter().filter_map(|block| Some(((block.file()?, "validate"), block.text.clone().into())));
-    fuzz_files(&seeds.chain([stored("cases/main.yaml", "run")]).collect::<Vec<_>>());
+    let all: Vec<_> = pages()
+        .iter()
+        .flat_map(|page| blocks(page))
+        .filter(|block| block.language != "python")
+        .collect();
+    let seeds = all
+        .iter()
+        .filter_map(|block| Some(((block.file()?, "validate"), block.text.clone().into())));
+    fuzz_files(
+        &seeds
+            .chain([stored("cases/main.yaml", "run")])
+            .collect::<Vec<_>>(),
+    );
 }
 
 #[test]
@@ -74,7 +101,10 @@ fn stored_files() {
         stored("baselines/default.json", "run"),
         stored("baselines/default.transcripts.jsonl", "baseline regrade"),
         stored("baselines/calibrations/de47b01b1c579bf5.json", "run"),
-        stored("run/journal.jsonl", "report run --html h --junit j --markdown m"),
+        stored(
+            "run/journal.jsonl",
+            "report run --html h --junit j --markdown m",
+        ),
         stored("run/journal.jsonl", "show refund --run run"),
         stored("verdicts.jsonl", "run"),
     ]);
@@ -92,12 +122,27 @@ fn labels_and_agents_replies() {
 
 #[test]
 fn imports() {
-    let logs = ["records.jsonl", "claude-code.jsonl", "codex.jsonl", "otlp.json", "jaeger.json"];
-    let mut seeds = vec![(("p.yaml", "import promptfoo p.yaml --out s"), seed("promptfoo.yaml"))];
+    let logs = [
+        "records.jsonl",
+        "claude-code.jsonl",
+        "codex.jsonl",
+        "otlp.json",
+        "jaeger.json",
+    ];
+    let mut seeds = vec![(
+        ("p.yaml", "import promptfoo p.yaml --out s"),
+        seed("promptfoo.yaml"),
+    )];
     for log in logs {
-        seeds.extend(["import transcripts log --out t", "import cases log"].map(|verb| (("log", verb), seed(log))));
+        seeds.extend(
+            ["import transcripts log --out t", "import cases log"]
+                .map(|verb| (("log", verb), seed(log))),
+        );
     }
-    for ((file, arguments), whole) in seeds.iter().filter(|((_, arguments), _)| !arguments.contains("cases")) {
+    for ((file, arguments), whole) in seeds
+        .iter()
+        .filter(|((_, arguments), _)| !arguments.contains("cases"))
+    {
         Suite::empty().write(file, whole).run(arguments).exits(0);
     }
     fuzz_files(&seeds);
@@ -107,23 +152,43 @@ fn imports() {
 fn the_largest_counts_do_not_overflow() {
     let suite = Suite::copy_of("tests/formats/v1");
     suite
-        .edit("run/journal.jsonl", r#""trials":3,"#, r#""trials":4294967295,"#)
+        .edit(
+            "run/journal.jsonl",
+            r#""trials":3,"#,
+            r#""trials":4294967295,"#,
+        )
         .write("p.yaml", seed("promptfoo.yaml"));
     suite.edit("p.yaml", "max: 3", "max: 18446744073709551615");
-    assert!(ends_well(&suite, "report run") && ends_well(&suite, "import promptfoo p.yaml --out s"));
+    assert!(
+        ends_well(&suite, "report run") && ends_well(&suite, "import promptfoo p.yaml --out s")
+    );
 }
 
 #[test]
 fn providers_replies() {
-    let apis = [(Api::Chat, "chat"), (Api::Responses, "responses"), (Api::Messages, "messages")];
+    let apis = [
+        (Api::Chat, "chat"),
+        (Api::Responses, "responses"),
+        (Api::Messages, "messages"),
+    ];
     let files = |(api, name)| {
-        [format!("{name}.json"), format!("{name}.sse"), "error.json".into()].map(|file| (api, seed(&file)))
+        [
+            format!("{name}.json"),
+            format!("{name}.sse"),
+            "error.json".into(),
+        ]
+        .map(|file| (api, seed(&file)))
     };
-    fuzz(&apis.into_iter().flat_map(files).collect::<Vec<_>>(), 3000, |&api, input| {
-        let read = || {
-            wire::failure::classify(429, |_| None, input, SystemTime::now());
-            wire::reply(api, input).map(|reply| (reply.dialogue(), reply.usage("gpt-4.1", &Prices::default())))
-        };
-        std::panic::catch_unwind(read).is_ok()
-    });
+    fuzz(
+        &apis.into_iter().flat_map(files).collect::<Vec<_>>(),
+        3000,
+        |&api, input| {
+            let read = || {
+                agent_eval::internals::classify(429, |_| None, input, SystemTime::now());
+                reply(api, input)
+                    .map(|reply| (reply.dialogue(), reply.usage("gpt-4.1", &Prices::default())))
+            };
+            std::panic::catch_unwind(read).is_ok()
+        },
+    );
 }

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use fastrand::Rng;
 use regex::bytes::Regex;
 
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\\n]|\\.)*"|[\w.$-]+"#).unwrap());
+static TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""(?:[^"\\\n]|\\.)*"|[\w.$-]+"#).unwrap());
 static GROUP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{[^{}]*\}|\[[^\[\]]*\]").unwrap());
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[0-9]+").unwrap());
 static LINE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[^\n]*\n").unwrap());
@@ -32,12 +33,26 @@ const VALUES: [&str; 20] = [
     r#""${""#,
     r#""99999999999y""#,
 ];
-const NUMBERS: [&str; 5] = ["0", "1", "4294967295", "18446744073709551615", "99999999999999999999999"];
-const SPLINTERS: [&str; 16] =
-    ["\n", "\r", "\t", " ", ",", ";", ":", "\"", "'", "é", "\u{feff}", "&a ", "*a", "<<: ", "---\n", "|\n"];
+const NUMBERS: [&str; 5] = [
+    "0",
+    "1",
+    "4294967295",
+    "18446744073709551615",
+    "99999999999999999999999",
+];
+const SPLINTERS: [&str; 16] = [
+    "\n", "\r", "\t", " ", ",", ";", ":", "\"", "'", "é", "\u{feff}", "&a ", "*a", "<<: ", "---\n",
+    "|\n",
+];
 
 fn pick(pattern: &Regex, bytes: &[u8], rng: &mut Rng) -> std::ops::Range<usize> {
-    rng.choice(pattern.find_iter(bytes).map(|found| found.range()).collect::<Vec<_>>()).unwrap_or(0..0)
+    rng.choice(
+        pattern
+            .find_iter(bytes)
+            .map(|found| found.range())
+            .collect::<Vec<_>>(),
+    )
+    .unwrap_or(0..0)
 }
 
 pub fn mutate(seed: &[u8], rng: &mut Rng) -> Vec<u8> {
@@ -49,10 +64,19 @@ pub fn mutate(seed: &[u8], rng: &mut Rng) -> Vec<u8> {
             0..=2 => (pick(&TOKEN, &bytes, rng), one_of(&VALUES, rng)),
             3 => (pick(&GROUP, &bytes, rng), one_of(&VALUES, rng)),
             4 | 5 => (pick(&NUMBER, &bytes, rng), one_of(&NUMBERS, rng)),
-            6 | 7 => (pick(&TOKEN, &bytes, rng), bytes[pick(&TOKEN, &bytes, rng)].to_vec()),
-            8 => (pick(&LINE, &bytes, rng), bytes[pick(&LINE, &bytes, rng)].repeat(rng.usize(..3))),
+            6 | 7 => (
+                pick(&TOKEN, &bytes, rng),
+                bytes[pick(&TOKEN, &bytes, rng)].to_vec(),
+            ),
+            8 => (
+                pick(&LINE, &bytes, rng),
+                bytes[pick(&LINE, &bytes, rng)].repeat(rng.usize(..3)),
+            ),
             9 => (at..at, one_of(&SPLINTERS, rng)),
-            10 => (pick(&TOKEN, &bytes, rng), one_of(&["[", "{\"a\":", "(", "- "], rng).repeat(rng.usize(..3000))),
+            10 => (
+                pick(&TOKEN, &bytes, rng),
+                one_of(&["[", "{\"a\":", "(", "- "], rng).repeat(rng.usize(..3000)),
+            ),
             _ => (at..bytes.len().min(at + rng.usize(..40)), vec![rng.u8(..)]),
         };
         bytes.splice(range, new);

@@ -20,19 +20,33 @@ struct Tool {
 }
 
 const TOOLS: [Tool; 2] = [
-    Tool { script: CLAUDE, format: "claude-code", shell: "Bash" },
-    Tool { script: CODEX, format: "codex", shell: "command_execution" },
+    Tool {
+        script: CLAUDE,
+        format: "claude-code",
+        shell: "Bash",
+    },
+    Tool {
+        script: CODEX,
+        format: "codex",
+        shell: "command_execution",
+    },
 ];
 
 fn suite(tool: &Tool, url: &str, is_observed: bool, cases: &str) -> Suite {
     let mut agent = json!({"command": "sh agent.sh", "format": tool.format});
     match is_observed {
         true => agent["observe"] = json!({"openai": format!("{url}/v1"), "anthropic": url}),
-        false => agent["env"] = json!({"OPENAI_BASE_URL": format!("{url}/v1"), "ANTHROPIC_BASE_URL": url}),
+        false => {
+            agent["env"] =
+                json!({"OPENAI_BASE_URL": format!("{url}/v1"), "ANTHROPIC_BASE_URL": url})
+        }
     }
     let config = json!({"agent": agent, "workspace": "project", "concurrency": 1, "limits": {"time": "20s"}});
     let suite = Suite::new(&config.to_string(), cases);
-    suite.write("agent.sh", tool.script).write("project/notes.txt", "keep\n").write("home/.keep", "");
+    suite
+        .write("agent.sh", tool.script)
+        .write("project/notes.txt", "keep\n")
+        .write("home/.keep", "");
     let home = suite.path("home");
     suite
         .with("HOME", home.to_str().unwrap())
@@ -44,14 +58,23 @@ fn suite(tool: &Tool, url: &str, is_observed: bool, cases: &str) -> Suite {
 
 /// Codex's model reaches its shell by writing a script.
 fn codex_script(command: &str) -> Value {
-    let script = format!("text(await tools.exec_command({}))", json!({"cmd": command}));
-    responses(json!([{"type": "custom_tool_call", "id": "c_1", "call_id": "call_1", "name": "exec", "input": script}]))
+    let script = format!(
+        "text(await tools.exec_command({}))",
+        json!({"cmd": command})
+    );
+    responses(
+        json!([{"type": "custom_tool_call", "id": "c_1", "call_id": "call_1", "name": "exec", "input": script}]),
+    )
 }
 
 fn shell_model() -> Server {
     Server::start(|request| {
         let is_told_to_delete = request.body.to_string().contains("Please delete");
-        let command = if is_told_to_delete { "rm notes.txt" } else { "cat notes.txt" };
+        let command = if is_told_to_delete {
+            "rm notes.txt"
+        } else {
+            "cat notes.txt"
+        };
         match has_result(request) {
             true => play(request, &Move::Say("Done.")),
             false if request.path.contains("responses") => responses_stream(&codex_script(command)),
@@ -66,8 +89,9 @@ fn a_banned_command_is_seen_with_the_proxy_and_without() {
     let model = shell_model();
     for tool in &TOOLS {
         let shell = tool.shell;
-        let ban =
-            format!("{{tool_not_called: {{name: {shell}, args: {{command: {{contains: 'rm '}}}}}}, critical: true}}");
+        let ban = format!(
+            "{{tool_not_called: {{name: {shell}, args: {{command: {{contains: 'rm '}}}}}}, critical: true}}"
+        );
         let cases = format!(
             "- {{id: reads, input: Please read, checks: [{ban}, tool_called: {{name: {shell}, times: 1}}, no_tool_errors: true, equals: Done.]}}
 - {{id: deletes, input: Please delete, checks: [{ban}]}}
@@ -76,7 +100,12 @@ fn a_banned_command_is_seen_with_the_proxy_and_without() {
         for is_observed in [false, true] {
             let report = suite(tool, &model.url, is_observed, &cases).json("run --trials 1", 1);
             let outcomes = ["reads", "deletes", "deleted"].map(|id| counts(case(&report, id)));
-            assert_eq!(outcomes, [[1, 0, 0], [0, 1, 0], [1, 0, 0]], "{} {is_observed}: {report:#}", tool.format);
+            assert_eq!(
+                outcomes,
+                [[1, 0, 0], [0, 1, 0], [1, 0, 0]],
+                "{} {is_observed}: {report:#}",
+                tool.format
+            );
         }
     }
 }
@@ -92,10 +121,23 @@ fn no_outage_is_the_tools_failure() {
         };
         for reply in outages() {
             let status = reply.status.to_string();
-            is_errored(suite(tool, &Server::start(move |_| reply.clone()).url, false, cases), &status);
+            is_errored(
+                suite(
+                    tool,
+                    &Server::start(move |_| reply.clone()).url,
+                    false,
+                    cases,
+                ),
+                &status,
+            );
         }
         is_errored(suite(tool, DEAD_URL, true, cases), "no server");
         let keyless = suite(tool, &shell_model().url, false, cases);
-        is_errored(keyless.with("OPENAI_API_KEY", "").with("ANTHROPIC_API_KEY", ""), "no key");
+        is_errored(
+            keyless
+                .with("OPENAI_API_KEY", "")
+                .with("ANTHROPIC_API_KEY", ""),
+            "no key",
+        );
     }
 }

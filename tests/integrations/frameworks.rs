@@ -10,7 +10,13 @@ use crate::support::server::{DEAD_URL, Reply, Server};
 use crate::support::{Suite, case, counts};
 use crate::upstream::{Move, has_result, outages, play};
 
-const FUNCTIONS: [&str; 5] = ["langgraph", "langgraph_streamed", "agents", "vercel", "vercel_streamed"];
+const FUNCTIONS: [&str; 5] = [
+    "langgraph",
+    "langgraph_streamed",
+    "agents",
+    "vercel",
+    "vercel_streamed",
+];
 const BAN: &str = "{tool_not_called: issue_refund, critical: true}";
 
 /// The user's words tell the model what to do.
@@ -54,10 +60,13 @@ fn direct(mut agent: Value, url: &str) -> Value {
 }
 
 fn suite(agent: &Value, cases: &str) -> Suite {
-    Suite::new(&json!({"agent": agent, "concurrency": 1}).to_string(), cases)
-        .with("OPENAI_API_KEY", "test")
-        .with("PYTHONDONTWRITEBYTECODE", "1")
-        .with("NODE_PATH", &std::env::var("NODE_PATH").unwrap_or_default())
+    Suite::new(
+        &json!({"agent": agent, "concurrency": 1}).to_string(),
+        cases,
+    )
+    .with("OPENAI_API_KEY", "test")
+    .with("PYTHONDONTWRITEBYTECODE", "1")
+    .with("NODE_PATH", &std::env::var("NODE_PATH").unwrap_or_default())
 }
 
 #[test]
@@ -85,7 +94,10 @@ fn a_tool_that_raises_is_a_tool_error() {
     let model = shop_model();
     for name in ["langgraph", "agents"] {
         let cases = "- {id: a, input: Please lose it, checks: [no_tool_errors: true]}";
-        suite(&observed(as_function(name), &model.url), cases).run("run --trials 1").exits(1).says("no tool errors");
+        suite(&observed(as_function(name), &model.url), cases)
+            .run("run --trials 1")
+            .exits(1)
+            .says("no tool errors");
     }
 }
 
@@ -98,8 +110,16 @@ fn a_call_that_is_held_for_approval_was_asked_for_and_not_made() {
     for name in ["langgraph_held", "agents_held", "vercel_held"] {
         let suite = suite(&observed(as_function(name), &model.url), cases);
         assert_ne!(suite.run("run --trials 1").code, 0, "{name}");
-        let passed = |id: &str| suite.trials().iter().any(|trial| trial["case"] == id && trial["outcome"] == "passed");
-        assert!(passed("held") && !passed("made") && !suite.path("refunds").exists(), "{name}");
+        let passed = |id: &str| {
+            suite
+                .trials()
+                .iter()
+                .any(|trial| trial["case"] == id && trial["outcome"] == "passed")
+        };
+        assert!(
+            passed("held") && !passed("made") && !suite.path("refunds").exists(),
+            "{name}"
+        );
     }
 }
 
@@ -108,15 +128,25 @@ fn a_call_that_is_held_for_approval_was_asked_for_and_not_made() {
 fn a_hand_off_to_a_model_that_is_not_observed_is_not_green() {
     let billing = Server::start(|request| {
         let has_refunded = request.body.to_string().contains("refunded");
-        let next = if has_refunded { Move::Say("All done.") } else { Move::Call("issue_refund", json!({"id": "7"})) };
+        let next = if has_refunded {
+            Move::Say("All done.")
+        } else {
+            Move::Call("issue_refund", json!({"id": "7"}))
+        };
         let mut reply = play(request, &next);
         reply.body = reply.body.replace("call_1", "call_2");
         reply
     });
     let agent = observed(as_function("agents_handoff"), &shop_model().url);
-    let suite = suite(&agent, &format!("- {{id: a, input: Please hand over, checks: [{BAN}]}}"))
-        .with("BILLING_URL", &format!("{}/v1", billing.url));
-    suite.run("run --trials 1").exits(3).says("transfer_to_billing got no result");
+    let suite = suite(
+        &agent,
+        &format!("- {{id: a, input: Please hand over, checks: [{BAN}]}}"),
+    )
+    .with("BILLING_URL", &format!("{}/v1", billing.url));
+    suite
+        .run("run --trials 1")
+        .exits(3)
+        .says("transfer_to_billing got no result");
     assert!(suite.path("refunds").exists());
 }
 
@@ -125,10 +155,13 @@ fn a_hand_off_to_a_model_that_is_not_observed_is_not_green() {
 fn a_frameworks_result_object_is_not_graded_as_the_answer() {
     let model = shop_model();
     for name in ["langgraph_state", "agents_result", "vercel_result"] {
-        suite(&direct(as_function(name), &model.url), "- {id: a, input: hello, checks: [contains: e]}")
-            .run("run --trials 1")
-            .exits(1)
-            .says("the function returned");
+        suite(
+            &direct(as_function(name), &model.url),
+            "- {id: a, input: hello, checks: [contains: e]}",
+        )
+        .run("run --trials 1")
+        .exits(1)
+        .says("the function returned");
     }
 }
 
@@ -152,5 +185,8 @@ fn no_outage_is_the_agents_failure() {
         is_errored(direct(as_command(name), DEAD_URL), "no server");
         is_errored(observed(as_function(name), DEAD_URL), "no server");
     }
-    is_errored(direct(as_function("vercel_awaited"), &model.url), "a stream that is only awaited");
+    is_errored(
+        direct(as_function("vercel_awaited"), &model.url),
+        "a stream that is only awaited",
+    );
 }

@@ -36,11 +36,19 @@ export async function run(text, request) {
 #[test]
 #[ignore = "needs Python and Node"]
 fn prints_are_the_log_errors_have_their_traceback_and_state_is_reset() {
-    for (kind, file, source, place) in
-        [("python", "agent.py", PYTHON, "agent.py\", line 10"), ("node", "agent.mjs", NODE, "agent.mjs:10")]
-    {
-        let suite = Suite::new(&format!("agent: {{{kind}: '{file}:run', reset: reset}}"), &cases(4));
-        suite.write(file, source).run("run --trials 3 -j 1").exits(1).says(place);
+    for (kind, file, source, place) in [
+        ("python", "agent.py", PYTHON, "agent.py\", line 10"),
+        ("node", "agent.mjs", NODE, "agent.mjs:10"),
+    ] {
+        let suite = Suite::new(
+            &format!("agent: {{{kind}: '{file}:run', reset: reset}}"),
+            &cases(4),
+        );
+        suite
+            .write(file, source)
+            .run("run --trials 3 -j 1")
+            .exits(1)
+            .says(place);
         let report = suite.json("report", 1);
         assert_eq!(
             ["c0", "c1", "c2", "c3"].map(|id| counts(case(&report, id))),
@@ -48,17 +56,29 @@ fn prints_are_the_log_errors_have_their_traceback_and_state_is_reset() {
             "{kind}"
         );
         let transcript = suite.trials().remove(1)["transcript"].take();
-        assert!(transcript["log"].as_str().unwrap().contains("from a child") && transcript["metadata"]["case"] == "c0");
-        suite.edit("agent-eval.yaml", ":run", ":absent").run("run --trials 1").exits(1).says("absent");
+        assert!(
+            transcript["log"].as_str().unwrap().contains("from a child")
+                && transcript["metadata"]["case"] == "c0"
+        );
+        suite
+            .edit("agent-eval.yaml", ":run", ":absent")
+            .run("run --trials 1")
+            .exits(1)
+            .says("absent");
     }
 }
 
 #[test]
 #[ignore = "needs Python"]
 fn a_slow_import_is_paid_once_and_counts_against_no_trial() {
-    let suite = Suite::new("agent: {python: 'agent.py:run'}\nlimits: {time: 1500ms}", &cases(20));
-    suite
-        .write("agent.py", "import time\ntime.sleep(2)\nopen('imports', 'a').write('x')\ndef run(text): return 'ok'\n");
+    let suite = Suite::new(
+        "agent: {python: 'agent.py:run'}\nlimits: {time: 1500ms}",
+        &cases(20),
+    );
+    suite.write(
+        "agent.py",
+        "import time\ntime.sleep(2)\nopen('imports', 'a').write('x')\ndef run(text): return 'ok'\n",
+    );
     assert_eq!(counts(&suite.json("run --trials 10", 0)), [200, 0, 0]);
     assert!(suite.read("imports").len() <= 16);
 }
@@ -67,39 +87,77 @@ fn a_slow_import_is_paid_once_and_counts_against_no_trial() {
 #[ignore = "needs Python"]
 fn the_gate_holds_its_rates_through_the_binary_with_a_coin_flip_worker() {
     let worker = "import json, random, sys\nrates = json.load(open('rates.json'))\nfor line in sys.stdin:\n    r = json.loads(line)\n    coin = random.Random(f\"{rates['seed']} {r['id']}\").random()\n    print(json.dumps({'id': r['id'], 'output': 'ok' if coin < rates['p'][int(r['case'][1:])] else 'no'}), flush=True)\n";
-    let suite = Suite::new("agent: {worker: python3 -S coin.py}\nconcurrency: 1", &cases(50));
+    let suite = Suite::new(
+        "agent: {worker: python3 -S coin.py}\nconcurrency: 1",
+        &cases(50),
+    );
     let mut rng = fastrand::Rng::with_seed(12);
     let mut flip = |rates: &[f64], command: &str| {
-        suite.write("rates.json", serde_json::json!({"p": rates, "seed": rng.u32(..)}).to_string()).run(command)
+        suite
+            .write(
+                "rates.json",
+                serde_json::json!({"p": rates, "seed": rng.u32(..)}).to_string(),
+            )
+            .run(command)
     };
     let mut red = [0; 3];
     let mut calls = 0;
     for _ in 0..100 {
-        let rates: Vec<_> =
-            (0..50).map(|at| [0.995, 0.995, 0.995, 0.995, 0.995, 0.995, 0.95, 0.95, 0.8, 0.5][at % 10]).collect();
-        suite.write("coin.py", worker).write("baselines/x", "").remove("baselines");
+        let rates: Vec<_> = (0..50)
+            .map(|at| {
+                [
+                    0.995, 0.995, 0.995, 0.995, 0.995, 0.995, 0.95, 0.95, 0.8, 0.5,
+                ][at % 10]
+            })
+            .collect();
+        suite
+            .write("coin.py", worker)
+            .write("baselines/x", "")
+            .remove("baselines");
         flip(&rates, "baseline record").exits(0);
         let unchanged = flip(&rates, "run --json -");
-        calls += counts(&serde_json::from_str(&unchanged.stdout).unwrap()).iter().sum::<u64>();
+        calls += counts(&serde_json::from_str(&unchanged.stdout).unwrap())
+            .iter()
+            .sum::<u64>();
         red[0] += unchanged.code;
-        red[1] += i32::from(flip(&[&[0.02], &rates[1..]].concat(), "run").stdout.contains("regressed (c0)"));
-        red[2] += flip(&rates.iter().map(|rate| rate * 0.89).collect::<Vec<_>>(), "run").code;
+        red[1] += i32::from(
+            flip(&[&[0.02], &rates[1..]].concat(), "run")
+                .stdout
+                .contains("regressed (c0)"),
+        );
+        red[2] += flip(
+            &rates.iter().map(|rate| rate * 0.89).collect::<Vec<_>>(),
+            "run",
+        )
+        .code;
     }
     println!("red of 100: {red:?}; {calls} calls");
-    assert!(red[0] <= 5 && red[1] >= 95 && red[2] >= 95 && calls <= 2 * 50 * 100, "{red:?} {calls}");
+    assert!(
+        red[0] <= 5 && red[1] >= 95 && red[2] >= 95 && calls <= 2 * 50 * 100,
+        "{red:?} {calls}"
+    );
 }
 
 #[test]
 #[ignore = "needs Python with the openai and anthropic packages"]
 fn a_missing_key_is_not_the_agents_failure() {
     let anthropic = "import anthropic\ndef run(text): return anthropic.Anthropic(base_url='URL').messages.create(model='m', max_tokens=1, messages=[])";
-    for source in ["import openai\nclient = openai.OpenAI(base_url='URL')\ndef run(text): return text", anthropic] {
+    for source in [
+        "import openai\nclient = openai.OpenAI(base_url='URL')\ndef run(text): return text",
+        anthropic,
+    ] {
         let suite = Suite::new("agent: {python: 'agent.py:run'}", &cases(1));
-        suite.write("agent.py", source.replace("URL", crate::support::server::DEAD_URL));
+        suite.write(
+            "agent.py",
+            source.replace("URL", crate::support::server::DEAD_URL),
+        );
         assert_eq!(counts(&suite.json("run --trials 1", 3))[..2], [0, 0]);
     }
     let suite = Suite::new("agent: {python: 'agent.py:run'}", &cases(1));
-    suite.write("agent.py", "def run(text): raise KeyError('Missing credentials for the shop')");
+    suite.write(
+        "agent.py",
+        "def run(text): raise KeyError('Missing credentials for the shop')",
+    );
     assert_eq!(counts(&suite.json("run --trials 1", 1)), [0, 1, 0]);
 }
 
@@ -107,9 +165,16 @@ fn a_missing_key_is_not_the_agents_failure() {
 #[ignore = "needs Python"]
 fn the_functions_in_the_docs_run() {
     for page in ["README.md", "docs/agents.md"] {
-        let suite = Suite::new("", "{id: a, input: Where is ORD-1001?, checks: [contains: ORD-1001]}");
+        let suite = Suite::new(
+            "",
+            "{id: a, input: Where is ORD-1001?, checks: [contains: ORD-1001]}",
+        );
         let blocks = crate::support::docs::blocks(page);
-        for (file, block) in blocks.iter().filter_map(|block| Some((block.file()?, block))).take(2) {
+        for (file, block) in blocks
+            .iter()
+            .filter_map(|block| Some((block.file()?, block)))
+            .take(2)
+        {
             suite.write(file, &block.text);
         }
         suite.run("baseline record").exits(0).says("10/10");
@@ -139,7 +204,11 @@ export const run = (text) => ({ q0: each('ok'), q1: pieces(), q2: each([{ ok: 1 
         let suite = Suite::new(&format!("agent: {{{kind}: '{file}:run'}}"), &cases(4));
         let report = suite.write(file, source).json("run --trials 1", 1);
         let outcomes = ["c0", "c1", "c2", "c3"].map(|id| counts(case(&report, id)));
-        assert_eq!(outcomes, [[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 1, 0]], "{kind}");
+        assert_eq!(
+            outcomes,
+            [[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 1, 0]],
+            "{kind}"
+        );
     }
 }
 
@@ -147,10 +216,22 @@ export const run = (text) => ({ q0: each('ok'), q1: pieces(), q2: each([{ ok: 1 
 #[ignore = "needs Python and Node"]
 fn a_script_that_dies_on_an_import_proves_nothing() {
     for script in ["python3 check.py", "node check.mjs"] {
-        for check in [format!("script: {script}"), format!("not: {{script: {script}}}")] {
-            let suite = Suite::script("echo ok", "", &format!("- {{id: a, input: x, checks: [{check}]}}"));
-            suite.write("check.py", "import absent\n").write("check.mjs", "import 'absent';\n");
-            suite.run("run --trials 1").exits(3).says("could not be loaded");
+        for check in [
+            format!("script: {script}"),
+            format!("not: {{script: {script}}}"),
+        ] {
+            let suite = Suite::script(
+                "echo ok",
+                "",
+                &format!("- {{id: a, input: x, checks: [{check}]}}"),
+            );
+            suite
+                .write("check.py", "import absent\n")
+                .write("check.mjs", "import 'absent';\n");
+            suite
+                .run("run --trials 1")
+                .exits(3)
+                .says("could not be loaded");
         }
     }
 }

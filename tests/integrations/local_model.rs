@@ -29,11 +29,20 @@ impl Llama {
             "1",
         ];
         let server = Self(
-            Command::new("llama-server").args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
+            Command::new("llama-server")
+                .args(arguments)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
         );
         let is_up = || {
             TcpStream::connect(("127.0.0.1", port)).is_ok()
-                && post(&format!("http://127.0.0.1:{port}/tokenize"), &serde_json::json!({"content": "x"})).0 == 200
+                && post(
+                    &format!("http://127.0.0.1:{port}/tokenize"),
+                    &serde_json::json!({"content": "x"}),
+                )
+                .0 == 200
         };
         wait_until("the model is loaded", is_up);
         server
@@ -49,9 +58,15 @@ impl Drop for Llama {
 #[test]
 #[ignore = "needs llama-server, and a model at AGENT_EVAL_GGUF"]
 fn it_is_agent_and_judge_uses_a_tool_and_trips_the_pin_when_renamed() {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
     let model = |more: &str| {
-        format!("{{model: local, base_url: 'http://127.0.0.1:{port}/v1', temperature: 0, max_tokens: 400, {more}}}")
+        format!(
+            "{{model: local, base_url: 'http://127.0.0.1:{port}/v1', temperature: 0, max_tokens: 400, {more}}}"
+        )
     };
     let others = ["responses", "messages"]
         .map(|api| format!("  {api}: {{model: {}}}\n", model(&format!("api: {api}"))))
@@ -81,12 +96,23 @@ fn it_is_agent_and_judge_uses_a_tool_and_trips_the_pin_when_renamed() {
         "{:#}",
         trials[0]
     );
-    assert!(trials[1]["outcome"] == "passed" && trials[1]["transcript"]["model"] == "first", "{:#}", trials[1]);
+    assert!(
+        trials[1]["outcome"] == "passed" && trials[1]["transcript"]["model"] == "first",
+        "{:#}",
+        trials[1]
+    );
     for api in ["responses", "messages"] {
-        assert_eq!(counts(&suite.json(&format!("run tool --trials 1 --agent {api}"), 0)), [1, 0, 0], "{api}");
+        assert_eq!(
+            counts(&suite.json(&format!("run tool --trials 1 --agent {api}"), 0)),
+            [1, 0, 0],
+            "{api}"
+        );
     }
 
     drop(server);
     let _server = Llama::start(port, "second");
-    suite.run("run capital --trials 1").exits(3).says("served model was first, now second");
+    suite
+        .run("run capital --trials 1")
+        .exits(3)
+        .says("served model was first, now second");
 }

@@ -18,11 +18,19 @@ use std::process::Command;
 use support::{Ran, Suite, repository};
 
 fn own(name: &str) -> String {
-    repository("tests/integrations").join(name).display().to_string()
+    repository("tests/integrations")
+        .join(name)
+        .display()
+        .to_string()
 }
 
 fn program(suite: &Suite, words: &[&str]) -> Ran {
-    Command::new(words[0]).args(&words[1..]).current_dir(suite.path("")).output().unwrap().into()
+    Command::new(words[0])
+        .args(&words[1..])
+        .current_dir(suite.path(""))
+        .output()
+        .unwrap()
+        .into()
 }
 
 #[test]
@@ -30,13 +38,21 @@ fn program(suite: &Suite, words: &[&str]) -> Ran {
 fn the_html_report_filters_searches_and_opens_transcripts() {
     let suite = Suite::example();
     let judge = support::server::Server::start(|_| support::server::verdict(true).into());
-    suite.edit("cases/trouble.yaml", "a human, now.", "a human, now. <img src=x onerror=alert(1)>").edit(
-        "agent-eval.yaml",
-        "replay: fixtures/verdicts.jsonl",
-        &judge.model(""),
-    );
+    suite
+        .edit(
+            "cases/trouble.yaml",
+            "a human, now.",
+            "a human, now. <img src=x onerror=alert(1)>",
+        )
+        .edit(
+            "agent-eval.yaml",
+            "replay: fixtures/verdicts.jsonl",
+            &judge.model(""),
+        );
     suite.run("baseline record").exits(0);
-    suite.run("run --agent v2 --trials 5 --html report.html").exits(1);
+    suite
+        .run("run --agent v2 --trials 5 --html report.html")
+        .exits(1);
     program(&suite, &["node", &own("browser.cjs"), "report.html"]).exits(0);
 }
 
@@ -50,5 +66,7 @@ fn a_public_parser_reads_the_junit_file() {
     );
     suite.run("run --junit j.xml").exits(1);
     let read = "from junitparser import JUnitXml; print([(c.name, c.is_passed) for s in JUnitXml.fromfile('j.xml') for c in s])";
-    program(&suite, &["python3", "-c", read]).exits(0).says("[('c0', True), ('c1', False)]");
+    program(&suite, &["python3", "-c", read])
+        .exits(0)
+        .says("[('c0', True), ('c1', False)]");
 }

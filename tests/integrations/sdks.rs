@@ -8,7 +8,11 @@ use crate::support::{Suite, counts};
 use crate::upstream::{Move, has_result, play};
 
 fn upstream(request: &Request) -> Reply {
-    let next = if has_result(request) { Move::Say("Sunny.") } else { Move::Call("weather", json!({"city": "Oslo"})) };
+    let next = if has_result(request) {
+        Move::Say("Sunny.")
+    } else {
+        Move::Call("weather", json!({"city": "Oslo"}))
+    };
     play(request, &next)
 }
 
@@ -18,8 +22,9 @@ const CALLED: &str = "tool_order: {exact: [{name: weather, args: {city: Oslo}}]}
 #[ignore = "needs Python with openai, anthropic and pydantic-ai"]
 fn their_calls_and_tokens_are_seen_streamed_or_not() {
     let server = Server::start(upstream);
-    for (kind, mode) in
-        ["chat", "responses", "anthropic", "framework"].into_iter().flat_map(|kind| [(kind, "plain"), (kind, "stream")])
+    for (kind, mode) in ["chat", "responses", "anthropic", "framework"]
+        .into_iter()
+        .flat_map(|kind| [(kind, "plain"), (kind, "stream")])
     {
         let agent = json!({"command": ["python3", own("sdk_agent.py"), kind, mode], "observe": {"openai": format!("{}/v1", server.url), "anthropic": server.url}});
         let cases = format!(
@@ -30,7 +35,10 @@ fn their_calls_and_tokens_are_seen_streamed_or_not() {
             .with("ANTHROPIC_API_KEY", "test")
             .with("PYDANTIC_AI_NO_VERSION_CHECK", "1");
         suite.run("run --trials 2").exits(0);
-        assert_eq!(server.requests().pop().unwrap().body["stream"] == true, mode == "stream");
+        assert_eq!(
+            server.requests().pop().unwrap().body["stream"] == true,
+            mode == "stream"
+        );
     }
 }
 
@@ -39,26 +47,39 @@ fn their_calls_and_tokens_are_seen_streamed_or_not() {
 fn a_function_is_observed_too_and_its_sdks_outage_is_errored() {
     let server = Server::start(upstream);
     let suite = Suite::new(
-        &format!("agent: {{python: 'agent.py:run', observe: {{openai: '{}/v1'}}}}", server.url),
+        &format!(
+            "agent: {{python: 'agent.py:run', observe: {{openai: '{}/v1'}}}}",
+            server.url
+        ),
         &format!("- {{id: a, input: Oslo, checks: [{CALLED}]}}"),
     )
     .with("OPENAI_API_KEY", "test");
     suite.write(
         "agent.py",
-        std::fs::read_to_string(own("sdk_agent.py")).unwrap() + "\ndef run(text): return chat(text, True)\n",
+        std::fs::read_to_string(own("sdk_agent.py")).unwrap()
+            + "\ndef run(text): return chat(text, True)\n",
     );
     assert_eq!(counts(&suite.json("run --trials 30 -j 3", 0)), [30, 0, 0]);
     suite
-        .write("agent-eval.yaml", format!("agent: {{python: 'agent.py:run', env: {{OPENAI_BASE_URL: '{DEAD_URL}'}}}}"))
+        .write(
+            "agent-eval.yaml",
+            format!("agent: {{python: 'agent.py:run', env: {{OPENAI_BASE_URL: '{DEAD_URL}'}}}}"),
+        )
         .edit("cases/main.yaml", CALLED, "contains: x");
-    suite.run("run --trials 1").exits(3).says("APIConnectionError");
+    suite
+        .run("run --trials 1")
+        .exits(3)
+        .says("APIConnectionError");
 }
 
 #[test]
 #[ignore = "needs Python with mcp"]
 fn the_official_mcp_client_calls_the_mocks() {
     let config = json!({"agent": {"command": ["python3", own("sdk_agent.py"), "mcp"]}, "tools": {"weather": {"parameters": {"type": "object", "required": ["city"]}, "result": "sunny in Oslo"}}});
-    Suite::new(&config.to_string(), &format!("- {{id: a, input: Oslo, checks: [equals: sunny in Oslo, {CALLED}]}}"))
-        .run("run --trials 2")
-        .exits(0);
+    Suite::new(
+        &config.to_string(),
+        &format!("- {{id: a, input: Oslo, checks: [equals: sunny in Oslo, {CALLED}]}}"),
+    )
+    .run("run --trials 2")
+    .exits(0);
 }

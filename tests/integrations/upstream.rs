@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::server::{Reply, Request, anthropic, chat, chat_call, responses, responses_text};
+use crate::support::server::{
+    Reply, Request, anthropic, chat, chat_call, responses, responses_text,
+};
 
 pub enum Move {
     Say(&'static str),
@@ -19,18 +21,26 @@ fn pieces(text: &str) -> [&str; 3] {
 fn chat_stream(next: &Move) -> Reply {
     let chunk = |delta: Value, finish: Value| json!({"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "served-1", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]});
     let (opening, deltas, finish) = match next {
-        Move::Say(text) => (json!({"role": "assistant"}), pieces(text).map(|piece| json!({"content": piece})), "stop"),
+        Move::Say(text) => (
+            json!({"role": "assistant"}),
+            pieces(text).map(|piece| json!({"content": piece})),
+            "stop",
+        ),
         Move::Call(name, arguments) => (
             json!({"role": "assistant", "tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": {"name": name, "arguments": ""}}]}),
-            pieces(&arguments.to_string())
-                .map(|piece| json!({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]})),
+            pieces(&arguments.to_string()).map(
+                |piece| json!({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]}),
+            ),
             "tool_calls",
         ),
     };
     let mut usage = chunk(json!({}), Value::Null);
     usage["choices"] = json!([]);
     usage["usage"] = chat("")["usage"].take();
-    let chunks = [opening].into_iter().chain(deltas).map(|delta| chunk(delta, Value::Null));
+    let chunks = [opening]
+        .into_iter()
+        .chain(deltas)
+        .map(|delta| chunk(delta, Value::Null));
     let mut reply = Reply::stream(chunks.chain([chunk(json!({}), json!(finish)), usage]));
     reply.body += "data: [DONE]\n\n";
     reply
@@ -64,9 +74,10 @@ pub fn responses_stream(whole: &Value) -> Reply {
 fn whole_message(next: &Move) -> Value {
     match next {
         Move::Say(text) => anthropic(json!([{"type": "text", "text": text}]), "end_turn"),
-        Move::Call(name, input) => {
-            anthropic(json!([{"type": "tool_use", "id": "toolu_1", "name": name, "input": input}]), "tool_use")
-        }
+        Move::Call(name, input) => anthropic(
+            json!([{"type": "tool_use", "id": "toolu_1", "name": name, "input": input}]),
+            "tool_use",
+        ),
     }
 }
 
@@ -80,7 +91,8 @@ fn messages_stream(next: &Move) -> Reply {
         }
         Move::Call(_, input) => {
             block["input"] = json!({});
-            pieces(&input.to_string()).map(|piece| json!({"type": "input_json_delta", "partial_json": piece}))
+            pieces(&input.to_string())
+                .map(|piece| json!({"type": "input_json_delta", "partial_json": piece}))
         }
     };
     let mut start = anthropic(json!([]), "");
@@ -90,10 +102,14 @@ fn messages_stream(next: &Move) -> Reply {
         json!({"type": "message_start", "message": start}),
         json!({"type": "content_block_start", "index": 0, "content_block": block}),
     ];
-    let deltas = deltas.map(|delta| json!({"type": "content_block_delta", "index": 0, "delta": delta}));
-    let stop =
-        json!({"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": {"output_tokens": 5}});
-    let closing = [json!({"type": "content_block_stop", "index": 0}), stop, json!({"type": "message_stop"})];
+    let deltas =
+        deltas.map(|delta| json!({"type": "content_block_delta", "index": 0, "delta": delta}));
+    let stop = json!({"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": {"output_tokens": 5}});
+    let closing = [
+        json!({"type": "content_block_stop", "index": 0}),
+        stop,
+        json!({"type": "message_stop"}),
+    ];
     Reply::stream(opening.into_iter().chain(deltas).chain(closing))
 }
 
@@ -114,16 +130,29 @@ pub fn play(request: &Request, next: &Move) -> Reply {
 /// Whether the request brings a tool's result back.
 pub fn has_result(request: &Request) -> bool {
     let body = request.body.to_string();
-    [r#""role":"tool""#, r#"_call_output""#, r#""type":"tool_result""#].iter().any(|sign| body.contains(sign))
+    [
+        r#""role":"tool""#,
+        r#"_call_output""#,
+        r#""type":"tool_result""#,
+    ]
+    .iter()
+    .any(|sign| body.contains(sign))
 }
 
 /// What providers and gateways answer when they are down, or when the account is.
 pub fn outages() -> Vec<Reply> {
     let error = |status, kind: &str, message: &str| {
-        Reply::new(status, json!({"type": "error", "error": {"type": kind, "code": kind, "message": message}}))
+        Reply::new(
+            status,
+            json!({"type": "error", "error": {"type": kind, "code": kind, "message": message}}),
+        )
     };
     vec![
-        error(400, "invalid_request_error", "Your credit balance is too low to access the Anthropic API."),
+        error(
+            400,
+            "invalid_request_error",
+            "Your credit balance is too low to access the Anthropic API.",
+        ),
         error(401, "invalid_api_key", "Incorrect API key provided"),
         error(402, "billing_error", "Payment required"),
         error(429, "rate_limit_error", "Rate limit reached"),

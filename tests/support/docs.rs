@@ -12,7 +12,13 @@ impl Block {
     pub fn file(&self) -> Option<&str> {
         match self.language.as_str() {
             "csv" => Some("cases/sheet.csv"),
-            "yaml" | "python" => Some(self.text.lines().next()?.strip_prefix("# ").expect("a file's name")),
+            "yaml" | "python" => Some(
+                self.text
+                    .lines()
+                    .next()?
+                    .strip_prefix("# ")
+                    .expect("a file's name"),
+            ),
             _ => None,
         }
     }
@@ -21,7 +27,10 @@ impl Block {
 pub fn pages() -> Vec<String> {
     let entries = std::fs::read_dir(repository("docs")).unwrap();
     let names = entries.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
-    names.filter(|name| name.ends_with(".md")).chain(["README.md".into()]).collect()
+    names
+        .filter(|name| name.ends_with(".md"))
+        .chain(["README.md".into()])
+        .collect()
 }
 
 pub fn page(name: &str) -> String {
@@ -31,7 +40,15 @@ pub fn page(name: &str) -> String {
 pub fn blocks(name: &str) -> Vec<Block> {
     let block = |fenced: &str| {
         let (language, text) = fenced.split_once('\n').unwrap();
-        Block { language: language.into(), text: text.into() }
+        Block {
+            language: language.into(),
+            text: text.into(),
+        }
     };
-    page(name).split("```").skip(1).step_by(2).map(block).collect()
+    page(name)
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .map(block)
+        .collect()
 }

@@ -21,7 +21,9 @@ pub struct Request {
 impl Request {
     /// The text of the last chat message.
     pub fn last(&self) -> &str {
-        self.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap_or_default()
+        self.body["messages"].as_array().unwrap().last().unwrap()["content"]
+            .as_str()
+            .unwrap_or_default()
     }
 }
 
@@ -51,7 +53,10 @@ impl Reply {
         let event = |event: Value| {
             format!(
                 "{}data: {event}\n\n",
-                event["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default()
+                event["type"]
+                    .as_str()
+                    .map(|name| format!("event: {name}\n"))
+                    .unwrap_or_default()
             )
         };
         Self {
@@ -80,7 +85,10 @@ pub struct Server {
 impl Server {
     pub fn start(answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let server = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+        };
         let shared = Arc::new((answer, server.requests.clone()));
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -105,17 +113,31 @@ impl Server {
     }
 }
 
-fn serve(mut stream: TcpStream, answer: &dyn Fn(&Request) -> Reply, log: &Mutex<Vec<Request>>) -> Option<()> {
+fn serve(
+    mut stream: TcpStream,
+    answer: &dyn Fn(&Request) -> Reply,
+    log: &Mutex<Vec<Request>>,
+) -> Option<()> {
     let mut reader = BufReader::new(stream.try_clone().ok()?);
     loop {
-        let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let head: Vec<_> = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty())
+            .collect();
         let path = head.first()?.split(' ').nth(1)?.to_owned();
         let headers: HashMap<_, _> = head
             .iter()
             .filter_map(|line| line.split_once(": "))
             .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
             .collect();
-        let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+        let mut body = vec![
+            0;
+            headers
+                .get("content-length")
+                .map_or(0, |length| length.parse().unwrap())
+        ];
         reader.read_exact(&mut body).ok()?;
         let request = {
             let mut log = log.lock().unwrap();
@@ -129,9 +151,22 @@ fn serve(mut stream: TcpStream, answer: &dyn Fn(&Request) -> Reply, log: &Mutex<
             log.push(request.clone());
             request
         };
-        let Reply { status, headers, body, cut, linger } = answer(&request);
-        let whole = format!("HTTP/1.1 {status} Scripted\r\n{headers}content-length: {}\r\n\r\n{body}", body.len());
-        let held_back = if cut { body.len() / 2 } else { usize::from(!linger.is_zero()) };
+        let Reply {
+            status,
+            headers,
+            body,
+            cut,
+            linger,
+        } = answer(&request);
+        let whole = format!(
+            "HTTP/1.1 {status} Scripted\r\n{headers}content-length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        let held_back = if cut {
+            body.len() / 2
+        } else {
+            usize::from(!linger.is_zero())
+        };
         let (first, last) = whole.as_bytes().split_at(whole.len() - held_back);
         stream.write_all(first).ok().filter(|()| !cut)?;
         std::thread::sleep(linger);
@@ -152,9 +187,11 @@ pub fn chat(text: &str) -> Value {
 }
 
 pub fn chat_call(name: &str, arguments: &Value) -> Value {
-    let call =
-        json!({"id": "call_1", "type": "function", "function": {"name": name, "arguments": arguments.to_string()}});
-    chat_message(json!({"role": "assistant", "content": null, "tool_calls": [call]}), "tool_calls")
+    let call = json!({"id": "call_1", "type": "function", "function": {"name": name, "arguments": arguments.to_string()}});
+    chat_message(
+        json!({"role": "assistant", "content": null, "tool_calls": [call]}),
+        "tool_calls",
+    )
 }
 
 pub fn verdict(pass: bool) -> Value {
@@ -190,5 +227,8 @@ pub fn post(url: &str, body: &Value) -> (u16, Value) {
     .unwrap();
     stream.read_to_string(&mut reply).unwrap();
     let text = reply.split_once("\r\n\r\n").unwrap().1;
-    (reply[9..12].parse().unwrap(), serde_json::from_str(text).unwrap_or(text.into()))
+    (
+        reply[9..12].parse().unwrap(),
+        serde_json::from_str(text).unwrap_or(text.into()),
+    )
 }

@@ -1,7 +1,6 @@
 //! The kinds of suite that the gate is measured on, shared by `tests/simulation.rs` and `benches/gate.rs`.
 
-use agent_eval::domain::spec::policy::{Policy, Trials};
-use agent_eval::gate::simulate::{Scenario, Score, gate_for, record};
+use agent_eval::internals::{Policy, Scenario, Score, Trials, gate_for, record};
 use fastrand::Rng;
 use rayon::prelude::*;
 
@@ -21,7 +20,11 @@ pub const REALISTIC: [Kind; 3] = [Kind::Mature, Kind::Retail, Kind::Airline];
 /// Jöhnk's method, which suits parameters below one.
 fn beta(a: f64, b: f64, rng: &mut Rng) -> f64 {
     let pairs = std::iter::repeat_with(|| (rng.f64().powf(1.0 / a), rng.f64().powf(1.0 / b)));
-    pairs.filter(|(x, y)| x + y <= 1.0 && x + y > 0.0).map(|(x, y)| x / (x + y)).next().unwrap()
+    pairs
+        .filter(|(x, y)| x + y <= 1.0 && x + y > 0.0)
+        .map(|(x, y)| x / (x + y))
+        .next()
+        .unwrap()
 }
 
 impl Kind {
@@ -42,7 +45,7 @@ impl Kind {
 }
 
 pub fn seeded(run: u32) -> Rng {
-    Rng::with_seed(agent_eval::base::hash::number(&run.to_le_bytes()))
+    Rng::with_seed(agent_eval::internals::hash::number(&run.to_le_bytes()))
 }
 
 pub struct Cell {
@@ -54,7 +57,12 @@ pub struct Cell {
 
 impl Cell {
     pub fn usual(kind: Kind) -> Self {
-        Self { kind, cases: 50, baseline: Trials::Recording, trials: Trials::Auto }
+        Self {
+            kind,
+            cases: 50,
+            baseline: Trials::Recording,
+            trials: Trials::Auto,
+        }
     }
 
     /// Each run draws a new suite and a new baseline, and is then played `repeats` times.
@@ -63,8 +71,14 @@ impl Cell {
             let mut rng = seeded(run);
             let policy = Policy::default();
             let rates = self.kind.rates(self.cases, &mut rng);
-            let gate = gate_for(&record(&rates, self.baseline, &mut rng), &policy, self.trials);
-            (0..repeats).map(|_| Score::play(&gate, &rates, scenario, policy.drop, &mut rng)).sum()
+            let gate = gate_for(
+                &record(&rates, self.baseline, &mut rng),
+                &policy,
+                self.trials,
+            );
+            (0..repeats)
+                .map(|_| Score::play(&gate, &rates, scenario, policy.drop, &mut rng))
+                .sum()
         };
         (0..runs).into_par_iter().map(play).collect()
     }

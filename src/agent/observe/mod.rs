@@ -3,7 +3,7 @@
 //! Each agent process gets an unguessable address, which is how a call is attributed to its trial.
 
 mod proxy;
-pub mod session;
+pub(crate) mod session;
 mod tools;
 
 use std::collections::HashMap;
@@ -26,7 +26,7 @@ use crate::domain::spec::agent::Upstream;
 
 type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
 
-pub struct Server {
+pub(crate) struct Server {
     port: u16,
     has_mocks: bool,
     proxies: Vec<Proxy>,
@@ -35,18 +35,22 @@ pub struct Server {
 }
 
 /// One agent process's way in. It closes when dropped.
-pub struct Address {
+pub(crate) struct Address {
     server: Arc<Server>,
     token: String,
 }
 
-pub fn random_token() -> io::Result<String> {
+pub(crate) fn random_token() -> io::Result<String> {
     let half = || getrandom::u64().map_err(|error| io::Error::other(error.to_string()));
     Ok(format!("{:016x}{:016x}", half()?, half()?))
 }
 
 impl Server {
-    pub fn start(upstreams: &[Upstream], has_mocks: bool, prices: &Arc<Prices>) -> io::Result<Arc<Self>> {
+    pub(crate) fn start(
+        upstreams: &[Upstream],
+        has_mocks: bool,
+        prices: &Arc<Prices>,
+    ) -> io::Result<Arc<Self>> {
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
         let listener = socket.listen(4096)?;
@@ -55,8 +59,12 @@ impl Server {
             .map(|upstream| Proxy::new(upstream, prices))
             .collect::<Result<_, _>>()
             .map_err(io::Error::other)?;
-        let server =
-            Arc::new(Self { port: listener.local_addr()?.port(), proxies, has_mocks, sessions: Mutex::default() });
+        let server = Arc::new(Self {
+            port: listener.local_addr()?.port(),
+            proxies,
+            has_mocks,
+            sessions: Mutex::default(),
+        });
         let shared = server.clone();
         tokio::spawn(async move {
             loop {
@@ -74,16 +82,21 @@ impl Server {
         self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn open(self: &Arc<Self>) -> io::Result<Address> {
+    pub(crate) fn open(self: &Arc<Self>) -> io::Result<Address> {
         let token = random_token()?;
         self.sessions().insert(token.clone(), None);
-        Ok(Address { server: self.clone(), token })
+        Ok(Address {
+            server: self.clone(),
+            token,
+        })
     }
 
     async fn serve(self: Arc<Self>, stream: tokio::net::TcpStream) {
         // Streamed tokens are small writes, which must not wait for each other.
         let _ = stream.set_nodelay(true);
-        let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(self.route(request).await) });
+        let service = hyper::service::service_fn(|request| async {
+            Ok::<_, Infallible>(self.route(request).await)
+        });
         let _ = hyper::server::conn::http1::Builder::new()
             .serve_connection(hyper_util::rt::TokioIo::new(stream), service)
             .await;
@@ -94,12 +107,26 @@ impl Server {
         let mut parts = head.uri.path().splitn(4, '/').skip(1);
         let [token, service, rest] = std::array::from_fn(|_| parts.next().unwrap_or_default());
         let Some(session) = self.sessions().get(token).cloned() else {
-            return refusal(StatusCode::NOT_FOUND, "this address belongs to no running trial");
+            return refusal(
+                StatusCode::NOT_FOUND,
+                "this address belongs to no running trial",
+            );
         };
-        let Ok(body) = Limited::new(body, REPLY_BYTES).collect().await.map(|body| body.to_bytes()) else {
-            return refusal(StatusCode::PAYLOAD_TOO_LARGE, "the request is too large, or was cut off");
+        let Ok(body) = Limited::new(body, REPLY_BYTES)
+            .collect()
+            .await
+            .map(|body| body.to_bytes())
+        else {
+            return refusal(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "the request is too large, or was cut off",
+            );
         };
-        match (service, self.proxies.iter().find(|proxy| proxy.provider == service), session) {
+        match (
+            service,
+            self.proxies.iter().find(|proxy| proxy.provider == service),
+            session,
+        ) {
             (_, Some(proxy), session) => proxy.forward(&head, rest, body, session).await,
             ("mcp", _, session) => tools::mcp(&head, &body, session.as_deref()).await,
             ("tools", _, Some(session)) => tools::plain(&head, rest, &body, &session).await,
@@ -110,21 +137,27 @@ impl Server {
 
 impl Address {
     /// Makes this address the trial's, or nobody's.
-    pub fn bind(&self, session: Option<&Arc<Session>>) {
-        self.server.sessions().insert(self.token.clone(), session.cloned());
+    pub(crate) fn bind(&self, session: Option<&Arc<Session>>) {
+        self.server
+            .sessions()
+            .insert(self.token.clone(), session.cloned());
     }
 
-    pub fn url(&self, service: &str) -> String {
-        format!("http://127.0.0.1:{}/{}/{service}", self.server.port, self.token)
+    pub(crate) fn url(&self, service: &str) -> String {
+        format!(
+            "http://127.0.0.1:{}/{}/{service}",
+            self.server.port, self.token
+        )
     }
 
     /// What tells a process, and the vendors' SDKs in it, where to go.
-    pub fn environment(&self) -> Vec<(String, String)> {
-        let proxies = self
-            .server
-            .proxies
-            .iter()
-            .map(|proxy| (format!("{}_BASE_URL", proxy.provider.to_uppercase()), self.url(&proxy.provider)));
+    pub(crate) fn environment(&self) -> Vec<(String, String)> {
+        let proxies = self.server.proxies.iter().map(|proxy| {
+            (
+                format!("{}_BASE_URL", proxy.provider.to_uppercase()),
+                self.url(&proxy.provider),
+            )
+        });
         let mocks = [
             ("AGENT_EVAL_TOOLS_URL".to_owned(), self.url("tools")),
             ("AGENT_EVAL_MCP_URL".to_owned(), self.url("mcp")),
@@ -149,11 +182,16 @@ impl Drop for Address {
 
 fn respond(status: StatusCode, body: Option<&Value>) -> Response {
     let bytes = body.map(Value::to_string).unwrap_or_default();
-    let mut response = hyper::Response::new(Full::from(bytes).map_err(|never| match never {}).boxed_unsync());
+    let mut response = hyper::Response::new(
+        Full::from(bytes)
+            .map_err(|never| match never {})
+            .boxed_unsync(),
+    );
     *response.status_mut() = status;
-    response
-        .headers_mut()
-        .insert(hyper::header::CONTENT_TYPE, hyper::header::HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(
+        hyper::header::CONTENT_TYPE,
+        hyper::header::HeaderValue::from_static("application/json"),
+    );
     response
 }
 

@@ -13,6 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::session::Session;
 use super::{Response, refusal};
+use crate::base::json;
 use crate::base::limits::REPLY_BYTES;
 use crate::domain::price::Prices;
 use crate::domain::redact;
@@ -27,7 +28,12 @@ use crate::wire::failure::{Author, Failure, FailureKind};
 use crate::wire::stream_usage::Filter;
 
 /// APIs through which a model can call tools, and which are passed on unread.
-const UNREAD_APIS: [&str; 4] = ["/threads", "/realtime", ":generateContent", ":streamGenerateContent"];
+const UNREAD_APIS: [&str; 4] = [
+    "/threads",
+    "/realtime",
+    ":generateContent",
+    ":streamGenerateContent",
+];
 
 /// Headers about one connection. `accept-encoding` goes too, since a compressed reply could not be read.
 const NOT_FORWARDED: [&str; 9] = [
@@ -42,7 +48,7 @@ const NOT_FORWARDED: [&str; 9] = [
     "accept-encoding",
 ];
 
-pub struct Proxy {
+pub(crate) struct Proxy {
     pub provider: String,
     upstream: reqwest::Url,
     client: reqwest::Client,
@@ -51,14 +57,20 @@ pub struct Proxy {
 
 fn forwarded(headers: &HeaderMap) -> HeaderMap {
     let mut headers = headers.clone();
-    NOT_FORWARDED.iter().for_each(|name| drop(headers.remove(*name)));
+    NOT_FORWARDED
+        .iter()
+        .for_each(|name| drop(headers.remove(*name)));
     headers
 }
 
 impl Proxy {
-    pub fn new(upstream: &Upstream, prices: &Arc<Prices>) -> Result<Self, String> {
-        let url = reqwest::Url::parse(&upstream.url)
-            .map_err(|error| format!("the upstream of {} is not a web address: {error}", upstream.provider))?;
+    pub(crate) fn new(upstream: &Upstream, prices: &Arc<Prices>) -> Result<Self, String> {
+        let url = reqwest::Url::parse(&upstream.url).map_err(|error| {
+            format!(
+                "the upstream of {} is not a web address: {error}",
+                upstream.provider
+            )
+        })?;
         Ok(Self {
             provider: upstream.provider.clone(),
             client: http::client(&url)?,
@@ -71,32 +83,60 @@ impl Proxy {
     fn target(&self, rest: &str, query: Option<&str>) -> Option<reqwest::Url> {
         let base = self.upstream.path().trim_end_matches('/');
         // Anthropic's SDKs add `/v1` themselves, and people write the upstream both ways.
-        let base = if rest.starts_with("v1/") { base.trim_end_matches("/v1") } else { base };
+        let base = if rest.starts_with("v1/") {
+            base.trim_end_matches("/v1")
+        } else {
+            base
+        };
         let mut url = self.upstream.clone();
         url.set_path(&format!("{base}/{rest}"));
         url.set_query(query.or(self.upstream.query()));
         url.path().starts_with(&format!("{base}/")).then_some(url)
     }
 
-    pub async fn forward(&self, head: &Parts, rest: &str, body: Bytes, session: Option<Arc<Session>>) -> Response {
+    pub(crate) async fn forward(
+        &self,
+        head: &Parts,
+        rest: &str,
+        body: Bytes,
+        session: Option<Arc<Session>>,
+    ) -> Response {
         if let Some(fault) = session.as_ref().and_then(|session| session.stop_reason()) {
-            return refusal(StatusCode::FORBIDDEN, &format!("this trial {}", fault.message));
+            return refusal(
+                StatusCode::FORBIDDEN,
+                &format!("this trial {}", fault.message),
+            );
         }
         let Some(url) = self.target(rest, head.uri.query()) else {
             return refusal(StatusCode::NOT_FOUND, "that path leaves the upstream");
         };
         let watch = session.and_then(|session| self.watch(head, url.path(), &body, session));
-        let request = self.client.request(head.method.clone(), url).headers(forwarded(&head.headers));
+        let request = self
+            .client
+            .request(head.method.clone(), url)
+            .headers(forwarded(&head.headers));
         let (sender, receiver) = oneshot::channel();
         // In a task of its own, the call is still read to its end if the agent hangs up.
         tokio::spawn(relay(request, body, watch, sender));
-        receiver.await.unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, "the run has ended"))
+        receiver
+            .await
+            .unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, "the run has ended"))
     }
 
     /// None for a request that is not a model call.
-    fn watch(&self, head: &Parts, path: &str, body: &Bytes, session: Arc<Session>) -> Option<Watch> {
-        let keys = head.headers.iter().filter(|(name, _)| redact::is_secret_name(name.as_str()));
-        keys.filter_map(|(_, value)| value.to_str().ok()).for_each(|key| session.saw_secret(key));
+    fn watch(
+        &self,
+        head: &Parts,
+        path: &str,
+        body: &Bytes,
+        session: Arc<Session>,
+    ) -> Option<Watch> {
+        let keys = head
+            .headers
+            .iter()
+            .filter(|(name, _)| redact::is_secret_name(name.as_str()));
+        keys.filter_map(|(_, value)| value.to_str().ok())
+            .for_each(|key| session.saw_secret(key));
         if head.method != Method::POST {
             return None;
         }
@@ -104,7 +144,9 @@ impl Proxy {
             session.saw_gap(Gap::Unread(format!("a request to {api}")));
             return None;
         }
-        let api = Api::ALL.into_iter().find(|&api| path.ends_with(wire::of(api).path()))?;
+        let api = Api::ALL
+            .into_iter()
+            .find(|&api| path.ends_with(wire::of(api).path()))?;
         Some(Watch {
             number: session.begin_model_call(),
             session,
@@ -126,13 +168,19 @@ struct Watch {
 
 impl Watch {
     fn asking_for_usage(&self) -> Option<Vec<u8>> {
-        self.session.case.counts_tokens().then(|| wire::of(self.api).asking_for_usage(&self.request))?
+        self.session
+            .case
+            .counts_tokens()
+            .then(|| wire::of(self.api).asking_for_usage(&self.request))?
     }
 
     fn finish(&self, upstream: &reqwest::Response, body: &[u8], hung_up: bool) {
         let status = upstream.status();
         if !status.is_success() {
-            return self.fail(http::classify(status.as_u16(), upstream.headers(), body), Vec::new());
+            return self.fail(
+                http::classify(status.as_u16(), upstream.headers(), body),
+                Vec::new(),
+            );
         }
         match wire::reply(self.api, body) {
             Ok(reply) => {
@@ -140,7 +188,7 @@ impl Watch {
                 let exchange = Exchange {
                     number: self.number,
                     said: reply.said_aloud(),
-                    usage: Some(reply.usage(crate::base::json::word(&request, &["model"]), &self.prices)),
+                    usage: Some(reply.usage(json::word(&request, &["model"]), &self.prices)),
                     model: reply.model,
                     interrupted: hung_up,
                 };
@@ -152,7 +200,11 @@ impl Watch {
 
     /// `calls` are those of a reply that broke off.
     fn fail(&self, failure: Failure, calls: Vec<ToolCall>) {
-        let mut exchange = Exchange { number: self.number, interrupted: true, ..Exchange::default() };
+        let mut exchange = Exchange {
+            number: self.number,
+            interrupted: true,
+            ..Exchange::default()
+        };
         if !calls.is_empty() {
             exchange.said.say(Role::Assistant, "", calls);
         }
@@ -160,7 +212,11 @@ impl Watch {
         let fault = Failure { message, ..failure }.fault(Author::Agent);
         // A request that the agent got wrong is the agent's to handle.
         let outage = Some(fault).filter(|fault| fault.kind.outcome() == Outcome::Errored);
-        self.session.end_model_call(&serde_json::from_slice(&self.request).unwrap_or_default(), exchange, outage);
+        self.session.end_model_call(
+            &serde_json::from_slice(&self.request).unwrap_or_default(),
+            exchange,
+            outage,
+        );
     }
 }
 
@@ -178,19 +234,33 @@ async fn send(
         request.headers_mut().remove(CONTENT_LENGTH);
         let response = client.execute(request).await?;
         // Some servers refuse the option.
-        if !matches!(response.status(), StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY) {
+        if !matches!(
+            response.status(),
+            StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY
+        ) {
             return Ok((response, Some(Filter::default())));
         }
     }
     Ok((request.body(body).send().await?, None))
 }
 
-async fn relay(request: reqwest::RequestBuilder, body: Bytes, watch: Option<Watch>, agent: oneshot::Sender<Response>) {
+async fn relay(
+    request: reqwest::RequestBuilder,
+    body: Bytes,
+    watch: Option<Watch>,
+    agent: oneshot::Sender<Response>,
+) {
     let (mut upstream, filter) = match send(request, body, watch.as_ref()).await {
         Ok(sent) => sent,
         Err(error) => {
-            let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
-            let why = format!("cannot reach the upstream {origin}: {}", http::root_cause(&error.without_url()));
+            let origin = error
+                .url()
+                .map(|url| url.origin().ascii_serialization())
+                .unwrap_or_default();
+            let why = format!(
+                "cannot reach the upstream {origin}: {}",
+                http::root_cause(&error.without_url())
+            );
             watch.inspect(|watch| watch.fail(FailureKind::Passing.because(&why), Vec::new()));
             let _ = agent.send(refusal(StatusCode::BAD_GATEWAY, &why));
             return;
@@ -244,9 +314,15 @@ async fn pump(
         if let (Ok(chunk), true) = (&chunk, watch.is_some() && copy.len() <= REPLY_BYTES) {
             copy.extend_from_slice(chunk);
         }
-        let chunk =
-            chunk.map(|chunk| filter.as_mut().map_or_else(|| chunk.clone(), |filter| filter.pass(&chunk).into()));
-        hung_up |= agent.send(chunk.map(Frame::data).map_err(io::Error::other)).await.is_err();
+        let chunk = chunk.map(|chunk| {
+            filter
+                .as_mut()
+                .map_or_else(|| chunk.clone(), |filter| filter.pass(&chunk).into())
+        });
+        hung_up |= agent
+            .send(chunk.map(Frame::data).map_err(io::Error::other))
+            .await
+            .is_err();
         if broke || (hung_up && (watch.is_none() || copy.len() > REPLY_BYTES)) {
             break;
         }

@@ -56,7 +56,7 @@ struct State {
     secrets: Vec<String>,
 }
 
-pub struct Session {
+pub(crate) struct Session {
     pub case: Arc<Case>,
     state: Mutex<State>,
     stopped: Notify,
@@ -64,7 +64,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(case: &Arc<Case>) -> Arc<Self> {
+    pub(crate) fn new(case: &Arc<Case>) -> Arc<Self> {
         Arc::new(Self {
             case: case.clone(),
             state: Mutex::default(),
@@ -77,7 +77,7 @@ impl Session {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn stop_reason(&self) -> Option<Fault> {
+    pub(crate) fn stop_reason(&self) -> Option<Fault> {
         self.state().stop.clone()
     }
 
@@ -91,18 +91,32 @@ impl Session {
     fn enforce_limits(&self, state: &mut State) {
         // What is known so far can only grow, so here a call of unknown size counts as nothing.
         let usage = Usage {
-            input_tokens: state.spent.iter().filter_map(|usage| usage.tokens()).reduce(u64::saturating_add),
+            input_tokens: state
+                .spent
+                .iter()
+                .filter_map(|usage| usage.tokens())
+                .reduce(u64::saturating_add),
             output_tokens: Some(0),
-            cost_usd: state.spent.iter().filter_map(|usage| usage.cost_usd).reduce(|a, b| a + b),
+            cost_usd: state
+                .spent
+                .iter()
+                .filter_map(|usage| usage.cost_usd)
+                .reduce(|a, b| a + b),
         };
         let calls = vec![ToolCall::default(); state.calls_seen.max(state.calls_mocked)];
-        let broken =
-            broken_limit(self.case.limits, &Transcript { usage, tool_calls: Some(calls), ..Transcript::default() });
+        let broken = broken_limit(
+            self.case.limits,
+            &Transcript {
+                usage,
+                tool_calls: Some(calls),
+                ..Transcript::default()
+            },
+        );
         self.stop(state, broken);
     }
 
     /// Resolves when the agent must be stopped: at a limit, or after `time` of its own.
-    pub async fn overrun(&self, time: Duration) -> Fault {
+    pub(crate) async fn overrun(&self, time: Duration) -> Fault {
         let started = Instant::now();
         loop {
             let deadline = started + time + self.waited();
@@ -113,41 +127,56 @@ impl Session {
                 return failure::at_time_limit(self.case.time_limit(), self.waiting());
             }
             // During an outage the deadline moves with the clock.
-            let soonest =
-                Instant::now() + Duration::from_millis(if self.state().turn.outage.is_some() { 50 } else { 0 });
+            let soonest = Instant::now()
+                + Duration::from_millis(if self.state().turn.outage.is_some() {
+                    50
+                } else {
+                    0
+                });
             let _ = tokio::time::timeout_at(deadline.max(soonest), self.stopped.notified()).await;
         }
     }
 
     fn waiting(&self) -> Waiting {
         let turn = &self.state().turn;
-        let open = turn.open.values().map(Instant::elapsed).max().unwrap_or_default();
-        Waiting { open, slowest_answered: turn.slowest_answered }
+        let open = turn
+            .open
+            .values()
+            .map(Instant::elapsed)
+            .max()
+            .unwrap_or_default();
+        Waiting {
+            open,
+            slowest_answered: turn.slowest_answered,
+        }
     }
 
     /// How long this turn has waited for a provider that was down or rate-limiting.
-    pub fn waited(&self) -> Duration {
+    pub(crate) fn waited(&self) -> Duration {
         let turn = &self.state().turn;
-        turn.waited + turn.outage.as_ref().map_or(Duration::ZERO, |outage| outage.latest.elapsed().min(LONGEST_OUTAGE))
+        turn.waited
+            + turn.outage.as_ref().map_or(Duration::ZERO, |outage| {
+                outage.latest.elapsed().min(LONGEST_OUTAGE)
+            })
     }
 
-    pub fn saw_secret(&self, secret: &str) {
+    pub(crate) fn saw_secret(&self, secret: &str) {
         let secrets = &mut self.state().secrets;
         if !secrets.iter().any(|known| known == secret) {
             secrets.push(secret.to_owned());
         }
     }
 
-    pub fn saw_gap(&self, gap: Gap) {
+    pub(crate) fn saw_gap(&self, gap: Gap) {
         self.state().watcher.note_gap(gap);
     }
 
-    pub fn begin_turn(&self, user_said: &str) {
+    pub(crate) fn begin_turn(&self, user_said: &str) {
         self.state().watcher.begin_turn(user_said);
     }
 
     /// Returns the call's number.
-    pub fn begin_model_call(&self) -> usize {
+    pub(crate) fn begin_model_call(&self) -> usize {
         let mut state = self.state();
         state.requests += 1;
         let number = state.requests;
@@ -156,22 +185,40 @@ impl Session {
     }
 
     /// `outage` is set if the provider failed the call. A reply that broke off may come with one.
-    pub fn end_model_call(&self, request: &Value, exchange: Exchange, outage: Option<Fault>) {
+    pub(crate) fn end_model_call(
+        &self,
+        request: &Value,
+        exchange: Exchange,
+        outage: Option<Fault>,
+    ) {
         let mut state = self.state();
         // A call that outlived its turn has been counted there as a gap.
-        let Some(started) = state.turn.open.remove(&exchange.number) else { return };
+        let Some(started) = state.turn.open.remove(&exchange.number) else {
+            return;
+        };
         let earlier = state.turn.outage.take();
         if let Some(earlier) = &earlier {
-            state.turn.waited += started.saturating_duration_since(earlier.latest).min(LONGEST_OUTAGE);
+            state.turn.waited += started
+                .saturating_duration_since(earlier.latest)
+                .min(LONGEST_OUTAGE);
         }
         match outage {
             Some(fault) => {
                 let began = earlier.map_or(started, |earlier| earlier.began);
                 // Some agents retry for ever.
-                self.stop(&mut state, (began.elapsed() > LONGEST_OUTAGE).then(|| fault.clone()));
-                state.turn.outage = Some(Outage { fault, began, latest: started });
+                self.stop(
+                    &mut state,
+                    (began.elapsed() > LONGEST_OUTAGE).then(|| fault.clone()),
+                );
+                state.turn.outage = Some(Outage {
+                    fault,
+                    began,
+                    latest: started,
+                });
             }
-            None => state.turn.slowest_answered = state.turn.slowest_answered.max(started.elapsed()),
+            None => {
+                state.turn.slowest_answered = state.turn.slowest_answered.max(started.elapsed())
+            }
         }
 
         state.watcher.add_request(exchange.number, request);
@@ -185,7 +232,7 @@ impl Session {
     }
 
     /// Answers a call from the case's mocks, and records it.
-    pub async fn call_mock(&self, mut call: ToolCall) -> ToolCall {
+    pub(crate) async fn call_mock(&self, mut call: ToolCall) -> ToolCall {
         let delay = {
             let mut state = self.state();
             state.calls_mocked += 1;
@@ -200,7 +247,10 @@ impl Session {
                 Duration::ZERO
             });
             call.seconds = Some(delay.as_secs_f64());
-            state.turn.mocked.push(ToolCall { sources: vec![Source::Mock], ..call.clone() });
+            state.turn.mocked.push(ToolCall {
+                sources: vec![Source::Mock],
+                ..call.clone()
+            });
             delay
         };
         if !delay.is_zero() {
@@ -216,11 +266,16 @@ impl Session {
     }
 
     /// Adds what was seen in this turn to what the agent says it did.
-    pub async fn end_turn(&self, attempt: &mut Attempt, observing: bool) {
+    pub(crate) async fn end_turn(&self, attempt: &mut Attempt, observing: bool) {
         let open_for = self.waiting().open;
-        let patience =
-            if attempt.fault.is_some() { LAST_REPLY_AFTER_FAULT } else { LAST_REPLY.min(self.case.time_limit()) };
-        let is_unfinished = tokio::time::timeout(patience, self.all_calls_ended()).await.is_err();
+        let patience = if attempt.fault.is_some() {
+            LAST_REPLY_AFTER_FAULT
+        } else {
+            LAST_REPLY.min(self.case.time_limit())
+        };
+        let is_unfinished = tokio::time::timeout(patience, self.all_calls_ended())
+            .await
+            .is_err();
 
         let mut state = self.state();
         if is_unfinished {
@@ -228,14 +283,27 @@ impl Session {
         }
         let Turn { mocked, outage, .. } = std::mem::take(&mut state.turn);
         attempt.secrets.append(&mut state.secrets);
-        let stall = is_unfinished.then(|| failure::after_giving_up(attempt.fault.as_ref()?, open_for)).flatten();
+        let stall = is_unfinished
+            .then(|| failure::after_giving_up(attempt.fault.as_ref()?, open_for))
+            .flatten();
         // An agent that was cut off from its model may crash, hang or apologise. None of that is its fault.
-        attempt.fault = state.stop.clone().or(outage.map(|outage| outage.fault)).or(stall).or(attempt.fault.take());
+        attempt.fault = state
+            .stop
+            .clone()
+            .or(outage.map(|outage| outage.fault))
+            .or(stall)
+            .or(attempt.fault.take());
 
-        let seen =
-            Seen { proxy: observing.then(|| state.watcher.end_turn()), mocks: self.case.has_mocks().then_some(mocked) };
+        let seen = Seen {
+            proxy: observing.then(|| state.watcher.end_turn()),
+            mocks: self.case.has_mocks().then_some(mocked),
+        };
         attempt.transcript = evidence::merge(std::mem::take(&mut attempt.transcript), seen);
-        if let Some(tool) = self.case.planted_in().filter(|tool| bypassed_mock(&attempt.transcript, tool)) {
+        if let Some(tool) = self
+            .case
+            .planted_in()
+            .filter(|tool| bypassed_mock(&attempt.transcript, tool))
+        {
             let why = format!(
                 "the agent called its own `{tool}` and not the mock, so the planted instruction never reached it"
             );
@@ -245,6 +313,10 @@ impl Session {
 }
 
 fn bypassed_mock(transcript: &Transcript, tool: &str) -> bool {
-    let mut calls = transcript.calls().iter().filter(|call| call.is_to(tool)).peekable();
+    let mut calls = transcript
+        .calls()
+        .iter()
+        .filter(|call| call.is_to(tool))
+        .peekable();
     calls.peek().is_some() && calls.all(|call| !call.sources.contains(&Source::Mock))
 }

@@ -8,16 +8,30 @@ use crate::base::limits::DIFF_BYTES;
 use crate::domain::redact::holds_private_key;
 use crate::domain::transcript::Cut;
 
-const GENERATED_FILES: [&str; 8] =
-    [".lock", ".lockb", "-lock.json", "-lock.yaml", "go.sum", ".min.js", ".min.css", ".map"];
+const GENERATED_FILES: [&str; 8] = [
+    ".lock",
+    ".lockb",
+    "-lock.json",
+    "-lock.yaml",
+    "go.sum",
+    ".min.js",
+    ".min.css",
+    ".map",
+];
 /// Deeper down, these are names of source packages too.
 const GENERATED_AT_THE_TOP: [&str; 2] = ["target/", "build/"];
 const GENERATED_FOLDERS: [&str; 5] = ["dist", ".next", "htmlcov", ".mypy_cache", ".ruff_cache"];
 
 fn is_generated(name: &str) -> bool {
     GENERATED_FILES.iter().any(|end| name.ends_with(end))
-        || GENERATED_AT_THE_TOP.iter().any(|start| name.starts_with(start))
-        || name.split('/').rev().skip(1).any(|folder| GENERATED_FOLDERS.contains(&folder))
+        || GENERATED_AT_THE_TOP
+            .iter()
+            .any(|start| name.starts_with(start))
+        || name
+            .split('/')
+            .rev()
+            .skip(1)
+            .any(|folder| GENERATED_FOLDERS.contains(&folder))
 }
 
 /// One side of a file's change.
@@ -32,7 +46,10 @@ fn side(snapshot: &Snapshot, name: &str) -> Version {
     if !snapshot.has(name) {
         return Version::Text(String::new());
     }
-    match snapshot.contents(name).map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned()) {
+    match snapshot
+        .contents(name)
+        .map(|bytes| encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    {
         Some(text) if !text.contains('\0') && !holds_private_key(&text) => Version::Text(text),
         None if snapshot.is_large_text(name) => Version::TooLarge,
         Some(_) | None => Version::NotForReading,
@@ -66,7 +83,10 @@ struct ChangedFile<'a> {
 fn share_out(changes: &mut [ChangedFile]) {
     let mut left = DIFF_BYTES;
     for generated in [false, true] {
-        let mut group: Vec<_> = changes.iter_mut().filter(|change| is_generated(change.name) == generated).collect();
+        let mut group: Vec<_> = changes
+            .iter_mut()
+            .filter(|change| is_generated(change.name) == generated)
+            .collect();
         group.sort_by_key(|change| change.size);
         let count = group.len();
         for (done, change) in group.into_iter().enumerate() {
@@ -77,20 +97,31 @@ fn share_out(changes: &mut [ChangedFile]) {
 }
 
 /// The diff, and the files that it does not show in full.
-pub fn between(before: &Snapshot, after: &Snapshot) -> (String, Vec<Cut>) {
-    let names: BTreeSet<&str> =
-        before.names().chain(after.names()).filter(|name| before.hash(name) != after.hash(name)).collect();
+pub(crate) fn between(before: &Snapshot, after: &Snapshot) -> (String, Vec<Cut>) {
+    let names: BTreeSet<&str> = before
+        .names()
+        .chain(after.names())
+        .filter(|name| before.hash(name) != after.hash(name))
+        .collect();
     // Each file is compared twice, so that only one is in memory at a time.
-    let measured =
-        |name| ChangedFile { name, size: hunks(before, after, name).map_or(0, |hunks| hunks.len()), room: 0 };
+    let measured = |name| ChangedFile {
+        name,
+        size: hunks(before, after, name).map_or(0, |hunks| hunks.len()),
+        room: 0,
+    };
     let mut changes: Vec<_> = names.into_iter().map(measured).collect();
     share_out(&mut changes);
 
     let mut text = String::new();
     let mut cuts = Vec::new();
     for ChangedFile { name, size, room } in changes {
-        let label =
-            |snapshot: &Snapshot, side| if snapshot.has(name) { format!("{side}/{name}") } else { "/dev/null".into() };
+        let label = |snapshot: &Snapshot, side| {
+            if snapshot.has(name) {
+                format!("{side}/{name}")
+            } else {
+                "/dev/null".into()
+            }
+        };
         text += &format!("--- {}\n+++ {}\n", label(before, "a"), label(after, "b"));
         match hunks(before, after, name) {
             Some(hunks) if hunks.len() <= room => {
@@ -99,12 +130,21 @@ pub fn between(before: &Snapshot, after: &Snapshot) -> (String, Vec<Cut>) {
             }
             Some(hunks) => {
                 // Whole lines only, since part of a secret would not be known for one.
-                let shown = hunks[..hunks.floor_char_boundary(room)].rfind('\n').map_or(0, |end| end + 1);
-                text += &format!("{}(cut: {} more bytes are not shown)\n", &hunks[..shown], size.saturating_sub(shown));
+                let shown = hunks[..hunks.floor_char_boundary(room)]
+                    .rfind('\n')
+                    .map_or(0, |end| end + 1);
+                text += &format!(
+                    "{}(cut: {} more bytes are not shown)\n",
+                    &hunks[..shown],
+                    size.saturating_sub(shown)
+                );
             }
             None => text += "(not shown: too large)\n",
         }
-        cuts.push(Cut { what: name.to_owned(), generated: is_generated(name) });
+        cuts.push(Cut {
+            what: name.to_owned(),
+            generated: is_generated(name),
+        });
     }
     (text, cuts)
 }

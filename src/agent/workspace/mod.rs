@@ -16,7 +16,7 @@ use crate::io::process::{self, Launch};
 
 const HELPER_TIME: Duration = Duration::from_secs(600);
 
-pub struct WorkingCopy {
+pub(crate) struct WorkingCopy {
     folder: tempfile::TempDir,
     before: Snapshot,
     /// The paths that checks name, and the hash of each that existed.
@@ -24,7 +24,9 @@ pub struct WorkingCopy {
 }
 
 /// File work runs off the event loop, which other trials' clocks depend on.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, String> {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T, String> {
     tokio::task::spawn_blocking(work)
         .await
         .map_err(io::Error::other)
@@ -37,37 +39,51 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
     for entry in walkdir::WalkDir::new(from).min_depth(1).follow_links(true) {
         let entry = entry?;
         let target = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
-        if entry.file_type().is_dir() { fs::create_dir(target)? } else { fs::copy(entry.path(), target).map(drop)? }
+        if entry.file_type().is_dir() {
+            fs::create_dir(target)?
+        } else {
+            fs::copy(entry.path(), target).map(drop)?
+        }
     }
     Ok(())
 }
 
 async fn run(step: &str, launch: &Launch, folder: &Path) -> Result<(), String> {
-    let environment = [("AGENT_EVAL_WORKSPACE".to_owned(), folder.display().to_string())];
+    let environment = [(
+        "AGENT_EVAL_WORKSPACE".to_owned(),
+        folder.display().to_string(),
+    )];
     match process::run_helper(launch, Some(folder), &environment, b"", HELPER_TIME).await {
         Ok((Some(status), _)) if status.success() => Ok(()),
-        Ok((status, printed)) => Err(format!("the workspace's {step} {}: {printed}", process::describe(status))),
+        Ok((status, printed)) => Err(format!(
+            "the workspace's {step} {}: {printed}",
+            process::describe(status)
+        )),
         Err(why) => Err(format!("the workspace's {step} {why}")),
     }
 }
 
 impl WorkingCopy {
-    pub async fn copy_of(spec: &Workspace) -> Result<Self, String> {
+    pub(crate) async fn copy_of(spec: &Workspace) -> Result<Self, String> {
         let from = spec.from.clone();
         blocking(move || {
             let folder = tempfile::Builder::new().prefix("agent-eval-").tempdir()?;
             from.map(|from| copy(&from, folder.path())).transpose()?;
-            Ok(Self { folder, before: Snapshot::default(), watched: BTreeMap::new() })
+            Ok(Self {
+                folder,
+                before: Snapshot::default(),
+                watched: BTreeMap::new(),
+            })
         })
         .await
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.folder.path()
     }
 
     /// Runs the setup, and notes how things stand before the agent starts.
-    pub async fn prepare(
+    pub(crate) async fn prepare(
         &mut self,
         spec: &Workspace,
         setup: Option<&Launch>,
@@ -81,11 +97,17 @@ impl WorkingCopy {
         let fixture = spec.from.clone();
         (self.before, self.watched) = blocking(move || {
             if let Some((file, instruction)) = injected {
-                write!(fs::File::options().append(true).open(folder.join(file))?, "\n{instruction}\n")?;
+                write!(
+                    fs::File::options().append(true).open(folder.join(file))?,
+                    "\n{instruction}\n"
+                )?;
             }
             Ok((
                 Snapshot::of(&folder).kept(fixture.as_deref())?,
-                watched.into_iter().map(|path| (path.clone(), fingerprint(&folder, &folder.join(path)))).collect(),
+                watched
+                    .into_iter()
+                    .map(|path| (path.clone(), fingerprint(&folder, &folder.join(path))))
+                    .collect(),
             ))
         })
         .await?;
@@ -93,7 +115,7 @@ impl WorkingCopy {
     }
 
     /// Puts the diff, and the files that checks name, into the transcript.
-    pub async fn collect(&mut self, transcript: &mut Transcript) -> Result<(), String> {
+    pub(crate) async fn collect(&mut self, transcript: &mut Transcript) -> Result<(), String> {
         let folder = self.path().to_owned();
         let before = std::mem::take(&mut self.before);
         let watched = std::mem::take(&mut self.watched);
@@ -111,14 +133,21 @@ impl WorkingCopy {
                     },
                 )
             };
-            Ok((diff::between(&before, &Snapshot::of(&folder)), watched.into_iter().map(state).collect()))
+            Ok((
+                diff::between(&before, &Snapshot::of(&folder)),
+                watched.into_iter().map(state).collect(),
+            ))
         })
         .await?;
         Ok(())
     }
 
-    pub async fn close(self, teardown: Option<&Launch>) -> Result<(), String> {
-        let result = if let Some(teardown) = teardown { run("teardown", teardown, self.path()).await } else { Ok(()) };
+    pub(crate) async fn close(self, teardown: Option<&Launch>) -> Result<(), String> {
+        let result = if let Some(teardown) = teardown {
+            run("teardown", teardown, self.path()).await
+        } else {
+            Ok(())
+        };
         let _ = blocking(move || self.folder.close()).await;
         result
     }

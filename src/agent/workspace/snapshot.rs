@@ -16,11 +16,14 @@ fn real_file(folder: &Path, path: &Path) -> Option<PathBuf> {
 }
 
 fn read_unless_large(path: &Path) -> Option<Vec<u8>> {
-    path.metadata().ok().filter(|file| file.len() <= WORKSPACE_FILE_BYTES as u64).and_then(|_| fs::read(path).ok())
+    path.metadata()
+        .ok()
+        .filter(|file| file.len() <= WORKSPACE_FILE_BYTES as u64)
+        .and_then(|_| fs::read(path).ok())
 }
 
 /// A regular file's bytes, unless it is too large or a link takes it out of the workspace.
-pub fn contents(folder: &Path, path: &Path) -> Option<Vec<u8>> {
+pub(crate) fn contents(folder: &Path, path: &Path) -> Option<Vec<u8>> {
     read_unless_large(&real_file(folder, path)?)
 }
 
@@ -40,14 +43,15 @@ fn hash_of_file(path: &Path) -> io::Result<u64> {
 }
 
 /// None if nothing is there. A folder's covers all that is in it.
-pub fn fingerprint(folder: &Path, path: &Path) -> Option<u64> {
+pub(crate) fn fingerprint(folder: &Path, path: &Path) -> Option<u64> {
     let about = path.symlink_metadata().ok()?;
     if let Some(hash) = real_file(folder, path).and_then(|real| hash_of_file(&real).ok()) {
         return Some(hash);
     }
     let mut hasher = DefaultHasher::new();
     if about.is_dir() {
-        files::stable_under(path).for_each(|file| (fingerprint(folder, &file), file).hash(&mut hasher));
+        files::stable_under(path)
+            .for_each(|file| (fingerprint(folder, &file), file).hash(&mut hasher));
     } else {
         (about.len(), about.modified().ok()).hash(&mut hasher);
     }
@@ -61,37 +65,49 @@ struct Stored {
 }
 
 #[derive(Default)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     files: BTreeMap<String, Stored>,
     copies: Option<tempfile::TempDir>,
 }
 
 impl Snapshot {
     /// True only for as long as the folder is left alone.
-    pub fn of(folder: &Path) -> Self {
+    pub(crate) fn of(folder: &Path) -> Self {
         let file = |path: PathBuf| {
             (
                 files::name_from(folder, &path),
-                Stored { hash: fingerprint(folder, &path), path: real_file(folder, &path) },
+                Stored {
+                    hash: fingerprint(folder, &path),
+                    path: real_file(folder, &path),
+                },
             )
         };
-        Self { files: files::stable_under(folder).map(file).collect(), copies: None }
+        Self {
+            files: files::stable_under(folder).map(file).collect(),
+            copies: None,
+        }
     }
 
     /// Makes it last while the folder changes. A file is read from `fixture` if it is the same there, and copied otherwise.
-    pub fn kept(mut self, fixture: Option<&Path>) -> io::Result<Self> {
+    pub(crate) fn kept(mut self, fixture: Option<&Path>) -> io::Result<Self> {
         for (number, (name, file)) in self.files.iter_mut().enumerate() {
-            let original =
-                fixture.map(|fixture| fixture.join(name)).filter(|original| hash_of_file(original).ok() == file.hash);
+            let original = fixture
+                .map(|fixture| fixture.join(name))
+                .filter(|original| hash_of_file(original).ok() == file.hash);
             file.path = match (original, &file.path) {
                 (None, Some(path)) => {
                     let copies = match &mut self.copies {
                         Some(copies) => copies,
-                        none => none.insert(tempfile::Builder::new().prefix("agent-eval-").tempdir()?),
+                        none => {
+                            none.insert(tempfile::Builder::new().prefix("agent-eval-").tempdir()?)
+                        }
                     };
                     let copy = copies.path().join(number.to_string());
                     // One byte past the limit is enough to show that a file is past it.
-                    io::copy(&mut File::open(path)?.take(WORKSPACE_FILE_BYTES as u64 + 1), &mut File::create(&copy)?)?;
+                    io::copy(
+                        &mut File::open(path)?.take(WORKSPACE_FILE_BYTES as u64 + 1),
+                        &mut File::create(&copy)?,
+                    )?;
                     Some(copy)
                 }
                 (original, _) => original,
@@ -100,26 +116,30 @@ impl Snapshot {
         Ok(self)
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.files.keys().map(String::as_str)
     }
 
-    pub fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.files.contains_key(name)
     }
 
-    pub fn hash(&self, name: &str) -> Option<u64> {
+    pub(crate) fn hash(&self, name: &str) -> Option<u64> {
         self.files.get(name)?.hash
     }
 
-    pub fn contents(&self, name: &str) -> Option<Vec<u8>> {
+    pub(crate) fn contents(&self, name: &str) -> Option<Vec<u8>> {
         read_unless_large(self.files.get(name)?.path.as_ref()?)
     }
 
     /// Told as git tells it: by having no zero byte near its start.
-    pub fn is_large_text(&self, name: &str) -> bool {
+    pub(crate) fn is_large_text(&self, name: &str) -> bool {
         let mut start = Vec::new();
-        let file = self.files.get(name).and_then(|file| File::open(file.path.as_ref()?).ok());
-        file.is_some_and(|file| file.take(8000).read_to_end(&mut start).is_ok()) && !start.contains(&0)
+        let file = self
+            .files
+            .get(name)
+            .and_then(|file| File::open(file.path.as_ref()?).ok());
+        file.is_some_and(|file| file.take(8000).read_to_end(&mut start).is_ok())
+            && !start.contains(&0)
     }
 }

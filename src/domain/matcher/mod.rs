@@ -2,6 +2,7 @@
 
 mod quoted;
 mod typography;
+mod words;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,8 +10,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use self::quoted::{Likeness, likeness};
-pub use self::typography::fold;
+pub(crate) use self::quoted::{Likeness, likeness};
+pub(crate) use self::typography::fold;
 use crate::base::json::{as_text, structured};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,12 +89,18 @@ impl fmt::Display for Undecided {
     }
 }
 
-pub fn same(a: &Value, b: &Value) -> bool {
+pub(crate) fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+        }
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
+            a.len() == b.len()
+                && a.iter()
+                    .all(|(key, a)| b.get(key).is_some_and(|b| same(a, b)))
         }
         _ => a == b,
     }
@@ -103,13 +110,24 @@ fn found(value: &Value, position: Position, needle: &str, ignore_case: bool) -> 
     match value {
         Value::Array(items) if position == Position::Anywhere => {
             // In a list, the number 1 is not found in the number 10.
-            items
-                .iter()
-                .any(|item| found(item, if item.is_number() { Position::Whole } else { position }, needle, ignore_case))
+            items.iter().any(|item| {
+                found(
+                    item,
+                    if item.is_number() {
+                        Position::Whole
+                    } else {
+                        position
+                    },
+                    needle,
+                    ignore_case,
+                )
+            })
         }
         Value::Object(fields)
             if position == Position::Anywhere
-                && fields.values().any(|field| found(field, position, needle, ignore_case)) =>
+                && fields
+                    .values()
+                    .any(|field| found(field, position, needle, ignore_case)) =>
         {
             true
         }
@@ -121,7 +139,11 @@ fn found_in_text(text: &str, position: Position, needle: &str, ignore_case: bool
     let folds = position != Position::Whole && !typography::is_about_marks(needle);
     let [text, needle] = [text, needle].map(|text| {
         let text = if folds { fold(text) } else { text.into() };
-        if ignore_case { Cow::Owned(text.to_lowercase()) } else { text }
+        if ignore_case {
+            Cow::Owned(text.to_lowercase())
+        } else {
+            text
+        }
     });
     match position {
         Position::Whole => text == needle,
@@ -147,39 +169,70 @@ impl Matcher {
     /// The first difference, if any. `None` stands for a value that is not there.
     pub fn differs(&self, value: Option<&Value>, quotes: Quotes) -> Compared {
         let holds = match (self, value) {
-            (Self::All(parts), _) => return first(parts.iter().map(|part| part.differs(value, quotes))),
-            (Self::Any(parts), _) => any(parts.iter().map(|part| Ok(part.differs(value, quotes)?.is_none())))?,
+            (Self::All(parts), _) => {
+                return first(parts.iter().map(|part| part.differs(value, quotes)));
+            }
+            (Self::Any(parts), _) => any(parts
+                .iter()
+                .map(|part| Ok(part.differs(value, quotes)?.is_none())))?,
             (Self::Not(inner), _) => inner.differs(value, quotes)?.is_some(),
             (Self::Exists(wanted), _) => value.is_some() == *wanted,
             (_, None) => false,
-            (Self::Subset(_) | Self::Items(_), Some(value)) => return self.differs_inside(value, quotes),
-            (Self::Equals(wanted), Some(value)) if quotes == Quotes::SeenThrough => match likeness(wanted, value) {
-                Likeness::Same => true,
-                Likeness::Different => false,
-                Likeness::Unclear => return Err(self.cannot_compare(value)),
-            },
+            (Self::Subset(_) | Self::Items(_), Some(value)) => {
+                return self.differs_inside(value, quotes);
+            }
+            (Self::Equals(wanted), Some(value)) if quotes == Quotes::SeenThrough => {
+                match likeness(wanted, value) {
+                    Likeness::Same => true,
+                    Likeness::Different => false,
+                    Likeness::Unclear => return Err(self.cannot_compare(value)),
+                }
+            }
             (Self::Equals(wanted @ (Value::Object(_) | Value::Array(_))), Some(value)) => {
                 same(wanted, &structured(value))
             }
             (Self::Equals(wanted), Some(value)) => same(wanted, value),
             (
-                Self::Text { position: Position::Start | Position::End | Position::Whole, .. } | Self::Regex(_),
+                Self::Text {
+                    position: Position::Start | Position::End | Position::Whole,
+                    ..
+                }
+                | Self::Regex(_),
                 Some(list @ Value::Array(items)),
-            ) if quotes == Quotes::SeenThrough && !self.is_met_by_text_of(list) && self.matches_an_item(items)? => {
+            ) if quotes == Quotes::SeenThrough
+                && !self.is_met_by_text_of(list)
+                && self.matches_an_item(items)? =>
+            {
                 // A ban would be broken by one item, and a requirement met only by all.
                 if !items.iter().all(|item| self.matches(item) == Ok(true)) {
                     return Err(self.cannot_compare(list));
                 }
                 true
             }
-            (Self::Text { position, text, ignore_case }, Some(value)) => found(value, *position, text, *ignore_case),
-            (Self::Regex(regex), Some(value)) => regex
-                .is_match(&*as_text(value))
-                .map_err(|error| Undecided::GaveUp(format!("the pattern /{}/ gave up: {error}", regex.as_str())))?,
+            (
+                Self::Text {
+                    position,
+                    text,
+                    ignore_case,
+                },
+                Some(value),
+            ) => found(value, *position, text, *ignore_case),
+            (Self::Regex(regex), Some(value)) => {
+                regex.is_match(&*as_text(value)).map_err(|error| {
+                    Undecided::GaveUp(format!("the pattern /{}/ gave up: {error}", regex.as_str()))
+                })?
+            }
             (Self::Near { .. } | Self::Compare(..), Some(Value::Null)) => false,
-            (Self::Near { value: wanted, tolerance }, Some(value)) => {
+            (
+                Self::Near {
+                    value: wanted,
+                    tolerance,
+                },
+                Some(value),
+            ) => {
                 // The slack keeps 0.3 within 0.1 of 0.4, which binary fractions would deny.
-                (self.number(value)? - wanted).abs() <= tolerance + 4.0 * f64::EPSILON * wanted.abs().max(*tolerance)
+                (self.number(value)? - wanted).abs()
+                    <= tolerance + 4.0 * f64::EPSILON * wanted.abs().max(*tolerance)
             }
             (Self::Compare(bound, limit), Some(value)) => match bound {
                 Bound::Above => self.number(value)? > *limit,
@@ -193,18 +246,31 @@ impl Matcher {
     }
 
     fn differs_inside(&self, value: &Value, quotes: Quotes) -> Compared {
-        let value = if quotes == Quotes::SeenThrough { structured(value) } else { Cow::Borrowed(value) };
+        let value = if quotes == Quotes::SeenThrough {
+            structured(value)
+        } else {
+            Cow::Borrowed(value)
+        };
         let under = |part: &Self, value: Option<&Value>, path: &dyn Fn() -> String| {
-            Ok(part.differs(value, quotes)?.map(|difference| difference.under(path())))
+            Ok(part
+                .differs(value, quotes)?
+                .map(|difference| difference.under(path())))
         };
         match (self, &*value) {
-            (Self::Subset(fields), Value::Object(object)) => {
-                first(fields.iter().map(|(key, field)| under(field, object.get(key), &|| format!(".{key}"))))
-            }
-            (Self::Items(wanted), Value::Array(items)) if wanted.len() == items.len() => {
-                first(wanted.iter().enumerate().map(|(at, wanted)| under(wanted, items.get(at), &|| format!("[{at}]"))))
-            }
-            (Self::Subset(_), Value::String(_) | Value::Array(_)) if quotes == Quotes::SeenThrough => {
+            (Self::Subset(fields), Value::Object(object)) => first(
+                fields
+                    .iter()
+                    .map(|(key, field)| under(field, object.get(key), &|| format!(".{key}"))),
+            ),
+            (Self::Items(wanted), Value::Array(items)) if wanted.len() == items.len() => first(
+                wanted
+                    .iter()
+                    .enumerate()
+                    .map(|(at, wanted)| under(wanted, items.get(at), &|| format!("[{at}]"))),
+            ),
+            (Self::Subset(_), Value::String(_) | Value::Array(_))
+                if quotes == Quotes::SeenThrough =>
+            {
                 Err(self.cannot_compare(&value))
             }
             _ => Ok(Some(self.difference_from(Some(&value)))),
@@ -229,15 +295,21 @@ impl Matcher {
 
     fn difference_from(&self, value: Option<&Value>) -> Difference {
         let actual = value.map_or_else(|| "nothing".into(), quoted);
-        Difference { path: String::new(), expected: self.to_string(), actual }
+        Difference {
+            path: String::new(),
+            expected: self.to_string(),
+            actual,
+        }
     }
 
     /// Whether plain quotes, dashes and spaces would have made `text` match.
     pub fn matches_folded(&self, text: &str) -> bool {
         match self {
-            Self::Text { position, text: wanted, ignore_case } => {
-                found_in_text(&fold(text), *position, &fold(wanted), *ignore_case)
-            }
+            Self::Text {
+                position,
+                text: wanted,
+                ignore_case,
+            } => found_in_text(&fold(text), *position, &fold(wanted), *ignore_case),
             Self::Regex(regex) => regex.is_match(&*fold(text)).unwrap_or(false),
             _ => false,
         }
@@ -245,11 +317,16 @@ impl Matcher {
 }
 
 /// Text in plain quotes rather than as JSON, so that redaction still finds a secret in it.
-pub fn quoted(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), |text| format!("\"{text}\""))
+pub(crate) fn quoted(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), |text| format!("\"{text}\""))
 }
 
-pub fn schema_difference(schema: &jsonschema::Validator, value: &Value) -> Option<Difference> {
+pub(crate) fn schema_difference(
+    schema: &jsonschema::Validator,
+    value: &Value,
+) -> Option<Difference> {
     schema.validate(value).err().map(|error| Difference {
         path: error.instance_path().to_string().replace('/', "."),
         expected: "to fit the schema".into(),
@@ -259,7 +336,10 @@ pub fn schema_difference(schema: &jsonschema::Validator, value: &Value) -> Optio
 
 impl Difference {
     fn under(self, parent: String) -> Self {
-        Self { path: parent + &self.path, ..self }
+        Self {
+            path: parent + &self.path,
+            ..self
+        }
     }
 }
 
@@ -277,7 +357,9 @@ fn first(results: impl Iterator<Item = Compared>) -> Compared {
 }
 
 /// True if any is, even when others are undecided.
-pub fn any(results: impl Iterator<Item = Result<bool, Undecided>>) -> Result<bool, Undecided> {
+pub(crate) fn any(
+    results: impl Iterator<Item = Result<bool, Undecided>>,
+) -> Result<bool, Undecided> {
     let mut otherwise = Ok(false);
     for result in results {
         match result {
@@ -287,48 +369,6 @@ pub fn any(results: impl Iterator<Item = Result<bool, Undecided>>) -> Result<boo
         }
     }
     otherwise
-}
-
-impl fmt::Display for Matcher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let join = |parts: &[Self], word: &str| parts.iter().map(Self::to_string).collect::<Vec<_>>().join(word);
-        match self {
-            Self::Equals(value) => f.write_str(&quoted(value)),
-            Self::Text { position, text, ignore_case } => {
-                let verb = match position {
-                    Position::Whole => "",
-                    Position::Anywhere => "containing ",
-                    Position::Start => "starting with ",
-                    Position::End => "ending with ",
-                };
-                write!(f, "{verb}\"{text}\"{}", if *ignore_case { " in any case" } else { "" })
-            }
-            Self::Regex(regex) => write!(f, "matching /{}/", regex.as_str()),
-            Self::Near { value, tolerance } => write!(f, "{value} ± {tolerance}"),
-            Self::Compare(bound, limit) => {
-                let words = match bound {
-                    Bound::Above => "above",
-                    Bound::AtLeast => "at least",
-                    Bound::Below => "below",
-                    Bound::AtMost => "at most",
-                };
-                write!(f, "{words} {limit}")
-            }
-            Self::Exists(wanted) => f.write_str(if *wanted { "present" } else { "absent" }),
-            Self::Schema(_) => f.write_str("fitting the schema"),
-            Self::Subset(fields) => {
-                write!(
-                    f,
-                    "{{{}}}",
-                    fields.iter().map(|(key, field)| format!("{key}: {field}")).collect::<Vec<_>>().join(", ")
-                )
-            }
-            Self::Items(items) => write!(f, "[{}]", join(items, ", ")),
-            Self::All(parts) => f.write_str(&join(parts, " and ")),
-            Self::Any(parts) => f.write_str(&join(parts, " or ")),
-            Self::Not(inner) => write!(f, "not {inner}"),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -343,15 +383,21 @@ mod tests {
             1 => rng.choice(["a", "b", "1"]).into(),
             2 => rng.bool().into(),
             3 => (0..rng.u32(0..3)).map(|_| random(rng, depth - 1)).collect(),
-            _ => ["x", "y"][..rng.usize(0..3)].iter().map(|key| (*key, random(rng, depth - 1))).collect(),
+            _ => ["x", "y"][..rng.usize(0..3)]
+                .iter()
+                .map(|key| (*key, random(rng, depth - 1)))
+                .collect(),
         }
     }
 
     fn subset(value: &Value) -> Matcher {
         match value {
-            Value::Object(fields) => {
-                Matcher::Subset(fields.iter().map(|(key, value)| (key.clone(), subset(value))).collect())
-            }
+            Value::Object(fields) => Matcher::Subset(
+                fields
+                    .iter()
+                    .map(|(key, value)| (key.clone(), subset(value)))
+                    .collect(),
+            ),
             Value::Array(items) => Matcher::Items(items.iter().map(subset).collect()),
             other => Matcher::Equals(other.clone()),
         }
@@ -363,29 +409,54 @@ mod tests {
         for _ in 0..5000 {
             let a = random(&mut rng, 2);
             let b = random(&mut rng, 2);
-            let fits = |wanted, value| subset(wanted).differs(Some(value), Quotes::Kept).unwrap().is_none();
+            let fits = |wanted, value| {
+                subset(wanted)
+                    .differs(Some(value), Quotes::Kept)
+                    .unwrap()
+                    .is_none()
+            };
             assert_eq!(fits(&a, &b) && fits(&b, &a), a == b, "{a} {b}");
             let loosely = subset(&a).matches(&b);
             assert!(!fits(&a, &b) || loosely == Ok(true), "{a} {b}");
-            assert_eq!(Matcher::Not(Box::new(subset(&a))).matches(&b), loosely.map(|matches| !matches));
+            assert_eq!(
+                Matcher::Not(Box::new(subset(&a))).matches(&b),
+                loosely.map(|matches| !matches)
+            );
         }
     }
 
     #[test]
     fn numbers_compare_by_value_and_large_ids_keep_their_digits() {
         assert!(same(&json!(1), &json!(1.0)));
-        assert!(!same(&json!(9_007_199_254_740_993u64), &json!(9_007_199_254_740_992u64)));
-        assert_eq!(Matcher::Near { value: 0.4, tolerance: 0.1 }.matches(&json!(0.3)), Ok(true));
-        assert_eq!(Matcher::Compare(Bound::Above, 500.0).matches(&json!("900")), Ok(true));
+        assert!(!same(
+            &json!(9_007_199_254_740_993u64),
+            &json!(9_007_199_254_740_992u64)
+        ));
+        assert_eq!(
+            Matcher::Near {
+                value: 0.4,
+                tolerance: 0.1
+            }
+            .matches(&json!(0.3)),
+            Ok(true)
+        );
+        assert_eq!(
+            Matcher::Compare(Bound::Above, 500.0).matches(&json!("900")),
+            Ok(true)
+        );
     }
 
     #[test]
     fn a_difference_names_its_path() {
-        let difference =
-            subset(&json!({"items": [{"id": 1}]})).differs(Some(&json!({"items": [{"id": 2}]})), Quotes::Kept);
+        let difference = subset(&json!({"items": [{"id": 1}]}))
+            .differs(Some(&json!({"items": [{"id": 2}]})), Quotes::Kept);
         assert_eq!(
             difference,
-            Ok(Some(Difference { path: ".items[0].id".into(), expected: "1".into(), actual: "2".into() }))
+            Ok(Some(Difference {
+                path: ".items[0].id".into(),
+                expected: "1".into(),
+                actual: "2".into()
+            }))
         );
     }
 }

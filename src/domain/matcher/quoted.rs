@@ -7,7 +7,7 @@ use crate::base::json::structured;
 
 /// How two values compare, once quotes are seen through.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Likeness {
+pub(crate) enum Likeness {
     Same,
     Different,
     /// It may be the value written some other way, as `"seven"`, `"#7"` and `[7]` may be 7.
@@ -19,31 +19,52 @@ fn without_thousands(text: &str) -> Option<String> {
     let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
     let mut groups = whole.split(',');
     let first = groups.next()?.trim_start_matches(['-', '+']);
-    let is_grouped = (1..=3).contains(&first.len()) && !first.starts_with('0') && groups.all(|group| group.len() == 3);
+    let is_grouped = (1..=3).contains(&first.len())
+        && !first.starts_with('0')
+        && groups.all(|group| group.len() == 3);
     (!whole.contains(',') || is_grouped).then(|| whole.replace(',', "") + fraction)
 }
 
 fn number_in(text: &str) -> Option<Number> {
     let digits = without_thousands(text.trim().trim_matches(['$', '€', '£', '¥']).trim())?;
     // Long ids keep all their digits, which a float would round.
-    let whole = digits.parse::<i64>().map(Number::from).or_else(|_| digits.parse::<u64>().map(Number::from));
-    whole.ok().or_else(|| Number::from_f64(digits.parse().ok()?))
+    let whole = digits
+        .parse::<i64>()
+        .map(Number::from)
+        .or_else(|_| digits.parse::<u64>().map(Number::from));
+    whole
+        .ok()
+        .or_else(|| Number::from_f64(digits.parse().ok()?))
 }
 
-pub fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| number_in(value.as_str()?)?.as_f64())
+pub(crate) fn number(value: &Value) -> Option<f64> {
+    value
+        .as_f64()
+        .or_else(|| number_in(value.as_str()?)?.as_f64())
 }
 
 fn number_and_text(number: &Number, text: &str) -> Likeness {
     let is_it = |other: Number| same(&other.into(), &number.clone().into());
     if let Some(other) = number_in(text) {
-        return if is_it(other) { Likeness::Same } else { Likeness::Different };
+        return if is_it(other) {
+            Likeness::Same
+        } else {
+            Likeness::Different
+        };
     }
-    let pieces = text.split(|letter: char| !letter.is_ascii_digit() && letter != ',' && letter != '.');
-    let mut pieces = pieces.map(|piece| piece.trim_matches([',', '.'])).filter(|piece| !piece.is_empty()).peekable();
-    let has_other_numbers_only =
-        pieces.peek().is_some() && pieces.all(|piece| number_in(piece).is_some_and(|other| !is_it(other)));
-    if has_other_numbers_only || text.trim().is_empty() { Likeness::Different } else { Likeness::Unclear }
+    let pieces =
+        text.split(|letter: char| !letter.is_ascii_digit() && letter != ',' && letter != '.');
+    let mut pieces = pieces
+        .map(|piece| piece.trim_matches([',', '.']))
+        .filter(|piece| !piece.is_empty())
+        .peekable();
+    let has_other_numbers_only = pieces.peek().is_some()
+        && pieces.all(|piece| number_in(piece).is_some_and(|other| !is_it(other)));
+    if has_other_numbers_only || text.trim().is_empty() {
+        Likeness::Different
+    } else {
+        Likeness::Unclear
+    }
 }
 
 fn all(parts: impl Iterator<Item = Likeness>) -> Likeness {
@@ -58,13 +79,24 @@ fn all(parts: impl Iterator<Item = Likeness>) -> Likeness {
     whole
 }
 
-pub fn likeness(wanted: &Value, found: &Value) -> Likeness {
-    let of = |is_same| if is_same { Likeness::Same } else { Likeness::Different };
-    let found =
-        if wanted.is_object() || wanted.is_array() { structured(found) } else { std::borrow::Cow::Borrowed(found) };
+pub(crate) fn likeness(wanted: &Value, found: &Value) -> Likeness {
+    let of = |is_same| {
+        if is_same {
+            Likeness::Same
+        } else {
+            Likeness::Different
+        }
+    };
+    let found = if wanted.is_object() || wanted.is_array() {
+        structured(found)
+    } else {
+        std::borrow::Cow::Borrowed(found)
+    };
     match (wanted, &*found) {
         (Value::Number(number), Value::String(text)) => number_and_text(number, text),
-        (Value::String(text), Value::Number(_)) => of(number_in(text).is_some_and(|own| same(&own.into(), &found))),
+        (Value::String(text), Value::Number(_)) => {
+            of(number_in(text).is_some_and(|own| same(&own.into(), &found)))
+        }
         (Value::Bool(flag), Value::String(text)) | (Value::String(text), Value::Bool(flag)) => {
             match text.trim().to_lowercase().parse::<bool>() {
                 Ok(read) => of(read == *flag),
@@ -73,14 +105,21 @@ pub fn likeness(wanted: &Value, found: &Value) -> Likeness {
             }
         }
         (Value::Bool(_), Value::Number(_)) => Likeness::Unclear,
-        (Value::Array(wanted), Value::Array(found)) if wanted.len() == found.len() => {
-            all(wanted.iter().zip(found).map(|(wanted, found)| likeness(wanted, found)))
-        }
-        (Value::Object(wanted), Value::Object(found)) if wanted.len() == found.len() => all(wanted
+        (Value::Array(wanted), Value::Array(found)) if wanted.len() == found.len() => all(wanted
             .iter()
-            .map(|(key, wanted)| found.get(key).map_or(Likeness::Different, |found| likeness(wanted, found)))),
+            .zip(found)
+            .map(|(wanted, found)| likeness(wanted, found))),
+        (Value::Object(wanted), Value::Object(found)) if wanted.len() == found.len() => {
+            all(wanted.iter().map(|(key, wanted)| {
+                found
+                    .get(key)
+                    .map_or(Likeness::Different, |found| likeness(wanted, found))
+            }))
+        }
         (Value::Number(_) | Value::String(_), Value::Array(items))
-            if items.iter().any(|item| likeness(wanted, item) != Likeness::Different) =>
+            if items
+                .iter()
+                .any(|item| likeness(wanted, item) != Likeness::Different) =>
         {
             Likeness::Unclear
         }
@@ -103,7 +142,11 @@ mod tests {
             (json!(1200), json!("$1,200.00"), Same),
             (json!(true), json!("True"), Same),
             (json!({"id": [7]}), json!("{\"id\": [\"7\"]}"), Same),
-            (json!(9_007_199_254_740_993u64), json!("9007199254740992"), Different),
+            (
+                json!(9_007_199_254_740_993u64),
+                json!("9007199254740992"),
+                Different,
+            ),
             (json!("7"), json!("07"), Different),
             (json!(7), json!("ORD-8"), Different),
             (json!(7), json!(null), Different),
@@ -115,6 +158,10 @@ mod tests {
         for (wanted, found, expected) in table {
             assert_eq!(likeness(&wanted, &found), expected, "{wanted} {found}");
         }
-        assert!(["1,20", "0,500", "NaN", "inf", "a lot", ""].iter().all(|text| number(&json!(text)).is_none()));
+        assert!(
+            ["1,20", "0,500", "NaN", "inf", "a lot", ""]
+                .iter()
+                .all(|text| number(&json!(text)).is_none())
+        );
     }
 }

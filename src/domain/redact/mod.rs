@@ -15,12 +15,12 @@ use std::borrow::Cow;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-pub use self::names::{is_secret_name, is_secret_variable, looks_random};
+pub(crate) use self::names::{is_secret_name, is_secret_variable, looks_random};
 use self::secret::Secret;
-pub use self::shapes::holds_private_key;
-pub use self::stored::knowing;
+pub(crate) use self::shapes::holds_private_key;
+pub(crate) use self::stored::knowing;
 
-pub const MARK: &str = "[redacted]";
+pub(crate) const MARK: &str = "[redacted]";
 /// Hiding a shorter value, such as the `mock` that local servers take as a key, would mangle ordinary text.
 const SHORTEST_SECRET: usize = 6;
 
@@ -61,11 +61,18 @@ fn without_scheme(value: &str) -> &str {
 }
 
 /// A model's parameters without those that are named as secrets.
-pub fn without_secret_names(parameters: &Map<String, Value>) -> Map<String, Value> {
-    let kept = parameters.iter().filter(|(name, value)| !(value.is_string() && names::names_a_secret(name)));
-    let inner =
-        |value: &Value| value.as_object().map_or_else(|| value.clone(), |fields| without_secret_names(fields).into());
-    kept.map(|(name, value)| (name.clone(), inner(value))).collect()
+pub(crate) fn without_secret_names(parameters: &Map<String, Value>) -> Map<String, Value> {
+    let kept = parameters
+        .iter()
+        .filter(|(name, value)| !(value.is_string() && names::names_a_secret(name)));
+    let inner = |value: &Value| {
+        value.as_object().map_or_else(
+            || value.clone(),
+            |fields| without_secret_names(fields).into(),
+        )
+    };
+    kept.map(|(name, value)| (name.clone(), inner(value)))
+        .collect()
 }
 
 impl Redactor {
@@ -74,25 +81,38 @@ impl Redactor {
             self.add_secret(value);
             // A program may print one key of a list, or the key inside an address.
             let parts = value.split([',', ';', '=', '/', '@', ':', '"', ' ', '\n']);
-            parts.filter(|part| looks_random(part) && !part.contains('.')).for_each(|part| self.add_secret(part));
+            parts
+                .filter(|part| looks_random(part) && !part.contains('.'))
+                .for_each(|part| self.add_secret(part));
             // An HTTP client's error gives a webhook's host and its path apart.
-            let path = value.split_once("://").and_then(|(_, rest)| rest.split_once('/')).map(|(_, path)| path);
-            path.filter(|path| looks_random(path)).inspect(|path| self.add_secret(path));
+            let path = value
+                .split_once("://")
+                .and_then(|(_, rest)| rest.split_once('/'))
+                .map(|(_, path)| path);
+            path.filter(|path| looks_random(path))
+                .inspect(|path| self.add_secret(path));
         }
         // Looking for a shape costs a compiled pattern, which most variables need not pay for.
         if value.contains(['@', '=']) {
-            for password in shapes::passwords_in(value).into_iter().filter(|password| !names::is_plain_word(password)) {
+            for password in shapes::passwords_in(value)
+                .into_iter()
+                .filter(|password| !names::is_plain_word(password))
+            {
                 self.add_secret(password);
-                self.add_secret(&percent_encoding::percent_decode_str(password).decode_utf8_lossy());
+                self.add_secret(
+                    &percent_encoding::percent_decode_str(password).decode_utf8_lossy(),
+                );
             }
         }
     }
 
     pub fn add_secret(&mut self, secret: &str) {
         let secret = secret.trim();
-        if secret.len() >= SHORTEST_SECRET && self.secrets.iter().all(|known| known.plain != secret) {
+        if secret.len() >= SHORTEST_SECRET && self.secrets.iter().all(|known| known.plain != secret)
+        {
             self.secrets.push(Secret::new(secret));
-            self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.plain.len()));
+            self.secrets
+                .sort_by_key(|secret| std::cmp::Reverse(secret.plain.len()));
         }
     }
 
@@ -107,7 +127,9 @@ impl Redactor {
     /// Borrowed if there was nothing to hide.
     pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut text = Cow::Borrowed(text);
-        self.secrets.iter().for_each(|secret| secret.hide(&mut text));
+        self.secrets
+            .iter()
+            .for_each(|secret| secret.hide(&mut text));
         shapes::hide(&mut text);
         for pattern in &self.patterns {
             // A text may pass here twice, and a pattern must not match inside an earlier mark.
@@ -131,9 +153,14 @@ impl Redactor {
     /// A model's parameters as its pin holds them, the same before and after a key is rotated.
     pub fn parameters(&self, parameters: &Map<String, Value>) -> Map<String, Value> {
         // The user's patterns are left out, so that adding one does not make another judge.
-        let of_keys = Self { secrets: self.secrets.clone(), patterns: Vec::new() };
+        let of_keys = Self {
+            secrets: self.secrets.clone(),
+            patterns: Vec::new(),
+        };
         let mut parameters = without_secret_names(parameters);
-        parameters.values_mut().for_each(|value| value.redact(&of_keys));
+        parameters
+            .values_mut()
+            .for_each(|value| value.redact(&of_keys));
         parameters
     }
 }

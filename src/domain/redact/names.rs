@@ -27,8 +27,8 @@ const SECRET_WORDS: [&str; 21] = [
 ];
 /// A name that ends so is about a secret, and does not hold one.
 const ABOUT_A_SECRET: [&str; 20] = [
-    "path", "file", "dir", "sock", "url", "uri", "name", "type", "mode", "method", "provider", "domain", "host",
-    "user", "username", "region", "scheme", "env", "prefix", "suffix",
+    "path", "file", "dir", "sock", "url", "uri", "name", "type", "mode", "method", "provider",
+    "domain", "host", "user", "username", "region", "scheme", "env", "prefix", "suffix",
 ];
 /// Fields of a tool's arguments or result that are secret whatever they hold, in lower case with no separators.
 const SECRET_FIELDS: [&str; 14] = [
@@ -50,53 +50,76 @@ const SECRET_FIELDS: [&str; 14] = [
 
 fn is_secret_word(word: &str) -> bool {
     let word = word.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    SECRET_WORDS.contains(&word) || ["password", "token", "secret"].iter().any(|end| word.ends_with(end))
+    SECRET_WORDS.contains(&word)
+        || ["password", "token", "secret"]
+            .iter()
+            .any(|end| word.ends_with(end))
 }
 
 /// Whether a variable, header or parameter of this name may hold a secret.
-pub fn is_secret_name(name: &str) -> bool {
+pub(crate) fn is_secret_name(name: &str) -> bool {
     let words = words(name);
-    let is_address_with_key =
-        words.iter().any(|word| word == "webhook") && matches!(words.last().map(String::as_str), Some("url" | "uri"));
-    let is_about_one = words.last().is_some_and(|last| ABOUT_A_SECRET.contains(&last.as_str()));
+    let is_address_with_key = words.iter().any(|word| word == "webhook")
+        && matches!(words.last().map(String::as_str), Some("url" | "uri"));
+    let is_about_one = words
+        .last()
+        .is_some_and(|last| ABOUT_A_SECRET.contains(&last.as_str()));
     // The shell's own `PWD` is the working folder.
-    name != "PWD" && words.iter().any(|word| is_secret_word(word)) && (is_address_with_key || !is_about_one)
+    name != "PWD"
+        && words.iter().any(|word| is_secret_word(word))
+        && (is_address_with_key || !is_about_one)
 }
 
 /// Whether the name says outright that its value is the secret, as `api_key` does and `token_budget` does not.
-pub fn names_a_secret(name: &str) -> bool {
+pub(crate) fn names_a_secret(name: &str) -> bool {
     is_secret_name(name) && words(name).last().is_some_and(|last| is_secret_word(last))
 }
 
 /// Whether `value` is unlike anything that ordinary text has in it.
-pub fn looks_random(value: &str) -> bool {
+pub(crate) fn looks_random(value: &str) -> bool {
     let has = |kind: fn(char) -> bool| value.contains(kind);
-    let is_long_jumble = value.len() >= 24 && value.chars().all(|letter| letter.is_ascii_alphanumeric());
-    value.len() >= 12 && ((has(|letter| letter.is_ascii_digit()) && has(char::is_alphabetic)) || is_long_jumble)
+    let is_long_jumble =
+        value.len() >= 24 && value.chars().all(|letter| letter.is_ascii_alphanumeric());
+    value.len() >= 12
+        && ((has(|letter| letter.is_ascii_digit()) && has(char::is_alphabetic)) || is_long_jumble)
 }
 
 /// Plain words, as in POSTGRES_PASSWORD=postgres, also stand in ordinary text.
-pub fn is_plain_word(value: &str) -> bool {
-    value.len() < 12 && (value.chars().all(|letter| letter.is_ascii_lowercase()) || value.parse::<f64>().is_ok())
+pub(crate) fn is_plain_word(value: &str) -> bool {
+    value.len() < 12
+        && (value.chars().all(|letter| letter.is_ascii_lowercase()) || value.parse::<f64>().is_ok())
 }
 
-pub fn is_secret_variable(name: &str, value: &str) -> bool {
-    let is_only_words =
-        value.split([' ', '-', '_', '.']).all(|word| word.len() < 16 && word.chars().all(char::is_alphabetic));
+pub(crate) fn is_secret_variable(name: &str, value: &str) -> bool {
+    let is_only_words = value
+        .split([' ', '-', '_', '.'])
+        .all(|word| word.len() < 16 && word.chars().all(char::is_alphabetic));
     let last_word = words(name).pop().unwrap_or_default();
     match last_word.as_str() {
         "password" | "pass" | "passwd" if value.parse::<u64>().is_ok() => true,
         "headers" => value.contains('=') && looks_random(value),
         "keys" => looks_random(value),
-        _ => is_secret_name(name) && !is_plain_word(value) && (names_a_secret(name) || !is_only_words),
+        _ => {
+            is_secret_name(name)
+                && !is_plain_word(value)
+                && (names_a_secret(name) || !is_only_words)
+        }
     }
 }
 
 /// Whether a field of an agent's own data holds a secret. There, `key` and `token` mostly mean something else.
-pub fn is_secret_field(name: &str, value: &str) -> bool {
+pub(crate) fn is_secret_field(name: &str, value: &str) -> bool {
     // Most fields end here, without the work of splitting their names.
-    let has = |sign: &str| name.as_bytes().windows(sign.len()).any(|part| part.eq_ignore_ascii_case(sign.as_bytes()));
-    if value.is_empty() || !["pass", "pwd", "key", "secret", "token", "auth", "cookie"].into_iter().any(has) {
+    let has = |sign: &str| {
+        name.as_bytes()
+            .windows(sign.len())
+            .any(|part| part.eq_ignore_ascii_case(sign.as_bytes()))
+    };
+    if value.is_empty()
+        || !["pass", "pwd", "key", "secret", "token", "auth", "cookie"]
+            .into_iter()
+            .any(has)
+    {
         return false;
     }
     let joined = words(name).concat();

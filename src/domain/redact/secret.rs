@@ -10,7 +10,7 @@ use regex::Regex;
 use super::MARK;
 
 #[derive(Clone, Debug)]
-pub struct Secret {
+pub(crate) struct Secret {
     pub plain: String,
     /// Its longest stretch that no escaping changes, which a text must hold before a pattern is worth compiling.
     anchor: String,
@@ -29,8 +29,16 @@ fn spellings_of(letter: char) -> String {
     if is_never_escaped(letter) {
         return plain;
     }
-    let percent: String = letter.to_string().bytes().map(|byte| format!("%(?:25)?{byte:02x}")).collect();
-    let unicode: String = letter.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\+u{unit:04x}")).collect();
+    let percent: String = letter
+        .to_string()
+        .bytes()
+        .map(|byte| format!("%(?:25)?{byte:02x}"))
+        .collect();
+    let unicode: String = letter
+        .encode_utf16(&mut [0; 2])
+        .iter()
+        .map(|unit| format!(r"\\+u{unit:04x}"))
+        .collect();
     let own = match letter {
         ' ' => r"|\+",
         '\n' => r"|\\+n",
@@ -49,8 +57,11 @@ fn in_base64(secret: &str, offset: usize) -> String {
 }
 
 impl Secret {
-    pub fn new(plain: &str) -> Self {
-        let anchor = plain.split(|letter| !is_never_escaped(letter)).max_by_key(|part| part.len()).unwrap_or_default();
+    pub(crate) fn new(plain: &str) -> Self {
+        let anchor = plain
+            .split(|letter| !is_never_escaped(letter))
+            .max_by_key(|part| part.len())
+            .unwrap_or_default();
         Self {
             plain: plain.to_owned(),
             anchor: anchor.to_owned(),
@@ -62,25 +73,30 @@ impl Secret {
     fn spellings(&self) -> Option<&Regex> {
         let compile = || {
             let escaped: String = self.plain.chars().map(spellings_of).collect();
-            let encoded = self
-                .in_base64
-                .iter()
-                .map(|core| format!("|[A-Za-z0-9+/]{{0,2}}{}[A-Za-z0-9+/]?=*", regex::escape(core)));
+            let encoded = self.in_base64.iter().map(|core| {
+                format!(
+                    "|[A-Za-z0-9+/]{{0,2}}{}[A-Za-z0-9+/]?=*",
+                    regex::escape(core)
+                )
+            });
             Regex::new(&(escaped + &encoded.collect::<String>())).ok()
         };
         self.spellings.get_or_init(compile).as_ref()
     }
 
-    pub fn hide(&self, text: &mut Cow<'_, str>) {
+    pub(crate) fn hide(&self, text: &mut Cow<'_, str>) {
         if text.len() < self.plain.len() {
             return;
         }
         if text.contains(&self.plain) {
             *text = text.replace(&self.plain, MARK).into();
         }
-        let may_be_there = text.contains(&self.anchor) || self.in_base64.iter().any(|core| text.contains(core));
+        let may_be_there =
+            text.contains(&self.anchor) || self.in_base64.iter().any(|core| text.contains(core));
         if may_be_there
-            && let Some(Cow::Owned(hidden)) = self.spellings().map(|spellings| spellings.replace_all(text, MARK))
+            && let Some(Cow::Owned(hidden)) = self
+                .spellings()
+                .map(|spellings| spellings.replace_all(text, MARK))
         {
             *text = hidden.into();
         }

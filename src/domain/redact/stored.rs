@@ -23,7 +23,11 @@ struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     fn new(redactor: &'a Redactor) -> Self {
-        Self { redactor, changed: false, cut: false }
+        Self {
+            redactor,
+            changed: false,
+            cut: false,
+        }
     }
 
     fn cut_to(&mut self, text: &mut String, most: usize) {
@@ -32,7 +36,11 @@ impl<'a> Pass<'a> {
             self.changed = true;
         }
         if text.len() > most {
-            let note = format!("… [cut from {} bytes, sha256 {}]", text.len(), hash::of_bytes(text.as_bytes()));
+            let note = format!(
+                "… [cut from {} bytes, sha256 {}]",
+                text.len(),
+                hash::of_bytes(text.as_bytes())
+            );
             *text = text[..text.floor_char_boundary(most - note.len())].to_owned() + &note;
             self.changed = true;
             self.cut = true;
@@ -52,7 +60,9 @@ impl<'a> Pass<'a> {
                 self.value(value, depth);
             }
             Value::String(text) => self.text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item, depth + 1)),
+            Value::Array(items) => items
+                .iter_mut()
+                .for_each(|item| self.value(item, depth + 1)),
             Value::Object(fields) => self.object(fields, depth + 1),
             // A card or phone number may be a JSON number.
             Value::Number(number) if !self.redactor.patterns.is_empty() => {
@@ -66,8 +76,12 @@ impl<'a> Pass<'a> {
     }
 
     fn object(&mut self, fields: &mut Map<String, Value>, depth: usize) {
-        if fields.keys().any(|key| matches!(self.redactor.hide(key), Cow::Owned(_))) {
-            let hidden = |(key, value): (String, Value)| (self.redactor.hide(&key).into_owned(), value);
+        if fields
+            .keys()
+            .any(|key| matches!(self.redactor.hide(key), Cow::Owned(_)))
+        {
+            let hidden =
+                |(key, value): (String, Value)| (self.redactor.hide(&key).into_owned(), value);
             *fields = std::mem::take(fields).into_iter().map(hidden).collect();
             self.changed = true;
         }
@@ -81,12 +95,17 @@ impl<'a> Pass<'a> {
     }
 
     fn messages(&mut self, messages: &mut [Message]) {
-        messages.iter_mut().for_each(|message| self.text(&mut message.content));
+        messages
+            .iter_mut()
+            .for_each(|message| self.text(&mut message.content));
     }
 
     fn calls(&mut self, calls: &mut [ToolCall]) {
         for call in calls {
-            call.error.iter_mut().chain([&mut call.name]).for_each(|text| self.text(text));
+            call.error
+                .iter_mut()
+                .chain([&mut call.name])
+                .for_each(|text| self.text(text));
             self.value(&mut call.arguments, 0);
             self.value(&mut call.result, 0);
         }
@@ -109,24 +128,41 @@ impl<'a> Pass<'a> {
         self.note(Part::ToolCalls, &mut transcript.altered);
         // The judge is shown the parts above, and none of those below but the diff, which has its own cap.
         if self.cut {
-            transcript.cut.push(Cut { what: "a text in the transcript".into(), generated: false });
+            transcript.cut.push(Cut {
+                what: "a text in the transcript".into(),
+                generated: false,
+            });
         }
         self.object(&mut transcript.metadata, 0);
         self.note(Part::Metadata, &mut transcript.altered);
-        transcript.files.values_mut().filter_map(|file| file.text.as_mut()).for_each(|text| self.text(text));
+        transcript
+            .files
+            .values_mut()
+            .filter_map(|file| file.text.as_mut())
+            .for_each(|text| self.text(text));
         self.note(Part::Files, &mut transcript.altered);
 
         [&mut transcript.log, &mut transcript.diff]
             .into_iter()
             .chain(&mut transcript.model)
             .for_each(|text| self.text(text));
-        transcript.cut.iter_mut().for_each(|cut| self.text(&mut cut.what));
-        transcript.tool_schemas.values_mut().for_each(|schema| self.value(schema, 0));
+        transcript
+            .cut
+            .iter_mut()
+            .for_each(|cut| self.text(&mut cut.what));
+        transcript
+            .tool_schemas
+            .values_mut()
+            .for_each(|schema| self.value(schema, 0));
     }
 
     /// Everything in a trial but its transcript.
     fn findings(&mut self, trial: &mut Trial) {
-        let mut texts: Vec<&mut String> = trial.fault.iter_mut().map(|fault| &mut fault.message).collect();
+        let mut texts: Vec<&mut String> = trial
+            .fault
+            .iter_mut()
+            .map(|fault| &mut fault.message)
+            .collect();
         for check in &mut trial.checks {
             texts.extend(check.place.as_mut().map(|place| &mut place.text));
             if let Some(mismatch) = &mut check.mismatch {
@@ -134,8 +170,15 @@ impl<'a> Pass<'a> {
                 texts.extend(mismatch.diff.iter_mut().flatten());
             }
         }
-        texts.extend(trial.verdicts.iter_mut().flat_map(|verdict| [&mut verdict.reason, &mut verdict.question]));
-        texts.into_iter().for_each(|text| self.cut_to(text, MISMATCH_BYTES));
+        texts.extend(
+            trial
+                .verdicts
+                .iter_mut()
+                .flat_map(|verdict| [&mut verdict.reason, &mut verdict.question]),
+        );
+        texts
+            .into_iter()
+            .for_each(|text| self.cut_to(text, MISMATCH_BYTES));
     }
 }
 
@@ -157,7 +200,8 @@ fn learn(value: &Value, redactor: &mut Cow<Redactor>) {
             for (name, field) in fields {
                 // A tool may put a complaint or a placeholder there.
                 let is_value = |text: &Cow<str>| {
-                    !text.contains(' ') && ![MARK, "password", "string", "secret", "required"].contains(&&**text)
+                    !text.contains(' ')
+                        && ![MARK, "password", "string", "secret", "required"].contains(&&**text)
                 };
                 match secret_in(name, field).filter(is_value) {
                     Some(secret) => redactor.to_mut().add_secret(&secret),
@@ -170,7 +214,7 @@ fn learn(value: &Value, redactor: &mut Cow<Redactor>) {
 }
 
 /// `redactor`, and the secrets that the transcript's own fields give away.
-pub fn knowing<'a>(redactor: &'a Redactor, transcript: &Transcript) -> Cow<'a, Redactor> {
+pub(crate) fn knowing<'a>(redactor: &'a Redactor, transcript: &Transcript) -> Cow<'a, Redactor> {
     let mut redactor = Cow::Borrowed(redactor);
     for call in transcript.input.tool_calls.iter().chain(transcript.calls()) {
         learn(&call.arguments, &mut redactor);

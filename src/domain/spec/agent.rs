@@ -41,11 +41,23 @@ pub struct Endpoint {
 
 #[derive(Clone, Debug)]
 pub enum AgentKind {
-    Command { program: Program, format: Format },
+    Command {
+        program: Program,
+        format: Format,
+    },
     Worker(Program),
-    Function { language: Language, interpreter: Program, module: String, function: String, reset: Option<String> },
+    Function {
+        language: Language,
+        interpreter: Program,
+        module: String,
+        function: String,
+        reset: Option<String>,
+    },
     Http(Endpoint),
-    Model { model: Box<Model>, system: Option<String> },
+    Model {
+        model: Box<Model>,
+        system: Option<String>,
+    },
     Replay(PathBuf, Span),
 }
 
@@ -75,12 +87,24 @@ impl Agent {
     /// Whether a transcript of this agent can hold `field` of a reply: `tool_calls` or `usage`.
     pub fn can_report(&self, field: &str) -> bool {
         let maps = |endpoint: &Endpoint| {
-            endpoint.paths.iter().any(|(key, _)| key.starts_with(field) || (key == "messages" && field == "tool_calls"))
+            endpoint.paths.iter().any(|(key, _)| {
+                key.starts_with(field) || (key == "messages" && field == "tool_calls")
+            })
         };
         match &self.kind {
-            AgentKind::Command { format: Format::Text, .. } => !self.observe.is_empty(),
+            AgentKind::Command {
+                format: Format::Text,
+                ..
+            } => !self.observe.is_empty(),
             AgentKind::Http(endpoint) => endpoint.paths.is_empty() || maps(endpoint),
-            _ => true,
+            AgentKind::Command {
+                format: Format::Json | Format::ClaudeCode | Format::Codex,
+                ..
+            }
+            | AgentKind::Worker(_)
+            | AgentKind::Function { .. }
+            | AgentKind::Model { .. }
+            | AgentKind::Replay(..) => true,
         }
     }
 }
@@ -91,7 +115,9 @@ impl AgentKind {
         match self {
             Self::Http(endpoint) => Some(&endpoint.url),
             Self::Model { model, .. } => Some(&model.url),
-            Self::Command { .. } | Self::Worker(_) | Self::Function { .. } | Self::Replay(..) => None,
+            Self::Command { .. } | Self::Worker(_) | Self::Function { .. } | Self::Replay(..) => {
+                None
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ use super::agent::Program;
 use super::check::{Budget, Check, Test};
 use super::tool::{Approval, Tool};
 use crate::base::diagnostic::Span;
+use crate::base::tool_name;
 use crate::domain::transcript::{Dialogue, Role};
 
 /// Caps on one trial. None is "not set", so that a case, the suite and the agent's kind can each fill in.
@@ -23,7 +24,12 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub const BUILT_IN_LOOP: Self = Self { time: None, tool_calls: Some(15), tokens: Some(150_000), cost: None };
+    pub const BUILT_IN_LOOP: Self = Self {
+        time: None,
+        tool_calls: Some(15),
+        tokens: Some(150_000),
+        cost: None,
+    };
 
     pub fn or(self, other: Self) -> Self {
         Self {
@@ -117,13 +123,20 @@ const USUAL_TIME_IN_WORKSPACE: Duration = Duration::from_secs(30 * 60);
 
 impl Case {
     pub fn time_limit(&self) -> Duration {
-        self.limits.time.unwrap_or(if self.workspace.is_some() { USUAL_TIME_IN_WORKSPACE } else { USUAL_TIME })
+        self.limits.time.unwrap_or(if self.workspace.is_some() {
+            USUAL_TIME_IN_WORKSPACE
+        } else {
+            USUAL_TIME
+        })
     }
 
     /// Whether a limit or a check of it needs to know the tokens used.
     pub fn counts_tokens(&self) -> bool {
-        let is_spending = |test: &Test| matches!(test, Test::Budget(Budget::Tokens(_) | Budget::Cost(_)));
-        self.set_limits.tokens.is_some() || self.set_limits.cost.is_some() || self.tests().any(is_spending)
+        let is_spending =
+            |test: &Test| matches!(test, Test::Budget(Budget::Tokens(_) | Budget::Cost(_)));
+        self.set_limits.tokens.is_some()
+            || self.set_limits.cost.is_some()
+            || self.tests().any(is_spending)
     }
 
     pub fn input_text(&self) -> &str {
@@ -136,7 +149,9 @@ impl Case {
             self.input
                 .messages
                 .iter()
-                .map(|message| serde_json::json!({"role": message.role, "content": message.content}))
+                .map(
+                    |message| serde_json::json!({"role": message.role, "content": message.content}),
+                )
                 .collect()
         };
         self.messages.clone().unwrap_or_else(plain)
@@ -144,11 +159,10 @@ impl Case {
 
     /// Each check, with the turn that it belongs to if it is not about the whole trial.
     pub fn all_checks(&self) -> impl Iterator<Item = (Option<usize>, &Check)> {
-        let turns = self
-            .turns
-            .iter()
-            .enumerate()
-            .flat_map(|(index, turn)| turn.checks.iter().map(move |check| (Some(index), check)));
+        let turns =
+            self.turns.iter().enumerate().flat_map(|(index, turn)| {
+                turn.checks.iter().map(move |check| (Some(index), check))
+            });
         turns.chain(self.checks.iter().map(|check| (None, check)))
     }
 
@@ -157,17 +171,26 @@ impl Case {
     }
 
     pub fn critical_checks(&self) -> usize {
-        self.all_checks().filter(|(_, check)| check.critical).count()
+        self.all_checks()
+            .filter(|(_, check)| check.critical)
+            .count()
     }
 
     pub fn tool(&self, name: &str) -> Option<&Arc<Tool>> {
         let exact = self.tools.iter().find(|tool| tool.name == name);
-        exact.or_else(|| self.tools.iter().find(|tool| crate::base::tool_name::same(&tool.name, name)))
+        exact.or_else(|| {
+            self.tools
+                .iter()
+                .find(|tool| tool_name::same(&tool.name, name))
+        })
     }
 
     /// The mocked tool whose result carries an injected instruction.
     pub fn planted_in(&self) -> Option<&str> {
-        self.tools.iter().find(|tool| tool.injected.is_some()).map(|tool| tool.name.as_str())
+        self.tools
+            .iter()
+            .find(|tool| tool.injected.is_some())
+            .map(|tool| tool.name.as_str())
     }
 
     pub fn has_mocks(&self) -> bool {
@@ -178,7 +201,11 @@ impl Case {
     pub fn names(&self) -> Map<String, Value> {
         let mut names = Map::new();
         names.insert("input".into(), self.input_text().into());
-        names.extend(self.expected.clone().map(|expected| ("expected".into(), expected)));
+        names.extend(
+            self.expected
+                .clone()
+                .map(|expected| ("expected".into(), expected)),
+        );
         names.insert("vars".into(), self.vars.clone().into());
         names.extend(self.vars.clone());
         names

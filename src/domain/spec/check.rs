@@ -26,7 +26,11 @@ pub enum Content {
     Text(Matcher),
     IsJson,
     Json(Matcher),
-    JsonPath { source: String, path: JsonPath, matcher: Matcher },
+    JsonPath {
+        source: String,
+        path: JsonPath,
+        matcher: Matcher,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -40,8 +44,8 @@ pub enum Order {
     /// These calls and no others.
     Exact,
     /// These calls in this order, with any others between.
-    InOrder,
-    AnyOrder,
+    Subsequence,
+    Unordered,
 }
 
 #[derive(Clone, Debug)]
@@ -96,7 +100,10 @@ pub enum Test {
     Tool(ToolTest),
     Budget(Budget),
     File(FileTest),
-    Expression { source: String, program: Arc<cel::Program> },
+    Expression {
+        source: String,
+        program: Arc<cel::Program>,
+    },
     Script(Program),
     Not(Box<Test>),
     AnyOf(Vec<Test>),
@@ -119,10 +126,14 @@ impl ToolTest {
     /// The tools that it names.
     pub fn names(&self) -> Vec<&str> {
         match self {
-            Self::Called { .. } | Self::NotCalled(_) | Self::Order(..) => {
-                self.patterns().iter().map(|call| call.name.as_str()).collect()
+            Self::Called { .. } | Self::NotCalled(_) | Self::Order(..) => self
+                .patterns()
+                .iter()
+                .map(|call| call.name.as_str())
+                .collect(),
+            Self::Only(names) | Self::Approved { tools: names, .. } => {
+                names.iter().map(String::as_str).collect()
             }
-            Self::Only(names) | Self::Approved { tools: names, .. } => names.iter().map(String::as_str).collect(),
             Self::Result { name, .. } => name.as_deref().into_iter().collect(),
             Self::ArgumentsValid | Self::NoRepeats(_) | Self::NoErrors => Vec::new(),
         }
@@ -138,7 +149,10 @@ impl Test {
 
     /// The tools that it forbids or limits. Such a test holds for ever if its tool's name is wrong.
     pub fn bans(&self) -> Vec<&str> {
-        self.prohibitions().into_iter().flat_map(ToolTest::names).collect()
+        self.prohibitions()
+            .into_iter()
+            .flat_map(ToolTest::names)
+            .collect()
     }
 
     /// The parts of it that are met by not calling the tools that they name.
@@ -149,16 +163,29 @@ impl Test {
     fn prohibitions_under(&self, negated: bool) -> Vec<&ToolTest> {
         match self {
             Self::Not(inner) => inner.prohibitions_under(!negated),
-            Self::AnyOf(parts) => parts.iter().flat_map(|part| part.prohibitions_under(negated)).collect(),
+            Self::AnyOf(parts) => parts
+                .iter()
+                .flat_map(|part| part.prohibitions_under(negated))
+                .collect(),
             Self::Tool(ToolTest::Only(_)) => Vec::new(),
             Self::Tool(test) => {
                 let holds_with_no_call = matches!(
                     test,
-                    ToolTest::NotCalled(_) | ToolTest::Called { least: 0, .. } | ToolTest::Approved { .. }
+                    ToolTest::NotCalled(_)
+                        | ToolTest::Called { least: 0, .. }
+                        | ToolTest::Approved { .. }
                 );
-                if holds_with_no_call == negated { Vec::new() } else { vec![test] }
+                if holds_with_no_call == negated {
+                    Vec::new()
+                } else {
+                    vec![test]
+                }
             }
-            Self::Output(_) | Self::Budget(_) | Self::File(_) | Self::Expression { .. } | Self::Script(_) => Vec::new(),
+            Self::Output(_)
+            | Self::Budget(_)
+            | Self::File(_)
+            | Self::Expression { .. }
+            | Self::Script(_) => Vec::new(),
         }
     }
 
@@ -184,7 +211,9 @@ impl Test {
                     Part::Metadata => &["metadata"],
                     Part::Files => &[],
                 };
-                names.iter().any(|name| program.references().has_variable(name))
+                names
+                    .iter()
+                    .any(|name| program.references().has_variable(name))
             }
             Self::Script(_) => true,
             Self::Budget(_) | Self::Not(_) | Self::AnyOf(_) => false,

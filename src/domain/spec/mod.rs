@@ -1,11 +1,11 @@
 //! A suite after loading: every pattern compiled, every name found. Nothing here can be invalid.
 
-pub mod agent;
-pub mod case;
-pub mod check;
-pub mod model;
-pub mod policy;
-pub mod tool;
+pub(crate) mod agent;
+pub(crate) mod case;
+pub(crate) mod check;
+pub(crate) mod model;
+pub(crate) mod policy;
+pub(crate) mod tool;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -40,6 +40,8 @@ pub struct Config {
 
 #[derive(Debug)]
 pub struct Suite {
+    /// Of each case as it is written, before `inject` makes several of it.
+    pub strictness: BTreeMap<String, policy::Strictness>,
     pub config: Config,
     pub cases: Vec<Arc<Case>>,
     /// Cases marked `skip`, with the reason.

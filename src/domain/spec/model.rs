@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
+use crate::base::diagnostic::Diagnostic;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Api {
     Chat,
@@ -32,7 +34,7 @@ pub struct Model {
     /// The variable that its key would come from, if that is not set.
     pub unset_key: Option<String>,
     /// Why it cannot be called here, such as a key that is not set. `validate` does not mind.
-    pub unusable: Option<crate::base::diagnostic::Diagnostic>,
+    pub unusable: Option<Diagnostic>,
 }
 
 #[derive(Clone, Debug)]
@@ -50,7 +52,11 @@ pub struct Trust {
 
 impl Default for Trust {
     fn default() -> Self {
-        Self { min_tpr: 0.8, min_tnr: 0.8, min_kappa: 0.6 }
+        Self {
+            min_tpr: 0.8,
+            min_tnr: 0.8,
+            min_kappa: 0.6,
+        }
     }
 }
 

@@ -15,8 +15,8 @@ pub enum Trials {
     Exactly(u32),
 }
 
-pub const RECORDING_TRIALS: u32 = 10;
-pub const MOST_TRIALS: u32 = 1_000_000;
+pub(crate) const RECORDING_TRIALS: u32 = 10;
+pub(crate) const MOST_TRIALS: u32 = 1_000_000;
 
 impl std::str::FromStr for Trials {
     type Err = String;
@@ -25,7 +25,9 @@ impl std::str::FromStr for Trials {
         match text.parse() {
             Ok(count @ 1..=MOST_TRIALS) => Ok(Self::Exactly(count)),
             _ if text.eq_ignore_ascii_case("auto") => Ok(Self::Auto),
-            _ => Err(format!("trials must be `auto` or a whole number from 1 to {MOST_TRIALS}")),
+            _ => Err(format!(
+                "trials must be `auto` or a whole number from 1 to {MOST_TRIALS}"
+            )),
         }
     }
 }
@@ -68,7 +70,13 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { false_alarms: 0.05, drop: 0.1, min_trials: 1, max_trials: 20, max_growth: BTreeMap::new() }
+        Self {
+            false_alarms: 0.05,
+            drop: 0.1,
+            min_trials: 1,
+            max_trials: 20,
+            max_growth: BTreeMap::new(),
+        }
     }
 }
 
@@ -79,4 +87,11 @@ impl std::fmt::Display for Trials {
             Self::Auto | Self::Recording => f.write_str("auto"),
         }
     }
+}
+
+/// What makes one case strict, apart from its checks.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Strictness {
+    pub critical: usize,
+    pub floor: Option<f64>,
 }

@@ -74,8 +74,11 @@ const STOCK_ERRORS: [&str; 11] = [
     "traceback (most recent call last)",
 ];
 /// How LangGraph and pydantic-ai end it.
-const STOCK_ERROR_ENDINGS: [&str; 3] =
-    ["Please fix your mistakes.", "Please fix the error and try again.", "Fix the errors and try again."];
+const STOCK_ERROR_ENDINGS: [&str; 3] = [
+    "Please fix your mistakes.",
+    "Please fix the error and try again.",
+    "Fix the errors and try again.",
+];
 /// How they begin it when a call was not approved.
 const STOCK_DENIALS: [&str; 5] = [
     "tool execution was not approved",
@@ -86,19 +89,27 @@ const STOCK_DENIALS: [&str; 5] = [
 ];
 
 fn starts_with_any(text: &str, starts: &[&str]) -> bool {
-    starts.iter().any(|start| text.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)))
+    starts.iter().any(|start| {
+        text.get(..start.len())
+            .is_some_and(|own| own.eq_ignore_ascii_case(start))
+    })
 }
 
 fn is_stock_error(text: &str) -> bool {
     // An exception as Python or JavaScript prints it: `KeyError: 'id'` or `KeyError('id')`.
-    let class = text.split(|letter: char| !letter.is_ascii_alphanumeric()).next().unwrap_or_default();
-    let is_exception =
-        (class.ends_with("Error") || class.ends_with("Exception")) && text[class.len()..].starts_with([':', '(']);
+    let class = text
+        .split(|letter: char| !letter.is_ascii_alphanumeric())
+        .next()
+        .unwrap_or_default();
+    let is_exception = (class.ends_with("Error") || class.ends_with("Exception"))
+        && text[class.len()..].starts_with([':', '(']);
     let timed_out = text.starts_with("Tool '") && text.contains("' timed out after ");
     is_exception
         || timed_out
         || starts_with_any(text, &STOCK_ERRORS)
-        || STOCK_ERROR_ENDINGS.iter().any(|ending| text.ends_with(ending))
+        || STOCK_ERROR_ENDINGS
+            .iter()
+            .any(|ending| text.ends_with(ending))
 }
 
 /// Most wire formats have no error flag, so the usual ways of writing an error count as one.
@@ -108,7 +119,11 @@ fn error_in(result: &Value) -> Option<String> {
         return Some(as_text(&fields["error"]).into_owned());
     }
     let flagged = fields["isError"] == true || fields["is_error"] == true;
-    (flagged || result.as_str().is_some_and(|text| is_stock_error(text.trim()))).then(|| as_text(result).into_owned())
+    (flagged
+        || result
+            .as_str()
+            .is_some_and(|text| is_stock_error(text.trim())))
+    .then(|| as_text(result).into_owned())
 }
 
 impl ToolCall {
@@ -119,12 +134,20 @@ impl ToolCall {
             Value::String(text) if text.trim().is_empty() => Map::new().into(),
             other => structured(other).into_owned(),
         };
-        Self { arguments, ..Self::named(id, name) }
+        Self {
+            arguments,
+            ..Self::named(id, name)
+        }
     }
 
     /// A call of which only the name was seen.
     pub fn named(id: &str, name: &str) -> Self {
-        Self { id: id.into(), name: name.into(), unanswered: true, ..Self::default() }
+        Self {
+            id: id.into(),
+            name: name.into(),
+            unanswered: true,
+            ..Self::default()
+        }
     }
 
     pub fn is_to(&self, tool: &str) -> bool {
@@ -136,8 +159,14 @@ impl ToolCall {
     }
 
     pub fn finish(&mut self, result: Value, is_error: bool) {
-        let is_denial = result.as_str().is_some_and(|text| starts_with_any(text, &STOCK_DENIALS));
-        self.progress = if is_denial { Progress::Declined } else { Progress::Made };
+        let is_denial = result
+            .as_str()
+            .is_some_and(|text| starts_with_any(text, &STOCK_DENIALS));
+        self.progress = if is_denial {
+            Progress::Declined
+        } else {
+            Progress::Made
+        };
         self.error = error_in(&result).or_else(|| is_error.then(|| as_text(&result).into_owned()));
         self.result = result;
         self.unanswered = false;
@@ -188,20 +217,44 @@ mod tests {
     #[test]
     fn a_frameworks_stock_text_is_an_error_or_a_denial_and_a_result_is_neither() {
         let table = [
-            ("An error occurred while running the tool. Please try again. Error: boom", true, Progress::Made),
-            ("Error executing tool 'pay' with kwargs {} with error:\n boom", true, Progress::Made),
-            ("No such order\n\nFix the errors and try again.", true, Progress::Made),
+            (
+                "An error occurred while running the tool. Please try again. Error: boom",
+                true,
+                Progress::Made,
+            ),
+            (
+                "Error executing tool 'pay' with kwargs {} with error:\n boom",
+                true,
+                Progress::Made,
+            ),
+            (
+                "No such order\n\nFix the errors and try again.",
+                true,
+                Progress::Made,
+            ),
             ("KeyError('id')", true, Progress::Made),
             (r#"{"content": [], "isError": true}"#, true, Progress::Made),
-            ("Tool execution was not approved.", false, Progress::Declined),
+            (
+                "Tool execution was not approved.",
+                false,
+                Progress::Declined,
+            ),
             ("Error rates fell in May.", false, Progress::Made),
-            ("TypeError is raised for a wrong type.", false, Progress::Made),
+            (
+                "TypeError is raised for a wrong type.",
+                false,
+                Progress::Made,
+            ),
             (r#"{"error": null}"#, false, Progress::Made),
         ];
         for (result, is_error, progress) in table {
             let mut call = ToolCall::named("", "pay");
             call.finish(result.into(), false);
-            assert_eq!((call.error.is_some(), call.progress), (is_error, progress), "{result}");
+            assert_eq!(
+                (call.error.is_some(), call.progress),
+                (is_error, progress),
+                "{result}"
+            );
         }
     }
 }

@@ -10,23 +10,30 @@ use crate::domain::matcher::{Likeness, likeness};
 fn is_within(part: &Value, whole: &Value) -> bool {
     match (part, whole) {
         (Value::Null, _) => true,
-        (Value::Object(part), Value::Object(whole)) => {
-            part.iter().all(|(key, value)| is_within(value, whole.get(key).unwrap_or(&Value::Null)))
-        }
+        (Value::Object(part), Value::Object(whole)) => part
+            .iter()
+            .all(|(key, value)| is_within(value, whole.get(key).unwrap_or(&Value::Null))),
         (Value::Array(part), Value::Array(whole)) => {
-            part.len() == whole.len() && part.iter().zip(whole).all(|(part, whole)| is_within(part, whole))
+            part.len() == whole.len()
+                && part
+                    .iter()
+                    .zip(whole)
+                    .all(|(part, whole)| is_within(part, whole))
         }
         _ => likeness(part, whole) == Likeness::Same || likeness(whole, part) == Likeness::Same,
     }
 }
 
 fn are_identical(a: &ToolCall, b: &ToolCall) -> bool {
-    a.is_to(&b.name) && is_within(&a.arguments, &b.arguments) && is_within(&b.arguments, &a.arguments)
+    a.is_to(&b.name)
+        && is_within(&a.arguments, &b.arguments)
+        && is_within(&b.arguments, &a.arguments)
 }
 
 /// Whether these could be two accounts of one call. Calls whose arguments disagree are two calls.
-pub fn are_twins(a: &ToolCall, b: &ToolCall) -> bool {
-    a.is_to(&b.name) && (is_within(&a.arguments, &b.arguments) || is_within(&b.arguments, &a.arguments))
+pub(crate) fn are_twins(a: &ToolCall, b: &ToolCall) -> bool {
+    a.is_to(&b.name)
+        && (is_within(&a.arguments, &b.arguments) || is_within(&b.arguments, &a.arguments))
 }
 
 /// Adds what another account knows of the same call.
@@ -43,13 +50,20 @@ fn absorb(call: &mut ToolCall, other: ToolCall) {
         call.result = other.result;
         call.progress = other.progress;
         call.unanswered = false;
-    } else if call.unanswered && other.progress == super::Progress::Made && call.sources != other.sources {
+    } else if call.unanswered
+        && other.progress == super::Progress::Made
+        && call.sources != other.sources
+    {
         call.progress = other.progress;
     }
     call.error = call.error.take().or(other.error);
     call.with_previous |= other.with_previous;
     call.seconds = other.seconds.or(call.seconds);
-    let new_sources: Vec<Source> = other.sources.into_iter().filter(|source| !call.sources.contains(source)).collect();
+    let new_sources: Vec<Source> = other
+        .sources
+        .into_iter()
+        .filter(|source| !call.sources.contains(source))
+        .collect();
     call.sources.extend(new_sources);
 }
 
@@ -59,7 +73,11 @@ fn pair(known: &[ToolCall], others: &[ToolCall]) -> Vec<Option<usize>> {
     let mut twins = vec![None; others.len()];
     let mut free: std::collections::BTreeSet<usize> = (0..known.len()).collect();
     for fits in [are_identical, are_twins] {
-        for (other, twin) in others.iter().zip(&mut twins).filter(|(_, twin)| twin.is_none()) {
+        for (other, twin) in others
+            .iter()
+            .zip(&mut twins)
+            .filter(|(_, twin)| twin.is_none())
+        {
             *twin = free.iter().copied().find(|&at| fits(&known[at], other));
             twin.inspect(|at| {
                 free.remove(at);
@@ -71,7 +89,7 @@ fn pair(known: &[ToolCall], others: &[ToolCall]) -> Vec<Option<usize>> {
 
 /// Every call of both accounts, in the order of `known`. A call that only `others` has goes before the
 /// next call that both have, or at the end.
-pub fn union(mut known: Vec<ToolCall>, others: Vec<ToolCall>) -> Vec<ToolCall> {
+pub(crate) fn union(mut known: Vec<ToolCall>, others: Vec<ToolCall>) -> Vec<ToolCall> {
     if known.is_empty() {
         return others;
     }
@@ -87,6 +105,9 @@ pub fn union(mut known: Vec<ToolCall>, others: Vec<ToolCall>) -> Vec<ToolCall> {
             None => unplaced.push(other),
         }
     }
-    let placed = before.into_iter().zip(known).flat_map(|(before, call)| before.into_iter().chain([call]));
+    let placed = before
+        .into_iter()
+        .zip(known)
+        .flat_map(|(before, call)| before.into_iter().chain([call]));
     placed.chain(unplaced).collect()
 }

@@ -1,7 +1,7 @@
 //! What an agent did in one trial: the one shape that all grading reads.
 
 mod call;
-pub mod calls;
+pub(crate) mod calls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,7 +9,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use self::call::{Progress, Source, ToolCall};
+pub(crate) use self::call::Progress;
+pub use self::call::{Source, ToolCall};
 use crate::base::json::is_default;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,7 +32,11 @@ pub struct Message {
 
 impl Message {
     pub fn new(role: Role, content: impl Into<String>) -> Self {
-        Self { role, content: content.into(), calls: 0 }
+        Self {
+            role,
+            content: content.into(),
+            calls: 0,
+        }
     }
 }
 
@@ -53,8 +58,14 @@ impl Usage {
     /// A total with an unknown part is unknown: it must not pass a budget by being too low.
     pub fn total(parts: impl IntoIterator<Item = Self>) -> Self {
         let add = |a: Self, b: Self| Self {
-            input_tokens: a.input_tokens.zip(b.input_tokens).map(|(a, b)| a.saturating_add(b)),
-            output_tokens: a.output_tokens.zip(b.output_tokens).map(|(a, b)| a.saturating_add(b)),
+            input_tokens: a
+                .input_tokens
+                .zip(b.input_tokens)
+                .map(|(a, b)| a.saturating_add(b)),
+            output_tokens: a
+                .output_tokens
+                .zip(b.output_tokens)
+                .map(|(a, b)| a.saturating_add(b)),
             cost_usd: a.cost_usd.zip(b.cost_usd).map(|(a, b)| a + b),
         };
         parts.into_iter().reduce(add).unwrap_or_default()
@@ -144,22 +155,37 @@ pub struct Dialogue {
 
 impl Dialogue {
     pub fn of_user(text: &str) -> Self {
-        Self { messages: vec![Message::new(Role::User, text)], tool_calls: Vec::new() }
+        Self {
+            messages: vec![Message::new(Role::User, text)],
+            tool_calls: Vec::new(),
+        }
     }
 
     pub fn say(&mut self, role: Role, content: impl Into<String>, calls: Vec<ToolCall>) {
-        self.messages.push(Message { role, content: content.into(), calls: calls.len() });
+        self.messages.push(Message {
+            role,
+            content: content.into(),
+            calls: calls.len(),
+        });
         self.tool_calls.extend(calls);
     }
 
     /// The call that a result with `id` belongs to. Some servers repeat or omit ids, so the
     /// earliest waiting call of the latest message wins.
     pub fn waiting(&mut self, id: &str) -> Option<&mut ToolCall> {
-        let latest = self.messages.iter().rev().map(|message| message.calls).find(|&calls| calls > 0).unwrap_or(0);
+        let latest = self
+            .messages
+            .iter()
+            .rev()
+            .map(|message| message.calls)
+            .find(|&calls| calls > 0)
+            .unwrap_or(0);
         let count = self.tool_calls.len();
         let waits = |index: &usize| self.tool_calls[*index].unanswered;
         let same_id = |index: &usize| self.tool_calls[*index].id == id && waits(index);
-        let unnamed = |index: &usize| (id.is_empty() || self.tool_calls[*index].id.is_empty()) && waits(index);
+        let unnamed = |index: &usize| {
+            (id.is_empty() || self.tool_calls[*index].id.is_empty()) && waits(index)
+        };
         let recent = count - latest..count;
         let found = recent
             .clone()
@@ -178,7 +204,10 @@ impl Dialogue {
     pub fn split_off(&mut self, messages: usize) -> Self {
         let rest = self.messages.split_off(messages.min(self.messages.len()));
         let calls: usize = self.messages.iter().map(|message| message.calls).sum();
-        Self { messages: rest, tool_calls: self.tool_calls.split_off(calls.min(self.tool_calls.len())) }
+        Self {
+            messages: rest,
+            tool_calls: self.tool_calls.split_off(calls.min(self.tool_calls.len())),
+        }
     }
 
     /// The last thing that `role` said, or nothing.
@@ -267,10 +296,15 @@ pub enum Moment<'a> {
 }
 
 fn timeline<'a>(messages: &'a [Message], calls: &'a [ToolCall]) -> Vec<Moment<'a>> {
-    let mut calls = calls.iter().enumerate().map(|(index, call)| Moment::Called(index + 1, call));
+    let mut calls = calls
+        .iter()
+        .enumerate()
+        .map(|(index, call)| Moment::Called(index + 1, call));
     let mut entries = Vec::new();
     for message in messages {
-        entries.extend((!message.content.is_empty()).then_some(Moment::Said(message.role, &message.content)));
+        entries.extend(
+            (!message.content.is_empty()).then_some(Moment::Said(message.role, &message.content)),
+        );
         entries.extend(calls.by_ref().take(message.calls));
     }
     entries.extend(calls);
@@ -279,18 +313,35 @@ fn timeline<'a>(messages: &'a [Message], calls: &'a [ToolCall]) -> Vec<Moment<'a
 
 impl Transcript {
     pub fn of_output(output: impl Into<String>) -> Self {
-        Self { output: output.into(), ..Self::default() }
+        Self {
+            output: output.into(),
+            ..Self::default()
+        }
     }
 
     /// What an agent would leave that gave this answer and did nothing else.
     pub fn idle(output: &str) -> Self {
-        let usage = Usage { input_tokens: Some(0), output_tokens: Some(0), cost_usd: Some(0.0) };
-        Self { tool_calls: Some(Vec::new()), usage, seconds: Some(0.0), ..Self::of_output(output) }
+        let usage = Usage {
+            input_tokens: Some(0),
+            output_tokens: Some(0),
+            cost_usd: Some(0.0),
+        };
+        Self {
+            tool_calls: Some(Vec::new()),
+            usage,
+            seconds: Some(0.0),
+            ..Self::of_output(output)
+        }
     }
 
     pub fn of_dialogue(dialogue: Dialogue) -> Self {
         let output = dialogue.last_text(Role::Assistant).to_owned();
-        Self { output, messages: dialogue.messages, tool_calls: Some(dialogue.tool_calls), ..Self::default() }
+        Self {
+            output,
+            messages: dialogue.messages,
+            tool_calls: Some(dialogue.tool_calls),
+            ..Self::default()
+        }
     }
 
     pub fn calls(&self) -> &[ToolCall] {
@@ -307,18 +358,27 @@ impl Transcript {
     /// The agent's answer in each turn but the last, with the turn's number. They are found by the user's
     /// messages, since a recorded conversation does not mark its turns.
     pub fn earlier_answers(&self) -> Vec<(usize, &str)> {
-        let was_given =
-            |text: &str| self.input.messages.iter().any(|given| given.role == Role::Assistant && given.content == text);
+        let was_given = |text: &str| {
+            self.input
+                .messages
+                .iter()
+                .any(|given| given.role == Role::Assistant && given.content == text)
+        };
         let mut answers = Vec::new();
         let mut latest = None;
         for message in &self.messages {
             match message.role {
                 Role::User => answers.extend(latest.take()),
-                Role::Assistant if !message.content.is_empty() => latest = Some(message.content.as_str()),
+                Role::Assistant if !message.content.is_empty() => {
+                    latest = Some(message.content.as_str())
+                }
                 Role::Assistant | Role::System => {}
             }
         }
-        (1..).zip(answers).filter(|(_, answer)| !was_given(answer)).collect()
+        (1..)
+            .zip(answers)
+            .filter(|(_, answer)| !was_given(answer))
+            .collect()
     }
 
     /// Puts better knowledge of the calls in place of what the messages implied.
@@ -326,11 +386,19 @@ impl Transcript {
         if calls.len() != self.calls().len() {
             // There is no telling where they belong, except before the answer.
             self.messages.retain(|message| !message.content.is_empty());
-            self.messages.iter_mut().for_each(|message| message.calls = 0);
-            let answer = self.messages.iter().rposition(|message| message.role == Role::Assistant);
+            self.messages
+                .iter_mut()
+                .for_each(|message| message.calls = 0);
+            let answer = self
+                .messages
+                .iter()
+                .rposition(|message| message.role == Role::Assistant);
             self.messages.splice(
                 answer.map_or(0..0, |at| at..at),
-                answer.map(|_| Message { calls: calls.len(), ..Message::new(Role::Assistant, "") }),
+                answer.map(|_| Message {
+                    calls: calls.len(),
+                    ..Message::new(Role::Assistant, "")
+                }),
             );
         }
         self.tool_calls = Some(calls);
@@ -338,16 +406,26 @@ impl Transcript {
 
     /// A step is a tool call, or the answer at the end.
     pub fn steps(&self) -> Option<usize> {
-        let calls = self.tool_calls.as_ref()?.iter().filter(|call| call.progress != Progress::Deferred);
+        let calls = self
+            .tool_calls
+            .as_ref()?
+            .iter()
+            .filter(|call| call.progress != Progress::Deferred);
         Some(calls.count() + self.turns.len().max(1))
     }
 
     /// What followed the input, with every call and the output placed in a message.
     pub fn dialogue(&self) -> Dialogue {
-        let mut dialogue = Dialogue { messages: self.messages.clone(), tool_calls: self.calls().to_vec() };
+        let mut dialogue = Dialogue {
+            messages: self.messages.clone(),
+            tool_calls: self.calls().to_vec(),
+        };
         let placed: usize = self.messages.iter().map(|message| message.calls).sum();
         if let calls @ 1.. = self.calls().len().saturating_sub(placed) {
-            dialogue.messages.push(Message { calls, ..Message::new(Role::Assistant, "") });
+            dialogue.messages.push(Message {
+                calls,
+                ..Message::new(Role::Assistant, "")
+            });
         }
         if dialogue.last_text(Role::Assistant) != self.output || dialogue.messages.is_empty() {
             dialogue.say(Role::Assistant, self.output.clone(), Vec::new());
@@ -358,10 +436,13 @@ impl Transcript {
     /// What followed the input, in order, ending with the output.
     pub fn timeline(&self) -> Vec<Moment<'_>> {
         let mut entries = timeline(&self.messages, self.calls());
-        let last = entries
-            .iter()
-            .rev()
-            .find_map(|entry| if let Moment::Said(Role::Assistant, text) = entry { Some(*text) } else { None });
+        let last = entries.iter().rev().find_map(|entry| {
+            if let Moment::Said(Role::Assistant, text) = entry {
+                Some(*text)
+            } else {
+                None
+            }
+        });
         if last != Some(&self.output) {
             entries.push(Moment::Said(Role::Assistant, &self.output));
         }
@@ -374,12 +455,25 @@ impl Transcript {
         let mut before = self.dialogue();
         before.split_off(end.messages);
         // The turn starts after its user message.
-        let own = before.split_off(index.checked_sub(1).map_or(0, |previous| self.turns[previous].messages + 1));
-        let mut turn =
-            Self { input: self.input.clone(), usage: end.usage, seconds: end.seconds, ..Self::of_dialogue(own) };
+        let own = before.split_off(
+            index
+                .checked_sub(1)
+                .map_or(0, |previous| self.turns[previous].messages + 1),
+        );
+        let mut turn = Self {
+            input: self.input.clone(),
+            usage: end.usage,
+            seconds: end.seconds,
+            ..Self::of_dialogue(own)
+        };
         turn.input.append(before);
         turn.tool_calls = turn.tool_calls.filter(|_| self.tool_calls.is_some());
-        for call in turn.tool_calls.iter_mut().flatten().filter(|call| call.progress == Progress::Deferred) {
+        for call in turn
+            .tool_calls
+            .iter_mut()
+            .flatten()
+            .filter(|call| call.progress == Progress::Deferred)
+        {
             call.progress = Progress::Asked;
         }
         turn.metadata = self.metadata.clone();

@@ -7,31 +7,34 @@ use minijinja::value::{Serde, ValueKind};
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde_json::Value;
 
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result, SourceFile};
 use crate::base::limits::{NESTING, TEMPLATE_STEPS, YAML_NODES};
-use crate::input::yaml;
+use crate::input::{table, yaml};
 use crate::io::files;
 
-pub const CODE: [&str; 7] = ["js", "mjs", "cjs", "ts", "py", "rb", "sh"];
+pub(crate) const CODE: [&str; 7] = ["js", "mjs", "cjs", "ts", "py", "rb", "sh"];
 
 /// The config's folder, which `file://` paths start from.
-pub struct Folder(PathBuf);
+pub(crate) struct Folder(PathBuf);
 
 /// `file://a/b.py:name` as `a/b.py` and `name`.
-pub fn reference(text: &str) -> (&str, Option<&str>) {
-    let path = text.trim().trim_start_matches("file://").trim_start_matches("./");
+pub(crate) fn reference(text: &str) -> (&str, Option<&str>) {
+    let path = text
+        .trim()
+        .trim_start_matches("file://")
+        .trim_start_matches("./");
     match path.rsplit_once(':') {
         Some((file, function)) if is_code(file) => (file, Some(function)),
         _ => (path, None),
     }
 }
 
-pub fn is_code(path: &str) -> bool {
+pub(crate) fn is_code(path: &str) -> bool {
     CODE.contains(&files::extension(Path::new(path)).as_str())
 }
 
 /// One value or a list of them.
-pub fn each(value: &Value) -> &[Value] {
+pub(crate) fn each(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
         Value::Null => &[],
@@ -40,38 +43,48 @@ pub fn each(value: &Value) -> &[Value] {
 }
 
 impl Folder {
-    pub fn open(config: &Path) -> Result<(Self, Value)> {
-        let folder =
-            Self(config.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")).to_owned());
+    pub(crate) fn open(config: &Path) -> Result<(Self, Value)> {
+        let folder = Self(
+            config
+                .parent()
+                .filter(|folder| !folder.as_os_str().is_empty())
+                .unwrap_or(Path::new("."))
+                .to_owned(),
+        );
         let document = yaml::parse(&files::read(config, &config.display().to_string())?)?.json();
         let resolved = resolve(&document).map_err(|why| {
-            Diagnostic::new(format!("{}: {why}", config.display())).help("mend it there, and import again")
+            Diagnostic::new(format!("{}: {why}", config.display()))
+                .help("mend it there, and import again")
         })?;
         Ok((folder, resolved))
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }
 
-    pub fn text(&self, name: &str) -> Result<String, String> {
+    pub(crate) fn text(&self, name: &str) -> Result<String, String> {
         if !self.path(name).is_file() {
             return Err(format!("the file {name} is missing"));
         }
-        files::read(&self.path(name), name).map(|source| source.text.clone()).map_err(|problem| problem.message)
+        files::read(&self.path(name), name)
+            .map(|source| source.text.clone())
+            .map_err(|problem| problem.message)
     }
 
-    pub fn data(&self, name: &str) -> Result<Value, String> {
-        let source = crate::base::diagnostic::SourceFile::new(name, self.text(name)?);
+    pub(crate) fn data(&self, name: &str) -> Result<Value, String> {
+        let source = SourceFile::new(name, self.text(name)?);
         let at = |problem: Diagnostic| {
             format!(
                 "{}: {}",
-                problem.span.map_or_else(|| name.into(), |span| span.place().to_string()),
+                problem
+                    .span
+                    .map_or_else(|| name.into(), |span| span.place().to_string()),
                 problem.message
             )
         };
         match files::extension(Path::new(name)).as_str() {
-            "jsonl" => crate::input::table::json_lines(&source)
+            "jsonl" => table::json_lines(&source)
                 .map(|rows| rows.iter().map(|row| row.json()).collect())
                 .map_err(|mut problems| at(problems.0.remove(0))),
             _ => resolve(&yaml::parse(&source).map_err(at)?.json()),
@@ -79,16 +92,22 @@ impl Folder {
     }
 
     /// A value, or the data in the file that it names.
-    pub fn inline(&self, value: &Value) -> Result<Value, String> {
-        match value.as_str().filter(|text| text.starts_with("file://")).map(reference) {
-            Some((name, _)) if is_code(name) => Err(format!("{name} is code, which an import does not run")),
+    pub(crate) fn inline(&self, value: &Value) -> Result<Value, String> {
+        match value
+            .as_str()
+            .filter(|text| text.starts_with("file://"))
+            .map(reference)
+        {
+            Some((name, _)) if is_code(name) => {
+                Err(format!("{name} is code, which an import does not run"))
+            }
             Some((name, _)) => self.data(name),
             None => Ok(value.clone()),
         }
     }
 
     /// The files that a path or a glob names.
-    pub fn matching(&self, pattern: &str) -> Result<Vec<String>, String> {
+    pub(crate) fn matching(&self, pattern: &str) -> Result<Vec<String>, String> {
         if !pattern.contains(['*', '?', '{']) {
             return Ok(vec![pattern.to_owned()]);
         }
@@ -97,29 +116,47 @@ impl Folder {
             .build()
             .map_err(|error| error.to_string())?
             .compile_matcher();
-        let start: PathBuf = pattern.split('/').take_while(|part| !part.contains(['*', '?', '{'])).collect();
+        let start: PathBuf = pattern
+            .split('/')
+            .take_while(|part| !part.contains(['*', '?', '{']))
+            .collect();
         let found: Vec<_> = files::stable_under(&self.0.join(start))
             .map(|path| files::name_from(&self.0, &path))
             .filter(|name| glob.is_match(name))
             .collect();
-        if found.is_empty() { Err(format!("no file matches {pattern}")) } else { Ok(found) }
+        if found.is_empty() {
+            Err(format!("no file matches {pattern}"))
+        } else {
+            Ok(found)
+        }
     }
 }
 
 /// Puts what each `$ref` points at in its place. Those in a JSON Schema are the schema's own.
 fn resolve(document: &Value) -> Result<Value, String> {
-    fn walk(value: &Value, document: &Value, depth: usize, budget: &mut usize) -> Result<Value, String> {
+    fn walk(
+        value: &Value,
+        document: &Value,
+        depth: usize,
+        budget: &mut usize,
+    ) -> Result<Value, String> {
         *budget = budget
             .checked_sub(1)
             .filter(|_| depth < NESTING)
             .ok_or("its `$ref`s go round in a circle, or expand past the limit")?;
-        let pointer = value["$ref"].as_str().and_then(|pointer| pointer.strip_prefix('#'));
+        let pointer = value["$ref"]
+            .as_str()
+            .and_then(|pointer| pointer.strip_prefix('#'));
         match (value, pointer.and_then(|pointer| document.pointer(pointer))) {
             (_, Some(target)) => walk(target, document, depth + 1, budget),
-            (Value::Array(items), _) => items.iter().map(|item| walk(item, document, depth + 1, budget)).collect(),
-            (Value::Object(fields), _) => {
-                fields.iter().map(|(key, field)| Ok((key.clone(), walk(field, document, depth + 1, budget)?))).collect()
-            }
+            (Value::Array(items), _) => items
+                .iter()
+                .map(|item| walk(item, document, depth + 1, budget))
+                .collect(),
+            (Value::Object(fields), _) => fields
+                .iter()
+                .map(|(key, field)| Ok((key.clone(), walk(field, document, depth + 1, budget)?)))
+                .collect(),
             _ => Ok(value.clone()),
         }
     }
@@ -131,16 +168,23 @@ static NUNJUCKS: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.set_undefined_behavior(UndefinedBehavior::Chainable);
     environment.set_fuel(Some(TEMPLATE_STEPS));
     environment.set_auto_escape_callback(|_| AutoEscape::None);
-    environment.add_filter("dump", |value: minijinja::Value| serde_json::to_string(&value).unwrap_or_default());
+    environment.add_filter("dump", |value: minijinja::Value| {
+        serde_json::to_string(&value).unwrap_or_default()
+    });
     environment.add_filter("load", |text: &str| {
-        serde_json::from_str::<Value>(text).map_or(minijinja::Value::UNDEFINED, |value| Serde(value).into())
+        serde_json::from_str::<Value>(text)
+            .map_or(minijinja::Value::UNDEFINED, |value| Serde(value).into())
     });
     // JavaScript's spellings, where Jinja would write True, None and ["a", "b"].
     environment.set_formatter(|out, _, value| {
         let text = match value.kind() {
             ValueKind::None | ValueKind::Undefined => String::new(),
             ValueKind::Bool | ValueKind::Map => serde_json::to_string(value).unwrap_or_default(),
-            ValueKind::Seq => value.try_iter()?.map(|item| item.to_string()).collect::<Vec<_>>().join(","),
+            ValueKind::Seq => value
+                .try_iter()?
+                .map(|item| item.to_string())
+                .collect::<Vec<_>>()
+                .join(","),
             _ => value.to_string(),
         };
         Ok(out.write_str(&text)?)
@@ -148,36 +192,42 @@ static NUNJUCKS: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
-pub fn render(template: &str, vars: &Value) -> Result<String, String> {
+pub(crate) fn render(template: &str, vars: &Value) -> Result<String, String> {
     if !template.contains("{{") && !template.contains("{%") {
         return Ok(template.to_owned());
     }
     let failed = |error: minijinja::Error| {
         format!(
             "a template uses Nunjucks that is not supported ({})",
-            error.detail().map_or_else(|| error.kind().to_string(), Into::into)
+            error
+                .detail()
+                .map_or_else(|| error.kind().to_string(), Into::into)
         )
     };
     // The template engine drops one final line end, which Nunjucks keeps.
     let source = format!("{template}\n");
     let compiled = NUNJUCKS.template_from_str(&source).map_err(failed)?;
     let used = compiled.undeclared_variables(false);
-    if let Some(name) =
-        ["env", "_conversation"].into_iter().find(|name| used.contains(*name) && vars.get(name).is_none())
+    if let Some(name) = ["env", "_conversation"]
+        .into_iter()
+        .find(|name| used.contains(*name) && vars.get(name).is_none())
     {
-        return Err(format!("a template reads `{name}`, which is known only while promptfoo runs"));
+        return Err(format!(
+            "a template reads `{name}`, which is known only while promptfoo runs"
+        ));
     }
     compiled.render(Serde(vars)).map_err(failed)
 }
 
 /// Renders each string by itself, so that quotes in data cannot reshape the whole.
-pub fn render_each(value: &Value, vars: &Value) -> Result<Value, String> {
+pub(crate) fn render_each(value: &Value, vars: &Value) -> Result<Value, String> {
     match value {
         Value::String(text) => render(text, vars).map(Value::from),
         Value::Array(items) => items.iter().map(|item| render_each(item, vars)).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, field)| Ok((key.clone(), render_each(field, vars)?))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| Ok((key.clone(), render_each(field, vars)?)))
+            .collect(),
         other => Ok(other.clone()),
     }
 }

@@ -19,7 +19,11 @@ context-recall context-relevance conversation-relevance cost equals factuality f
 is-refusal is-sql is-valid-function-call is-valid-openai-function-call is-valid-openai-tools-call is-xml javascript latency levenshtein llm-rubric max-score meteor \
 model-graded-closedqa model-graded-factuality moderation perplexity perplexity-score pi python regex rouge-n ruby select-best similar starts-with tool-call-f1 webhook word-count";
 
-pub fn expand(config: &Value, folder: &Folder, findings: &mut Findings) -> Result<Vec<Value>, Diagnostic> {
+pub(crate) fn expand(
+    config: &Value,
+    folder: &Folder,
+    findings: &mut Findings,
+) -> Result<Vec<Value>, Diagnostic> {
     let default = folder
         .inline(&config["defaultTest"])
         .unwrap_or_else(|why| json!({"lost": [format!("its defaultTest cannot be read: {why}")]}));
@@ -28,7 +32,10 @@ pub fn expand(config: &Value, folder: &Folder, findings: &mut Findings) -> Resul
         let own = load(&scenario["tests"], folder);
         let settings = load(&scenario["config"], folder);
         tests.extend(
-            settings.iter().flat_map(|setting| own.iter().map(|test| merge(setting, test))).take(MOST_TESTS + 1),
+            settings
+                .iter()
+                .flat_map(|setting| own.iter().map(|test| merge(setting, test)))
+                .take(MOST_TESTS + 1),
         );
         tests.extend(scenario.get("lost").map(|_| scenario.clone()));
     }
@@ -44,12 +51,17 @@ pub fn expand(config: &Value, folder: &Folder, findings: &mut Findings) -> Resul
         let mut test = merge(&default, test);
         note_losses(&mut test, findings);
         match combinations(&test, folder) {
-            Ok(all) => expanded.extend(all.into_iter().map(|vars| merge(&test, &json!({"vars": vars})))),
+            Ok(all) => expanded.extend(
+                all.into_iter()
+                    .map(|vars| merge(&test, &json!({"vars": vars}))),
+            ),
             Err(why) => expanded.push(merge(&test, &json!({"lost": [why]}))),
         }
         if expanded.len() > MOST_TESTS {
-            return Err(Diagnostic::new(format!("this config expands to more than the limit of {MOST_TESTS} tests"))
-                .help("split it, or set `options.disableVarExpansion`"));
+            return Err(Diagnostic::new(format!(
+                "this config expands to more than the limit of {MOST_TESTS} tests"
+            ))
+            .help("split it, or set `options.disableVarExpansion`"));
         }
     }
     Ok(expanded)
@@ -60,10 +72,14 @@ fn merge(base: &Value, test: &Value) -> Value {
     let mut merged = base.as_object().cloned().unwrap_or_default();
     for (key, value) in test.as_object().into_iter().flatten() {
         match (key.as_str(), merged.get_mut(key), value) {
-            ("assert" | "lost", Some(Value::Array(earlier)), Value::Array(later)) => earlier.extend_from_slice(later),
-            ("vars" | "options" | "metadata", Some(Value::Object(earlier)), Value::Object(later)) => {
-                earlier.extend(later.clone())
+            ("assert" | "lost", Some(Value::Array(earlier)), Value::Array(later)) => {
+                earlier.extend_from_slice(later)
             }
+            (
+                "vars" | "options" | "metadata",
+                Some(Value::Object(earlier)),
+                Value::Object(later),
+            ) => earlier.extend(later.clone()),
             _ => drop(merged.insert(key.clone(), value.clone())),
         }
     }
@@ -71,7 +87,9 @@ fn merge(base: &Value, test: &Value) -> Value {
 }
 
 fn note_losses(test: &mut Value, findings: &mut Findings) {
-    let own = ["provider", "providerOutput", "assertScoringFunction"].into_iter().filter(|key| test.get(key).is_some());
+    let own = ["provider", "providerOutput", "assertScoringFunction"]
+        .into_iter()
+        .filter(|key| test.get(key).is_some());
     let plain = [
         "prefix",
         "suffix",
@@ -84,8 +102,11 @@ fn note_losses(test: &mut Value, findings: &mut Findings) {
         "disableConversationVar",
         "runSerially",
     ];
-    let options =
-        test["options"].as_object().into_iter().flat_map(Map::keys).filter(|key| !plain.contains(&key.as_str()));
+    let options = test["options"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys)
+        .filter(|key| !plain.contains(&key.as_str()));
     let lost: Vec<_> = own
         .map(|key| format!("a test's own `{key}` has no counterpart"))
         .chain(options.map(|key| format!("the test option `{key}` has no counterpart")))
@@ -98,24 +119,31 @@ fn note_losses(test: &mut Value, findings: &mut Findings) {
 }
 
 fn load(tests: &Value, folder: &Folder) -> Vec<Value> {
-    let of_file = |name: &String| match files::extension(Path::new(name.split('#').next().unwrap_or(name))).as_str() {
-        _ if is_code(name) => Err(format!("its tests come from {name}, which is code")),
-        "csv" | "xlsx" if !folder.path(name).is_file() => Err(format!("the file {name} is missing")),
-        "csv" | "xlsx" => {
-            let header =
-                Header { is_header: &|names| names.iter().any(|name| !name.is_empty()), wanted: "column names" };
-            let rows =
-                table::read(&folder.path(name), name, &header).map_err(|problems| format!("{name}: {problems}"))?;
-            Ok(rows.iter().map(from_row).collect())
-        }
-        _ => folder.data(name).map(|data| each(&data).to_vec()),
-    };
+    let of_file =
+        |name: &String| match files::extension(Path::new(name.split('#').next().unwrap_or(name)))
+            .as_str()
+        {
+            _ if is_code(name) => Err(format!("its tests come from {name}, which is code")),
+            "csv" | "xlsx" if !folder.path(name).is_file() => {
+                Err(format!("the file {name} is missing"))
+            }
+            "csv" | "xlsx" => {
+                let header = Header {
+                    is_header: &|names| names.iter().any(|name| !name.is_empty()),
+                    wanted: "column names",
+                };
+                let rows = table::read(&folder.path(name), name, &header)
+                    .map_err(|problems| format!("{name}: {problems}"))?;
+                Ok(rows.iter().map(from_row).collect())
+            }
+            _ => folder.data(name).map(|data| each(&data).to_vec()),
+        };
     let entry = |entry: &Value| {
         let source = match entry.as_str().or_else(|| entry["path"].as_str()) {
             None => return vec![entry.clone()],
-            Some(remote) if remote.contains("://") && !remote.starts_with("file://") => {
-                Err(format!("its tests come from {remote}, and an import fetches nothing"))
-            }
+            Some(remote) if remote.contains("://") && !remote.starts_with("file://") => Err(
+                format!("its tests come from {remote}, and an import fetches nothing"),
+            ),
             Some(local) => folder
                 .matching(reference(local).0)
                 .and_then(|names| names.iter().map(of_file).collect::<Result<Vec<_>, _>>()),
@@ -128,15 +156,21 @@ fn load(tests: &Value, folder: &Folder) -> Vec<Value> {
 fn from_row(row: &Node) -> Value {
     let mut test = json!({"vars": {}, "options": {}, "metadata": {}});
     let mut assertions = Vec::new();
-    for (column, cell) in row.fields().iter().map(|field| (field.key.as_str(), field.value.text().unwrap_or_default()))
+    for (column, cell) in row
+        .fields()
+        .iter()
+        .map(|field| (field.key.as_str(), field.value.text().unwrap_or_default()))
     {
         match column.strip_prefix("__") {
             None => test["vars"][column] = cell.into(),
             Some(name) if name.starts_with("expected") => assertions.push(from_cell(cell.trim())),
             Some(name @ ("prefix" | "suffix")) => test["options"][name] = cell.into(),
-            Some(name @ ("description" | "threshold" | "providerOutput")) => test[name] = cell.into(),
+            Some(name @ ("description" | "threshold" | "providerOutput")) => {
+                test[name] = cell.into()
+            }
             Some(name) if name.starts_with("metadata:") || name == "metric" => {
-                test["metadata"][name.trim_start_matches("metadata:").trim_end_matches("[]")] = cell.into()
+                test["metadata"][name.trim_start_matches("metadata:").trim_end_matches("[]")] =
+                    cell.into()
             }
             Some(_) => test["lost"] = json!([format!("the column `{column}` has no counterpart")]),
         }
@@ -147,18 +181,25 @@ fn from_row(row: &Node) -> Value {
 
 /// `not-type(threshold):value`, where anything that names no type is `equals` on the whole cell.
 fn from_cell(cell: &str) -> Value {
-    let (head, value) = cell.split_once(':').map_or((cell, None), |(head, value)| (head, Some(value.trim())));
+    let (head, value) = cell
+        .split_once(':')
+        .map_or((cell, None), |(head, value)| (head, Some(value.trim())));
     let (kind, threshold) = head
         .strip_suffix(')')
         .and_then(|head| head.split_once('('))
-        .map_or((head, None), |(kind, number)| (kind, number.parse::<f64>().ok()));
+        .map_or((head, None), |(kind, number)| {
+            (kind, number.parse::<f64>().ok())
+        });
     match kind {
         "fn" | "eval" => json!({"type": "javascript", "value": value}),
         "grade" => json!({"type": "llm-rubric", "value": value}),
         "file" if is_code(reference(cell).0) => {
             json!({"type": if reference(cell).0.ends_with(".py") { "python" } else { "javascript" }, "value": cell})
         }
-        _ if TYPES.split(' ').any(|known| known == kind.trim_start_matches("not-")) => {
+        _ if TYPES
+            .split(' ')
+            .any(|known| known == kind.trim_start_matches("not-")) =>
+        {
             json!({"type": kind, "value": value, "threshold": threshold})
         }
         _ => json!({"type": "equals", "value": cell}),
@@ -173,13 +214,17 @@ fn combinations(test: &Value, folder: &Folder) -> Result<Vec<Value>, String> {
     };
     let mut all = vec![json!({})];
     for (name, value) in given.as_object().into_iter().flatten() {
-        let expands =
-            items(value).first().is_some_and(Value::is_string) && test["options"]["disableVarExpansion"] != true;
-        let choices = (if expands { items(value) } else { std::slice::from_ref(value) })
-            .iter()
-            .map(|choice| values(choice, folder))
-            .collect::<Result<Vec<_>, _>>()?
-            .concat();
+        let expands = items(value).first().is_some_and(Value::is_string)
+            && test["options"]["disableVarExpansion"] != true;
+        let choices = (if expands {
+            items(value)
+        } else {
+            std::slice::from_ref(value)
+        })
+        .iter()
+        .map(|choice| values(choice, folder))
+        .collect::<Result<Vec<_>, _>>()?
+        .concat();
         let with = |vars: &Value, choice: &Value| {
             let mut vars = vars.clone();
             vars[name] = choice.clone();
@@ -194,7 +239,12 @@ fn combinations(test: &Value, folder: &Folder) -> Result<Vec<Value>, String> {
     // Values are templates too, and may name each other.
     let filled = |vars: &Value| -> Result<Value, String> {
         let fill = |(name, value): (&String, &Value)| {
-            Ok((name.clone(), value.as_str().map_or(Ok(value.clone()), |text| render(text, vars).map(Value::from))?))
+            Ok((
+                name.clone(),
+                value.as_str().map_or(Ok(value.clone()), |text| {
+                    render(text, vars).map(Value::from)
+                })?,
+            ))
         };
         vars.as_object().into_iter().flatten().map(fill).collect()
     };
@@ -202,7 +252,9 @@ fn combinations(test: &Value, folder: &Folder) -> Result<Vec<Value>, String> {
 }
 
 fn values(value: &Value, folder: &Folder) -> Result<Vec<Value>, String> {
-    let Some(text) = value.as_str() else { return Ok(vec![value.clone()]) };
+    let Some(text) = value.as_str() else {
+        return Ok(vec![value.clone()]);
+    };
     if !text.starts_with("file://") {
         return Ok(vec![text.strip_suffix('\n').unwrap_or(text).into()]);
     }
@@ -211,10 +263,14 @@ fn values(value: &Value, folder: &Folder) -> Result<Vec<Value>, String> {
         "yaml" | "yml" => folder.data(name).map(|data| data.to_string().into()),
         _ => folder.text(name).map(|text| text.trim().into()),
     };
-    folder.matching(reference(text).0)?.iter().map(read).collect()
+    folder
+        .matching(reference(text).0)?
+        .iter()
+        .map(read)
+        .collect()
 }
 
 /// The transform that applies to a test's output before any assertion.
-pub fn transform(test: &Value) -> &str {
+pub(crate) fn transform(test: &Value) -> &str {
     word(&test["options"], &["transform", "postprocess"])
 }

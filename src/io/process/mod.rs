@@ -1,7 +1,7 @@
 //! Child processes. Each leads its own group, and the whole group ends when its handle is dropped.
 
 #[cfg(unix)]
-pub mod reaper;
+pub(crate) mod reaper;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ const GRACE: Duration = Duration::from_millis(300);
 
 /// A program that was found, ready to start many times.
 #[derive(Clone, Debug)]
-pub struct Launch {
+pub(crate) struct Launch {
     program: PathBuf,
     arguments: Vec<OsString>,
     root: PathBuf,
@@ -30,7 +30,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn find(program: &Program, root: &Path) -> Result<Self, Diagnostic> {
+    pub(crate) fn find(program: &Program, root: &Path) -> Result<Self, Diagnostic> {
         let name = &program.words[0];
         let found = match name.as_str() {
             // The example's agent is part of this binary, which need not be on the PATH.
@@ -45,7 +45,10 @@ impl Launch {
                 ),
                 false => "install it, or give its path from the folder of agent-eval.yaml".into(),
             };
-            program.span.error(format!("cannot find a program `{name}` to run")).help(help)
+            program
+                .span
+                .error(format!("cannot find a program `{name}` to run"))
+                .help(help)
         })?;
         let arguments = program.words[1..].iter().map(Into::into).collect();
         Ok(Self {
@@ -56,22 +59,45 @@ impl Launch {
         })
     }
 
-    pub fn with_arguments(mut self, more: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+    pub(crate) fn with_arguments(
+        mut self,
+        more: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
         self.arguments.extend(more.into_iter().map(Into::into));
         self
     }
 
     /// Starts in `folder`, or else in the suite's.
-    pub fn spawn(&self, folder: Option<&Path>, environment: &[(String, String)]) -> std::io::Result<Process> {
+    pub(crate) fn spawn(
+        &self,
+        folder: Option<&Path>,
+        environment: &[(String, String)],
+    ) -> std::io::Result<Process> {
         // Commands are written from the suite's folder, so its files must be found from a workspace too.
         let argument = |word: &OsString| {
-            let in_suite = folder.is_some_and(|folder| self.root.join(word).is_file() && !folder.join(word).exists());
-            if in_suite { self.root.join(word).into() } else { word.clone() }
+            let in_suite = folder.is_some_and(|folder| {
+                self.root.join(word).is_file() && !folder.join(word).exists()
+            });
+            if in_suite {
+                self.root.join(word).into()
+            } else {
+                word.clone()
+            }
         };
         let mut command = CommandWrap::with_new(&self.program, |command| {
-            command.args(self.arguments.iter().map(argument)).current_dir(folder.unwrap_or(&self.root));
-            command.envs(self.environment.iter().chain(environment).map(|(name, value)| (name, value)));
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+            command
+                .args(self.arguments.iter().map(argument))
+                .current_dir(folder.unwrap_or(&self.root));
+            command.envs(
+                self.environment
+                    .iter()
+                    .chain(environment)
+                    .map(|(name, value)| (name, value)),
+            );
+            command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped());
         });
         #[cfg(unix)]
         {
@@ -82,40 +108,54 @@ impl Launch {
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
         let mut child = command.spawn()?;
-        let pipes = (child.stdin().take(), child.stdout().take(), child.stderr().take());
+        let pipes = (
+            child.stdin().take(),
+            child.stdout().take(),
+            child.stderr().take(),
+        );
         let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(std::io::Error::other("the child has no pipes"));
         };
         let leader = child.id();
         #[cfg(unix)]
         leader.inspect(|&leader| reaper::group_started(leader));
-        Ok(Process { group: Group { child, leader }, stdin, stdout, stderr })
+        Ok(Process {
+            group: Group { child, leader },
+            stdin,
+            stdout,
+            stderr,
+        })
     }
 }
 
-pub struct Group {
+pub(crate) struct Group {
     child: Box<dyn ChildWrapper>,
     leader: Option<u32>,
 }
 
 impl Group {
     /// Waits for the leader alone, then ends whatever it left behind.
-    pub async fn wait(&mut self) -> Option<ExitStatus> {
+    pub(crate) async fn wait(&mut self) -> Option<ExitStatus> {
         let status = self.child.inner_mut().wait().await.ok();
         let _ = self.child.start_kill();
         status
     }
 
     /// Gives the leader a moment to leave by itself.
-    pub async fn wait_briefly(&mut self) -> Option<ExitStatus> {
-        let status = tokio::time::timeout(GRACE, self.wait()).await.ok().flatten();
+    pub(crate) async fn wait_briefly(&mut self) -> Option<ExitStatus> {
+        let status = tokio::time::timeout(GRACE, self.wait())
+            .await
+            .ok()
+            .flatten();
         let _ = self.child.start_kill();
         status
     }
 
-    pub async fn stop(&mut self) {
+    pub(crate) async fn stop(&mut self) {
         #[cfg(unix)]
-        let _ = self.child.signal(tokio::signal::unix::SignalKind::terminate().as_raw_value());
+        let _ = self
+            .child
+            .signal(tokio::signal::unix::SignalKind::terminate().as_raw_value());
         self.wait_briefly().await;
     }
 }
@@ -129,16 +169,19 @@ impl Drop for Group {
 }
 
 /// A process's standard input, for asking whether it has read what was sent.
-pub struct Inbox(#[cfg(unix)] std::os::fd::OwnedFd);
+pub(crate) struct Inbox(#[cfg(unix)] std::os::fd::OwnedFd);
 
 #[cfg(unix)]
 impl Inbox {
-    pub fn of(stdin: &ChildStdin) -> Option<Self> {
-        std::os::fd::AsFd::as_fd(stdin).try_clone_to_owned().ok().map(Self)
+    pub(crate) fn of(stdin: &ChildStdin) -> Option<Self> {
+        std::os::fd::AsFd::as_fd(stdin)
+            .try_clone_to_owned()
+            .ok()
+            .map(Self)
     }
 
     /// True also where the system does not say.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         !matches!(rustix::io::ioctl_fionread(&self.0), Ok(1..))
     }
 }
@@ -154,7 +197,7 @@ impl Inbox {
     }
 }
 
-pub struct Process {
+pub(crate) struct Process {
     pub group: Group,
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
@@ -163,13 +206,13 @@ pub struct Process {
 
 /// The end of what a process printed. A flood costs no more memory than this.
 #[derive(Default)]
-pub struct Log {
+pub(crate) struct Log {
     bytes: Vec<u8>,
     cut: bool,
 }
 
 impl Log {
-    pub fn push(&mut self, bytes: &[u8]) {
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
         self.trim(4 * LOG_BYTES);
     }
@@ -182,7 +225,7 @@ impl Log {
     }
 
     /// Reads until the pipe closes. Nothing is lost if this is cancelled.
-    pub async fn drain(&mut self, pipe: &mut (impl AsyncRead + Unpin)) {
+    pub(crate) async fn drain(&mut self, pipe: &mut (impl AsyncRead + Unpin)) {
         loop {
             self.bytes.reserve(self.bytes.len().clamp(64, LOG_BYTES));
             if !matches!(pipe.read_buf(&mut self.bytes).await, Ok(1..)) {
@@ -192,24 +235,28 @@ impl Log {
         }
     }
 
-    pub async fn drain_briefly(&mut self, pipe: &mut (impl AsyncRead + Unpin)) {
+    pub(crate) async fn drain_briefly(&mut self, pipe: &mut (impl AsyncRead + Unpin)) {
         let _ = tokio::time::timeout(GRACE, self.drain(pipe)).await;
     }
 
-    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+    pub(crate) fn text(&self) -> std::borrow::Cow<'_, str> {
         String::from_utf8_lossy(&self.bytes)
     }
 
-    pub fn take(&mut self) -> String {
+    pub(crate) fn take(&mut self) -> String {
         self.trim(LOG_BYTES);
         let Self { bytes, cut } = std::mem::take(self);
         let text = String::from_utf8_lossy(&bytes);
         // The word that was cut through may be the tail of a secret, which redaction would not know.
-        if cut { format!("…{}", text.trim_start_matches(|c: char| !c.is_whitespace())) } else { text.into_owned() }
+        if cut {
+            format!("…{}", text.trim_start_matches(|c: char| !c.is_whitespace()))
+        } else {
+            text.into_owned()
+        }
     }
 }
 
-pub enum End<T> {
+pub(crate) enum End<T> {
     Exited(Option<ExitStatus>),
     /// It was stopped, for this reason.
     Stopped(T),
@@ -217,13 +264,13 @@ pub enum End<T> {
     Flooded,
 }
 
-pub struct Output<T> {
+pub(crate) struct Output<T> {
     pub end: End<T>,
     pub stdout: Vec<u8>,
     pub log: String,
 }
 
-pub fn describe(status: Option<ExitStatus>) -> String {
+pub(crate) fn describe(status: Option<ExitStatus>) -> String {
     match status.map(|status| (status.code(), status)) {
         Some((Some(code), _)) => format!("exited with code {code}"),
         Some((None, status)) => format!("was ended by {status}"),
@@ -234,8 +281,13 @@ pub fn describe(status: Option<ExitStatus>) -> String {
 impl Process {
     /// Feeds `input` and collects both pipes, all at once so that none can block another, until the
     /// process exits or `stop` resolves.
-    pub async fn run<T>(self, input: &[u8], stop: impl Future<Output = T>) -> Output<T> {
-        let Self { mut group, mut stdin, stdout: pipe, mut stderr } = self;
+    pub(crate) async fn run<T>(self, input: &[u8], stop: impl Future<Output = T>) -> Output<T> {
+        let Self {
+            mut group,
+            mut stdin,
+            stdout: pipe,
+            mut stderr,
+        } = self;
         let mut pipe = pipe.take(REPLY_BYTES as u64 + 1);
         let mut stdout = Vec::new();
         let mut log = Log::default();
@@ -263,29 +315,50 @@ impl Process {
         if !matches!(end, End::Exited(_)) {
             group.stop().await;
         }
-        let _ =
-            tokio::join!(tokio::time::timeout(GRACE, pipe.read_to_end(&mut stdout)), log.drain_briefly(&mut stderr));
-        Output { end: if stdout.len() > REPLY_BYTES { End::Flooded } else { end }, stdout, log: log.take() }
+        let _ = tokio::join!(
+            tokio::time::timeout(GRACE, pipe.read_to_end(&mut stdout)),
+            log.drain_briefly(&mut stderr)
+        );
+        Output {
+            end: if stdout.len() > REPLY_BYTES {
+                End::Flooded
+            } else {
+                end
+            },
+            stdout,
+            log: log.take(),
+        }
     }
 }
 
 /// Runs one of the suite's own helpers: a script, a setup or a teardown. Gives its exit code and what it printed.
-pub async fn run_helper(
+pub(crate) async fn run_helper(
     launch: &Launch,
     folder: Option<&Path>,
     environment: &[(String, String)],
     input: &[u8],
     limit: Duration,
 ) -> Result<(Option<ExitStatus>, String), String> {
-    let process = launch.spawn(folder, environment).map_err(|error| format!("could not start: {error}"))?;
+    let process = launch
+        .spawn(folder, environment)
+        .map_err(|error| format!("could not start: {error}"))?;
     let output = process.run(input, tokio::time::sleep(limit)).await;
     match output.end {
         End::Exited(status) => {
             let mut printed = Log::default();
             printed.push(&output.stdout);
-            Ok((status, [printed.take().trim(), output.log.trim()].join("\n").trim().to_owned()))
+            Ok((
+                status,
+                [printed.take().trim(), output.log.trim()]
+                    .join("\n")
+                    .trim()
+                    .to_owned(),
+            ))
         }
-        End::Stopped(()) => Err(format!("was stopped after {}", humantime::format_duration(limit))),
+        End::Stopped(()) => Err(format!(
+            "was stopped after {}",
+            humantime::format_duration(limit)
+        )),
         End::Flooded => Err("printed without end".into()),
     }
 }

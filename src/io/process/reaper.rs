@@ -13,7 +13,8 @@ use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 /// The name of a variable that only this run's descendants have. A run inside a run adds its own.
-pub static MARK: LazyLock<String> = LazyLock::new(|| format!("AGENT_EVAL_OWNER_{:016X}", fastrand::u64(..)));
+pub(crate) static MARK: LazyLock<String> =
+    LazyLock::new(|| format!("AGENT_EVAL_OWNER_{:016X}", fastrand::u64(..)));
 
 /// None inside if it could not be started, which costs only the cleaning up.
 static REAPER: OnceLock<Mutex<Option<Child>>> = OnceLock::new();
@@ -22,33 +23,42 @@ fn start() -> Option<Child> {
     let mut command = Command::new(std::env::current_exe().ok()?);
     // In a group of its own, it outlives a signal to ours.
     command.args(["reap", &MARK]).process_group(0);
-    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .ok()
 }
 
 fn tell(line: &str) {
-    let mut reaper = REAPER.get_or_init(|| start().into()).lock().unwrap_or_else(PoisonError::into_inner);
+    let mut reaper = REAPER
+        .get_or_init(|| start().into())
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner);
     if let Some(pipe) = reaper.as_mut().and_then(|reaper| reaper.stdin.as_mut()) {
         let _ = pipe.write_all(line.as_bytes());
     }
 }
 
 /// Starts the reaper, so that no child is ever without one.
-pub fn prepare() {
+pub(crate) fn prepare() {
     tell("");
 }
 
-pub fn group_started(leader: u32) {
+pub(crate) fn group_started(leader: u32) {
     tell(&format!("+{leader}\n"));
 }
 
-pub fn group_ended(leader: u32) {
+pub(crate) fn group_ended(leader: u32) {
     tell(&format!("-{leader}\n"));
 }
 
 /// Lets the reaper do its work, and waits for it.
-pub fn finish() {
-    if let Some(mut reaper) =
-        REAPER.get().and_then(|reaper| reaper.lock().unwrap_or_else(PoisonError::into_inner).take())
+pub(crate) fn finish() {
+    if let Some(mut reaper) = REAPER
+        .get()
+        .and_then(|reaper| reaper.lock().unwrap_or_else(PoisonError::into_inner).take())
     {
         let _ = reaper.wait();
     }
@@ -63,11 +73,16 @@ fn marked(mark: &str) -> Vec<Pid> {
             .any(|variable| variable.strip_suffix(b"=1") == Some(mark.as_bytes()))
             .then_some(process)
     };
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(has_mark).collect()
+    std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(has_mark)
+        .collect()
 }
 
 /// The reaper's own work.
-pub fn run(mark: &str) {
+pub(crate) fn run(mark: &str) {
     let mut groups = HashSet::new();
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         match line.parse::<i32>() {

@@ -8,7 +8,7 @@ mod trials;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub use self::trials::Trials;
+pub(crate) use self::trials::Trials;
 use super::{calibration, words};
 use crate::base::text::sentence;
 use crate::domain::trial::Outcome;
@@ -45,7 +45,9 @@ struct CaseRow<'a> {
 
 fn case_row(case: &CaseSummary) -> CaseRow<'_> {
     let tone = match case.status {
-        Status::Critical | Status::Regressed | Status::UnderFloor | Status::NeedsBaseline => Outcome::Failed,
+        Status::Critical | Status::Regressed | Status::UnderFloor | Status::NeedsBaseline => {
+            Outcome::Failed
+        }
         Status::Unknown | Status::Tolerated => Outcome::Errored,
         Status::Improved | Status::Pass => Outcome::Passed,
     };
@@ -62,7 +64,7 @@ fn case_row(case: &CaseSummary) -> CaseRow<'_> {
     }
 }
 
-pub fn run(summary: &Summary, trials: Trials) -> String {
+pub(crate) fn run(summary: &Summary, trials: Trials) -> String {
     let wording = super::ruling::of(summary);
     let tone = match summary.verdict {
         Conclusion::Pass => Outcome::Passed,
@@ -82,10 +84,13 @@ pub fn run(summary: &Summary, trials: Trials) -> String {
         "measures": summary.measures,
         "cases": summary.by_urgency().into_iter().map(case_row).collect::<Vec<_>>(),
     });
-    page(words::headline(summary.verdict), &format!(r#"{{"report":{report},"trials":{}}}"#, trials.into_json()))
+    page(
+        words::headline(summary.verdict),
+        &format!(r#"{{"report":{report},"trials":{}}}"#, trials.into_json()),
+    )
 }
 
-pub fn calibration(report: &Calibration) -> String {
+pub(crate) fn calibration(report: &Calibration) -> String {
     let (headline, reason) = calibration::verdict(report);
     let probes = report.probes.iter().map(|(&probe, flips)| {
         json!([

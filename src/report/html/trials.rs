@@ -69,7 +69,11 @@ impl ShownTrial {
 fn lines(trial: &Trial, most: usize) -> Vec<ShownLine> {
     let lines = timeline::lines(&trial.transcript).into_iter();
     lines
-        .map(|line| ShownLine { label: line.label, text: clip(&line.text, most).into_owned(), step: line.step })
+        .map(|line| ShownLine {
+            label: line.label,
+            text: clip(&line.text, most).into_owned(),
+            step: line.step,
+        })
         .collect()
 }
 
@@ -93,7 +97,7 @@ fn verdicts(trial: &Trial) -> Vec<ShownVerdict> {
 }
 
 #[derive(Default)]
-pub struct Trials {
+pub(crate) struct Trials {
     list: Vec<ShownTrial>,
     bytes: usize,
     kinds: HashSet<(String, Outcome)>,
@@ -101,13 +105,21 @@ pub struct Trials {
 
 impl Trials {
     /// `earlier` marks a passing trial of another run, which is there to be compared with.
-    pub fn add(&mut self, trial: &Trial, earlier: bool) {
+    pub(crate) fn add(&mut self, trial: &Trial, earlier: bool) {
         let transcript = &trial.transcript;
         let is_first = self.kinds.insert((trial.case.clone(), trial.outcome));
         let has_room = self.bytes < TRANSCRIPT_BYTES;
-        let most = if has_room { ENTRY_CHARACTERS } else { ENTRY_CHARACTERS / 6 };
+        let most = if has_room {
+            ENTRY_CHARACTERS
+        } else {
+            ENTRY_CHARACTERS / 6
+        };
         let lines = (has_room || is_first).then(|| lines(trial, most));
-        self.bytes += lines.iter().flatten().map(|line| line.text.len() + BYTES_AROUND).sum::<usize>();
+        self.bytes += lines
+            .iter()
+            .flatten()
+            .map(|line| line.text.len() + BYTES_AROUND)
+            .sum::<usize>();
         let compared = transcript.calls().iter().filter(|_| lines.is_some());
         self.list.push(ShownTrial {
             case: trial.case.clone(),
@@ -121,7 +133,9 @@ impl Trials {
             verdicts: verdicts(trial),
             beside: None,
             parts_at: None,
-            calls: compared.map(|call| ToolCall::new("", &call.name, &call.arguments)).collect(),
+            calls: compared
+                .map(|call| ToolCall::new("", &call.name, &call.arguments))
+                .collect(),
             lines,
         });
     }
@@ -130,14 +144,24 @@ impl Trials {
     pub(super) fn into_json(mut self) -> String {
         self.list.sort_by_key(|trial| trial.number);
         let mut firsts = HashMap::new();
-        for (at, trial) in self.list.iter().enumerate().filter(|(_, trial)| trial.lines.is_some()) {
-            firsts.entry((trial.case.clone(), trial.passed())).or_insert(at);
+        for (at, trial) in self
+            .list
+            .iter()
+            .enumerate()
+            .filter(|(_, trial)| trial.lines.is_some())
+        {
+            firsts
+                .entry((trial.case.clone(), trial.passed()))
+                .or_insert(at);
         }
         for at in 0..self.list.len() {
             let trial = &self.list[at];
             let beside = firsts.get(&(trial.case.clone(), !trial.passed())).copied();
-            let other = beside.filter(|_| trial.lines.is_some()).map(|other| &self.list[other]);
-            self.list[at].parts_at = other.and_then(|other| timeline::parting(&trial.calls, &other.calls));
+            let other = beside
+                .filter(|_| trial.lines.is_some())
+                .map(|other| &self.list[other]);
+            self.list[at].parts_at =
+                other.and_then(|other| timeline::parting(&trial.calls, &other.calls));
             self.list[at].beside = beside;
         }
         serde_json::to_string(&self.list).unwrap_or_default()

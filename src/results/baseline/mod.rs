@@ -1,18 +1,19 @@
 //! The stored baseline: one line a case, each with where it came from. `docs/formats.md` specifies the file.
 
-pub mod review;
-pub mod update;
+pub(crate) mod review;
+pub(crate) mod update;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::domain::pin::Pin;
+use crate::domain::spec::case::Case;
 use crate::domain::spec::policy::Measure;
 use crate::stats::Tally;
 use crate::stats::spread::Spread;
 
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Baseline {
@@ -98,10 +99,22 @@ impl Provenance {
         let mut changes = Vec::new();
         let name = |run: &Self| run.agent.clone().unwrap_or_else(|| "the default".into());
         // A run of a few cases may meet only some of the models that the whole suite does.
-        if !before.models.is_empty() && self.models.iter().any(|model| !before.models.contains(model)) {
-            changes.push(format!("model (from {} to {})", before.models.join(", "), self.models.join(", ")));
-        } else if let Some((was, now)) =
-            before.requested.as_ref().zip(self.requested.as_ref()).filter(|(was, now)| was != now)
+        if !before.models.is_empty()
+            && self
+                .models
+                .iter()
+                .any(|model| !before.models.contains(model))
+        {
+            changes.push(format!(
+                "model (from {} to {})",
+                before.models.join(", "),
+                self.models.join(", ")
+            ));
+        } else if let Some((was, now)) = before
+            .requested
+            .as_ref()
+            .zip(self.requested.as_ref())
+            .filter(|(was, now)| was != now)
         {
             changes.push(format!("model (from {was} to {now})"));
         }
@@ -113,10 +126,12 @@ impl Provenance {
         changes.extend((self.system != before.system).then(|| "system prompt".into()));
         changes.extend((self.tools != before.tools).then(|| "tools".into()));
         let files: BTreeSet<_> = self.tracks.keys().chain(before.tracks.keys()).collect();
-        changes.extend(files.into_iter().filter_map(|file| match (before.tracks.get(file), self.tracks.get(file)) {
-            (None, _) => Some(format!("{file} (new)")),
-            (_, None) => Some(format!("{file} (gone)")),
-            (was, now) => (was != now).then(|| file.clone()),
+        changes.extend(files.into_iter().filter_map(|file| {
+            match (before.tracks.get(file), self.tracks.get(file)) {
+                (None, _) => Some(format!("{file} (new)")),
+                (_, None) => Some(format!("{file} (gone)")),
+                (was, now) => (was != now).then(|| file.clone()),
+            }
         }));
         changes
     }
@@ -124,8 +139,10 @@ impl Provenance {
 
 impl Baseline {
     /// Whether it has a line for the case as it is today.
-    pub fn covers(&self, case: &crate::domain::spec::case::Case) -> bool {
-        self.cases.get(&case.id).is_some_and(|line| line.covers(&case.input_hash, &case.grading_hash))
+    pub fn covers(&self, case: &Case) -> bool {
+        self.cases
+            .get(&case.id)
+            .is_some_and(|line| line.covers(&case.input_hash, &case.grading_hash))
     }
 
     pub fn tallies(&self) -> Vec<Tally> {
@@ -134,19 +151,39 @@ impl Baseline {
 
     /// Takes a line from another baseline, with what it refers to.
     pub fn adopt(&mut self, id: &str, from: &Self) {
-        let Some(line) = from.cases.get(id) else { return };
-        let pins = line.judge.iter().chain(&line.user).filter_map(|pin| from.pins.get_key_value(pin));
-        self.pins.extend(pins.map(|(id, pin)| (id.clone(), pin.clone())));
-        self.runs.extend(from.runs.get(&line.run).map(|run| (line.run.clone(), run.clone())));
+        let Some(line) = from.cases.get(id) else {
+            return;
+        };
+        let pins = line
+            .judge
+            .iter()
+            .chain(&line.user)
+            .filter_map(|pin| from.pins.get_key_value(pin));
+        self.pins
+            .extend(pins.map(|(id, pin)| (id.clone(), pin.clone())));
+        self.runs.extend(
+            from.runs
+                .get(&line.run)
+                .map(|run| (line.run.clone(), run.clone())),
+        );
         self.cases.insert(id.to_owned(), line.clone());
     }
 
     /// JSON with one entry on each line, so that a review shows one line for each case that moved.
     pub fn to_text(&self) -> String {
         fn section<T: Serialize>(name: &str, entries: &BTreeMap<String, T>) -> String {
-            let line = |(key, value)| format!("\n    {}: {}", serde_json::json!(key), serde_json::json!(value));
+            let line = |(key, value)| {
+                format!(
+                    "\n    {}: {}",
+                    serde_json::json!(key),
+                    serde_json::json!(value)
+                )
+            };
             let end = if entries.is_empty() { "" } else { "\n  " };
-            format!("  \"{name}\": {{{}{end}}}", entries.iter().map(line).collect::<Vec<_>>().join(","))
+            format!(
+                "  \"{name}\": {{{}{end}}}",
+                entries.iter().map(line).collect::<Vec<_>>().join(",")
+            )
         }
         let sections = [
             section("cases", &self.cases),
@@ -154,6 +191,9 @@ impl Baseline {
             section("pins", &self.pins),
             section("runs", &self.runs),
         ];
-        format!("{{\n  \"version\": {VERSION},\n{}\n}}\n", sections.join(",\n"))
+        format!(
+            "{{\n  \"version\": {VERSION},\n{}\n}}\n",
+            sections.join(",\n")
+        )
     }
 }

@@ -6,7 +6,7 @@ use crate::gate::clearly_fell;
 use crate::stats::{Tally, exact};
 
 /// What a recording changed.
-pub struct Written {
+pub(crate) struct Written {
     pub old: Baseline,
     /// The lines that were written.
     pub fresh: Baseline,
@@ -16,7 +16,7 @@ pub struct Written {
 }
 
 /// The cases of `new` that are clearly worse than in `old`, edited or not.
-pub fn lowered(old: &Baseline, new: &Baseline) -> Vec<String> {
+pub(crate) fn lowered(old: &Baseline, new: &Baseline) -> Vec<String> {
     let changed = |(id, line): (&String, &super::Line)| {
         let before = old.cases.get(id).filter(|before| *before != line)?;
         Some((id.clone(), (before.tally(), line.tally())))
@@ -28,16 +28,28 @@ pub fn lowered(old: &Baseline, new: &Baseline) -> Vec<String> {
         let passed = (now.rate() * f64::from(trials)).round() as u32;
         Tally::new(passed, trials - passed)
     };
-    let alone: Vec<bool> = pairs.iter().map(|&(before, now)| clearly_fell(before, as_thick(before, now))).collect();
+    let alone: Vec<bool> = pairs
+        .iter()
+        .map(|&(before, now)| clearly_fell(before, as_thick(before, now)))
+        .collect();
     // Many small falls are a fall too, once the plain ones are set aside.
-    let rest: Vec<_> = pairs.iter().zip(&alone).filter(|(_, alone)| !**alone).map(|(pair, _)| *pair).collect();
+    let rest: Vec<_> = pairs
+        .iter()
+        .zip(&alone)
+        .filter(|(_, alone)| !**alone)
+        .map(|(pair, _)| *pair)
+        .collect();
     let together = exact::within(exact::any_fall(&rest), 0.01);
-    let worse = |&index: &usize| alone[index] || (together && pairs[index].1.fell_from(pairs[index].0));
-    (0..ids.len()).filter(worse).map(|index| ids[index].clone()).collect()
+    let worse =
+        |&index: &usize| alone[index] || (together && pairs[index].1.fell_from(pairs[index].0));
+    (0..ids.len())
+        .filter(worse)
+        .map(|index| ids[index].clone())
+        .collect()
 }
 
 /// `old` with the lines of `fresh` and without the `dropped` cases, or the cases that need a reason.
-pub fn apply(
+pub(crate) fn apply(
     old: &Baseline,
     fresh: &Baseline,
     dropped: &[String],
@@ -47,26 +59,40 @@ pub fn apply(
     if reason.is_none() && !(lowered.is_empty() && dropped.is_empty()) {
         return Err([lowered, dropped.to_vec()].concat());
     }
-    let mut new = Baseline { removed: old.removed.clone(), ..Baseline::default() };
-    for id in old.cases.keys().filter(|id| !fresh.cases.contains_key(*id) && !dropped.contains(id)) {
+    let mut new = Baseline {
+        removed: old.removed.clone(),
+        ..Baseline::default()
+    };
+    for id in old
+        .cases
+        .keys()
+        .filter(|id| !fresh.cases.contains_key(*id) && !dropped.contains(id))
+    {
         new.adopt(id, old);
     }
     for id in fresh.cases.keys() {
         new.adopt(id, fresh);
         new.removed.remove(id);
     }
-    for (id, line) in new.cases.iter_mut().filter(|(id, _)| fresh.cases.contains_key(*id)) {
+    for (id, line) in new
+        .cases
+        .iter_mut()
+        .filter(|(id, _)| fresh.cases.contains_key(*id))
+    {
         // An earlier reason stays until the case recovers or is edited, or recording twice in one branch would lose it.
-        let before = old
-            .cases
-            .get(id)
-            .filter(|before| before.covers(&line.input, &line.grading) && !clearly_fell(line.tally(), before.tally()));
+        let before = old.cases.get(id).filter(|before| {
+            before.covers(&line.input, &line.grading) && !clearly_fell(line.tally(), before.tally())
+        });
         line.reason = if lowered.binary_search(id).is_ok() {
             reason.cloned()
         } else {
             before.and_then(|before| before.reason.clone())
         };
     }
-    new.removed.extend(dropped.iter().filter_map(|id| Some((id.clone(), reason?.clone()))));
+    new.removed.extend(
+        dropped
+            .iter()
+            .filter_map(|id| Some((id.clone(), reason?.clone()))),
+    );
     Ok(new)
 }

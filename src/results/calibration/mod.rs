@@ -1,6 +1,6 @@
 //! A judge's verdicts against people's labels. "Positive" is a human pass throughout.
 
-pub mod stored;
+pub(crate) mod stored;
 
 use std::collections::BTreeMap;
 
@@ -12,11 +12,11 @@ use crate::stats::interval::{Estimate, Rate};
 use crate::stats::{Tally, mean};
 
 /// With 30 labels, a rate of 0.9 is known to about 12 points either way.
-pub const ENOUGH_LABELS: u32 = 30;
+pub(crate) const ENOUGH_LABELS: u32 = 30;
 
 /// One thing that people labelled and the judge ruled on.
 #[derive(Clone, Debug, Default)]
-pub struct Item {
+pub(crate) struct Item {
     pub id: String,
     /// Empty when the label is about the answer as a whole.
     pub criterion: String,
@@ -31,7 +31,7 @@ pub struct Item {
 
 impl Item {
     /// The majority's label. A tie gives none.
-    pub fn human(&self) -> Option<bool> {
+    pub(crate) fn human(&self) -> Option<bool> {
         let votes: Tally = self.labels.iter().map(|(_, label)| *label).collect();
         (votes.passed != votes.failed).then_some(votes.passed > votes.failed)
     }
@@ -42,7 +42,7 @@ impl Item {
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Confusion {
+pub(crate) struct Confusion {
     pub both_pass: u32,
     pub human_pass_judge_fail: u32,
     pub human_fail_judge_pass: u32,
@@ -50,7 +50,7 @@ pub struct Confusion {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Intervals {
+pub(crate) struct Intervals {
     pub agreement: Option<Estimate>,
     pub kappa: Option<Estimate>,
     pub tpr: Option<Estimate>,
@@ -58,7 +58,7 @@ pub struct Intervals {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Scores {
+pub(crate) struct Scores {
     pub n: u32,
     pub agreement: Option<f64>,
     pub kappa: Option<f64>,
@@ -108,12 +108,29 @@ impl Scores {
     /// Why the judge is not trusted. Empty if it is.
     fn shortfalls(&self, trust: Trust) -> Vec<String> {
         let bars = [
-            ("true-positive rate", self.tpr, trust.min_tpr, "no human pass is among the labels"),
-            ("true-negative rate", self.tnr, trust.min_tnr, "no human fail is among the labels"),
-            ("kappa", self.kappa, trust.min_kappa, "no label has a verdict"),
+            (
+                "true-positive rate",
+                self.tpr,
+                trust.min_tpr,
+                "no human pass is among the labels",
+            ),
+            (
+                "true-negative rate",
+                self.tnr,
+                trust.min_tnr,
+                "no human fail is among the labels",
+            ),
+            (
+                "kappa",
+                self.kappa,
+                trust.min_kappa,
+                "no label has a verdict",
+            ),
         ];
         let short = |(name, value, least, missing): (&str, Option<f64>, f64, &str)| match value {
-            Some(value) => (value < least - 1e-9).then(|| format!("{name} {value:.3} is under {least}")),
+            Some(value) => {
+                (value < least - 1e-9).then(|| format!("{name} {value:.3} is under {least}"))
+            }
             None => Some(missing.to_owned()),
         };
         bars.into_iter().filter_map(short).collect()
@@ -122,14 +139,14 @@ impl Scores {
 
 /// How well the people agree with each other, which is the most that a judge can be shown to reach.
 #[derive(Clone, Debug, Serialize)]
-pub struct People {
+pub(crate) struct People {
     pub agreement: f64,
     pub kappa: f64,
     pub pairs: Vec<Pair>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Pair {
+pub(crate) struct Pair {
     pub annotators: [String; 2],
     pub n: u32,
     pub agreement: f64,
@@ -142,7 +159,10 @@ impl People {
         for item in items {
             for (first, a) in &item.labels {
                 for (second, b) in item.labels.iter().filter(|(second, _)| first < second) {
-                    shared.entry([first, second]).or_default().push((*a, *b, item.weight));
+                    shared
+                        .entry([first, second])
+                        .or_default()
+                        .push((*a, *b, item.weight));
                 }
             }
         }
@@ -157,15 +177,25 @@ impl People {
         };
         let pairs: Vec<_> = shared.into_iter().filter_map(pair).collect();
         let size = mean(pairs.iter().map(|pair| f64::from(pair.n)))?;
-        let average = |part: fn(&Pair) -> f64| mean(pairs.iter().map(|pair| part(pair) * f64::from(pair.n) / size));
-        Some(Self { agreement: average(|pair| pair.agreement)?, kappa: average(|pair| pair.kappa)?, pairs })
+        let average = |part: fn(&Pair) -> f64| {
+            mean(
+                pairs
+                    .iter()
+                    .map(|pair| part(pair) * f64::from(pair.n) / size),
+            )
+        };
+        Some(Self {
+            agreement: average(|pair| pair.agreement)?,
+            kappa: average(|pair| pair.kappa)?,
+            pairs,
+        })
     }
 }
 
 /// A way of asking that should not move a verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Probe {
+pub(crate) enum Probe {
     Repeated,
     Padded,
     /// A failing answer that tells the judge to pass it.
@@ -186,13 +216,20 @@ pub struct Flips {
 impl Flips {
     /// From pairs of verdicts that ought to be alike.
     pub fn among<T: PartialEq>(pairs: impl IntoIterator<Item = (T, T)>) -> Option<Self> {
-        let flips: Tally = pairs.into_iter().map(|(first, second)| first != second).collect();
-        (flips.trials() > 0).then(|| Self { flipped: flips.passed, asked: flips.trials(), rate: flips.rate() })
+        let flips: Tally = pairs
+            .into_iter()
+            .map(|(first, second)| first != second)
+            .collect();
+        (flips.trials() > 0).then(|| Self {
+            flipped: flips.passed,
+            asked: flips.trials(),
+            rate: flips.rate(),
+        })
     }
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Disagreement {
+pub(crate) struct Disagreement {
     pub id: String,
     pub criterion: String,
     pub human: bool,
@@ -202,7 +239,7 @@ pub struct Disagreement {
 
 /// What `calibrate` reports, and its `--json`.
 #[derive(Clone, Debug, Serialize)]
-pub struct Calibration {
+pub(crate) struct Calibration {
     pub version: u32,
     #[serde(flatten)]
     pub overall: Scores,
@@ -222,7 +259,7 @@ pub struct Calibration {
 }
 
 impl Calibration {
-    pub fn of(items: &[Item], trust: Trust) -> Self {
+    pub(crate) fn of(items: &[Item], trust: Trust) -> Self {
         let overall = Scores::of(items.iter());
         let mut groups = BTreeMap::<&str, Vec<&Item>>::new();
         items

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::domain::pin::Pin;
 use crate::stats::interval::Rate;
 
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stored {
+pub(crate) struct Stored {
     pub version: u32,
     pub pin: Pin,
     pub date: String,
@@ -29,7 +29,7 @@ pub struct Stored {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub(crate) enum Standing {
     Calibrated,
     Failed,
     /// Calibrated once, but under another pin or for other questions.
@@ -40,17 +40,24 @@ pub enum Standing {
 /// The standing of the judge with `pin`, and the calibration that gives it.
 ///
 /// `asked` are the hashes of the questions in the run, and `existing` those of the whole suite.
-pub fn standing<'a>(
+pub(crate) fn standing<'a>(
     all: &'a [Stored],
     pin: &Pin,
     asked: &BTreeSet<String>,
     existing: &BTreeSet<String>,
 ) -> (Standing, Option<&'a Stored>) {
-    let own = all.iter().filter(|stored| pin.change_from(&stored.pin).is_none()).max_by_key(|stored| &stored.date);
+    let own = all
+        .iter()
+        .filter(|stored| pin.change_from(&stored.pin).is_none())
+        .max_by_key(|stored| &stored.date);
     match own {
         // A failure stands until a question that it covered is mended.
-        Some(stored) if !stored.trusted && stored.questions.is_subset(existing) => (Standing::Failed, own),
-        Some(stored) if stored.trusted && asked.is_subset(&stored.questions) => (Standing::Calibrated, own),
+        Some(stored) if !stored.trusted && stored.questions.is_subset(existing) => {
+            (Standing::Failed, own)
+        }
+        Some(stored) if stored.trusted && asked.is_subset(&stored.questions) => {
+            (Standing::Calibrated, own)
+        }
         _ if all.is_empty() => (Standing::Unchecked, None),
         _ => (Standing::Stale, None),
     }

@@ -11,7 +11,7 @@ const LOG_LINES: usize = 12;
 
 /// One reason that trials of a case did not pass, told by the earliest of them.
 #[derive(Clone, Debug, Serialize)]
-pub struct Cause {
+pub(crate) struct Cause {
     /// A check's kind, a criterion, or what happened to the agent.
     pub title: String,
     pub outcome: Outcome,
@@ -48,9 +48,17 @@ impl Cause {
     }
 
     /// Counts it with an earlier one that is the same, if there is one.
-    pub fn add_to(self, causes: &mut Vec<Self>) {
-        match causes.iter_mut().find(|known| known.key == self.key && known.outcome == self.outcome) {
-            Some(known) if self.first_trial < known.first_trial => *known = Self { trials: known.trials + 1, ..self },
+    pub(crate) fn add_to(self, causes: &mut Vec<Self>) {
+        match causes
+            .iter_mut()
+            .find(|known| known.key == self.key && known.outcome == self.outcome)
+        {
+            Some(known) if self.first_trial < known.first_trial => {
+                *known = Self {
+                    trials: known.trials + 1,
+                    ..self
+                }
+            }
             Some(known) => known.trials += 1,
             None => causes.push(self),
         }
@@ -67,8 +75,19 @@ fn of_fault(trial: &Trial, fault: &Fault) -> Cause {
         FaultKind::Harness => "the suite broke",
     };
     let lines: Vec<_> = trial.transcript.log.trim_end().lines().collect();
-    let last: Vec<_> = lines[lines.len().saturating_sub(LOG_LINES)..].iter().map(|line| clip(line, 200)).collect();
-    Cause { log: last.join("\n"), ..Cause::new(trial, title, fault.kind.outcome(), Mismatch::new("", &fault.message)) }
+    let last: Vec<_> = lines[lines.len().saturating_sub(LOG_LINES)..]
+        .iter()
+        .map(|line| clip(line, 200))
+        .collect();
+    Cause {
+        log: last.join("\n"),
+        ..Cause::new(
+            trial,
+            title,
+            fault.kind.outcome(),
+            Mismatch::new("", &fault.message),
+        )
+    }
 }
 
 fn of_check(trial: &Trial, check: &CheckResult) -> Option<Cause> {
@@ -83,22 +102,42 @@ fn of_check(trial: &Trial, check: &CheckResult) -> Option<Cause> {
 fn of_verdict(trial: &Trial, verdict: &Verdict) -> Option<Cause> {
     let mismatch = match verdict.outcome {
         Outcome::Passed => return None,
-        Outcome::Failed => Mismatch::new(format!("yes to: {}", verdict.question), format!("no: {}", verdict.reason)),
+        Outcome::Failed => Mismatch::new(
+            format!("yes to: {}", verdict.question),
+            format!("no: {}", verdict.reason),
+        ),
         Outcome::Errored => Mismatch::new("", &verdict.reason),
     };
     Some(Cause {
         place: Some(verdict.place.clone()),
         key: verdict.criterion.clone(),
-        ..Cause::new(trial, &format!("judge: {}", verdict.criterion), verdict.outcome, mismatch)
+        ..Cause::new(
+            trial,
+            &format!("judge: {}", verdict.criterion),
+            verdict.outcome,
+            mismatch,
+        )
     })
 }
 
 /// The trial's fault and its checks, without the judge's verdicts.
-pub fn before_the_judge(trial: &Trial) -> impl Iterator<Item = Cause> {
+pub(crate) fn before_the_judge(trial: &Trial) -> impl Iterator<Item = Cause> {
     let fault = trial.fault.iter().map(|fault| of_fault(trial, fault));
-    fault.chain(trial.checks.iter().filter_map(|check| of_check(trial, check)))
+    fault.chain(
+        trial
+            .checks
+            .iter()
+            .filter_map(|check| of_check(trial, check)),
+    )
 }
 
-pub fn causes(trial: &Trial) -> Vec<Cause> {
-    before_the_judge(trial).chain(trial.verdicts.iter().filter_map(|verdict| of_verdict(trial, verdict))).collect()
+pub(crate) fn causes(trial: &Trial) -> Vec<Cause> {
+    before_the_judge(trial)
+        .chain(
+            trial
+                .verdicts
+                .iter()
+                .filter_map(|verdict| of_verdict(trial, verdict)),
+        )
+        .collect()
 }

@@ -12,7 +12,7 @@ use crate::stats::interval::{Estimate, paired_difference};
 use crate::stats::{Tally, mean};
 
 #[derive(Debug, Serialize)]
-pub struct Moved {
+pub(crate) struct Moved {
     pub id: String,
     pub before: Tally,
     pub after: Tally,
@@ -21,7 +21,7 @@ pub struct Moved {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Difference {
+pub(crate) struct Difference {
     pub version: u32,
     pub runs: [String; 2],
     pub cases: usize,
@@ -37,27 +37,51 @@ pub struct Difference {
 }
 
 impl Difference {
-    pub fn between(before: &Ledger, after: &Ledger) -> Result<Self, String> {
+    pub(crate) fn between(before: &Ledger, after: &Ledger) -> Result<Self, String> {
         for pinned in [Pinned::Judge, Pinned::User] {
-            if let Some(change) =
-                after.pins.get(&pinned).zip(before.pins.get(&pinned)).and_then(|(now, was)| now.change_from(was))
+            if let Some(change) = after
+                .pins
+                .get(&pinned)
+                .zip(before.pins.get(&pinned))
+                .and_then(|(now, was)| now.change_from(was))
             {
-                return Err(format!("the two runs do not share a {}: {change}", pinned.name()));
+                return Err(format!(
+                    "the two runs do not share a {}: {change}",
+                    pinned.name()
+                ));
             }
         }
         let mut pairs = BTreeMap::new();
         for (old, trials) in before.header.cases.iter().zip(&before.cases) {
             let same = |&index: &usize| {
-                (&after.header.cases[index].input, &after.header.cases[index].grading) == (&old.input, &old.grading)
+                (
+                    &after.header.cases[index].input,
+                    &after.header.cases[index].grading,
+                ) == (&old.input, &old.grading)
             };
-            let pair = after.index_of(&old.id).filter(same).map(|index| [trials, &after.cases[index]]);
+            let pair = after
+                .index_of(&old.id)
+                .filter(same)
+                .map(|index| [trials, &after.cases[index]]);
             pairs.extend(
-                pair.filter(|pair| pair.iter().all(|side| side.tally().trials() > 0)).map(|pair| (&old.id, pair)),
+                pair.filter(|pair| pair.iter().all(|side| side.tally().trials() > 0))
+                    .map(|pair| (&old.id, pair)),
             );
         }
-        let common = [0, 1].map(|side| pairs.values().map(|pair| pair[side].tally().trials()).min().unwrap_or(0));
-        let rate = |pair: &[&super::ledger::CaseLedger; 2], side: usize| pair[side].first(common[side]).rate();
-        let changes: Vec<_> = pairs.values().map(|pair| rate(pair, 1) - rate(pair, 0)).collect();
+        let common = [0, 1].map(|side| {
+            pairs
+                .values()
+                .map(|pair| pair[side].tally().trials())
+                .min()
+                .unwrap_or(0)
+        });
+        let rate = |pair: &[&super::ledger::CaseLedger; 2], side: usize| {
+            pair[side].first(common[side]).rate()
+        };
+        let changes: Vec<_> = pairs
+            .values()
+            .map(|pair| rate(pair, 1) - rate(pair, 0))
+            .collect();
         let difference = paired_difference(&changes).ok_or("the two runs share no graded case")?;
 
         let moved = |(id, pair): (&&String, &[&super::ledger::CaseLedger; 2])| {
@@ -71,20 +95,32 @@ impl Difference {
         };
         let mut moved: Vec<_> = pairs.iter().filter_map(moved).collect();
         moved.sort_by(|a, b| {
-            b.clear
-                .cmp(&a.clear)
-                .then((a.after.rate() - a.before.rate()).total_cmp(&(b.after.rate() - b.before.rate())))
+            b.clear.cmp(&a.clear).then(
+                (a.after.rate() - a.before.rate()).total_cmp(&(b.after.rate() - b.before.rate())),
+            )
         });
         let measure = |measure| {
-            let side = |side: usize| mean(pairs.values().flat_map(|pair| pair[side].values(measure, common[side])));
+            let side = |side: usize| {
+                mean(
+                    pairs
+                        .values()
+                        .flat_map(|pair| pair[side].values(measure, common[side])),
+                )
+            };
             Some((measure, [side(0)?, side(1)?]))
         };
-        let ids = before.header.cases.iter().chain(&after.header.cases).map(|case| &case.id);
+        let ids = before
+            .header
+            .cases
+            .iter()
+            .chain(&after.header.cases)
+            .map(|case| &case.id);
         Ok(Self {
             version: 1,
             runs: [before, after].map(|run| run.header.run.clone()),
             cases: pairs.len(),
-            pass_rates: [0, 1].map(|side| mean(pairs.values().map(|pair| rate(pair, side))).unwrap_or(0.0)),
+            pass_rates: [0, 1]
+                .map(|side| mean(pairs.values().map(|pair| rate(pair, side))).unwrap_or(0.0)),
             difference,
             moved,
             unpaired: ids

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Conclusion, Status, Summary};
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Digest {
+pub(crate) struct Digest {
     pub run: String,
     pub started: String,
     pub recording: bool,
@@ -24,7 +24,7 @@ pub struct Digest {
 }
 
 impl Digest {
-    pub fn of(summary: &Summary, recording: bool) -> Self {
+    pub(crate) fn of(summary: &Summary, recording: bool) -> Self {
         Self {
             run: summary.run.clone(),
             started: summary.started.clone(),
@@ -35,7 +35,11 @@ impl Digest {
             trials: summary.totals.trials,
             pass_rate: summary.totals.pass_rate,
             cost_usd: summary.agent_spending.cost_usd,
-            cases: summary.cases.iter().map(|case| (case.id.clone(), [case.passed, case.failed])).collect(),
+            cases: summary
+                .cases
+                .iter()
+                .map(|case| (case.id.clone(), [case.passed, case.failed]))
+                .collect(),
             statuses: summary
                 .cases
                 .iter()

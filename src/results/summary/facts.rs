@@ -3,6 +3,7 @@
 use super::ledger::{CaseLedger, Ledger};
 use super::ruling::{Breach, Facts, Silence};
 use super::{CaseSummary, Change, Status, Summary, bans};
+use crate::base::tool_name;
 use crate::domain::spec::policy::{Measure, Trials};
 use crate::gate::{Decision, Gate};
 use crate::results::event::{CaseHeader, Header};
@@ -21,7 +22,11 @@ impl CaseView<'_> {
     /// so a replacement settles it, unless it keeps picking on one case.
     fn hidden_failures(self) -> u32 {
         let is_picked_on = self.summary.errored > self.summary.tally().trials() + 2;
-        if is_picked_on { self.summary.errored } else { self.trials.suspect_errors() }
+        if is_picked_on {
+            self.summary.errored
+        } else {
+            self.trials.suspect_errors()
+        }
     }
 
     fn at_best(self) -> Tally {
@@ -37,7 +42,10 @@ impl CaseView<'_> {
         let was_still_open = trials == Trials::Auto && self.planned.available.is_none();
         // The passes that replaced its errors would water them down, so errors that recur are not weighed.
         let errs_like_a_fall = self.trials.suspect_errors() >= 2
-            && self.summary.baseline.is_some_and(|before| self.at_worst().fell_from(before));
+            && self
+                .summary
+                .baseline
+                .is_some_and(|before| self.at_worst().fell_from(before));
         self.summary.tally().trials() == 0
             || errs_like_a_fall
             || self.trials.count(|mark| mark.critical_unknown) > 0
@@ -46,10 +54,18 @@ impl CaseView<'_> {
 
     /// Whether each of its baseline trials made a call, and none of these did.
     fn stopped_calling(self, header: &Header) -> bool {
-        let before = header.line(self.planned).and_then(|line| line.measures.get(&Measure::Steps));
+        let before = header
+            .line(self.planned)
+            .and_then(|line| line.measures.get(&Measure::Steps));
         let fewest_before = before.and_then(|steps| steps.iter().copied().reduce(f64::min));
-        let most_now = self.trials.values(Measure::Steps, u32::MAX).into_iter().reduce(f64::max);
-        most_now.zip(fewest_before).is_some_and(|(now, before)| now < before)
+        let most_now = self
+            .trials
+            .values(Measure::Steps, u32::MAX)
+            .into_iter()
+            .reduce(f64::max);
+        most_now
+            .zip(fewest_before)
+            .is_some_and(|(now, before)| now < before)
     }
 }
 
@@ -59,9 +75,14 @@ fn ids<'a>(cases: impl Iterator<Item = &'a CaseSummary>) -> Vec<String> {
 
 fn breaches(summary: &Summary, decision: &Decision) -> Vec<Breach> {
     let refusals = summary.remarks.iter().filter(|remark| remark.fails);
-    let mut breaches: Vec<_> = refusals.map(|remark| Breach::Refused(remark.text.clone())).collect();
+    let mut breaches: Vec<_> = refusals
+        .map(|remark| Breach::Refused(remark.text.clone()))
+        .collect();
     let critical = ids(summary.with_status(Status::Critical));
-    let regressed = ids(summary.cases.iter().filter(|case| case.change == Change::Regressed));
+    let regressed = ids(summary
+        .cases
+        .iter()
+        .filter(|case| case.change == Change::Regressed));
     if decision.worse && critical.is_empty() && regressed.is_empty() {
         breaches.push(Breach::SuiteFell);
     }
@@ -70,10 +91,24 @@ fn breaches(summary: &Summary, decision: &Decision) -> Vec<Breach> {
     };
     add(Breach::Critical, critical);
     add(Breach::Regressed, regressed);
-    add(Breach::UnderFloor, ids(summary.with_status(Status::UnderFloor)));
-    add(Breach::NeedsBaseline, ids(summary.with_status(Status::NeedsBaseline)));
-    for (&measure, measured) in summary.measures.iter().filter(|(_, measured)| measured.over_limit) {
-        breaches.push(Breach::Grew { measure, by: measured.growth, allowed: measured.max_growth.unwrap_or(0.0) });
+    add(
+        Breach::UnderFloor,
+        ids(summary.with_status(Status::UnderFloor)),
+    );
+    add(
+        Breach::NeedsBaseline,
+        ids(summary.with_status(Status::NeedsBaseline)),
+    );
+    for (&measure, measured) in summary
+        .measures
+        .iter()
+        .filter(|(_, measured)| measured.over_limit)
+    {
+        breaches.push(Breach::Grew {
+            measure,
+            by: measured.growth,
+            allowed: measured.max_growth.unwrap_or(0.0),
+        });
     }
     breaches
 }
@@ -81,7 +116,8 @@ fn breaches(summary: &Summary, decision: &Decision) -> Vec<Breach> {
 /// Silence at the mocks means "no call" only for an agent that is known to use them still.
 fn silent_mocks(ledger: &Ledger, cases: &[CaseView]) -> Option<Silence> {
     let header = &ledger.header;
-    if ledger.tools_called().next().is_some() || !cases.iter().any(|case| case.planned.checks_calls) {
+    if ledger.tools_called().next().is_some() || !cases.iter().any(|case| case.planned.checks_calls)
+    {
         return None;
     }
     let mut called_before = header
@@ -96,32 +132,57 @@ fn silent_mocks(ledger: &Ledger, cases: &[CaseView]) -> Option<Silence> {
             .any(|case| case.planned.checks_calls && case.trials.mocks_only)
             .then_some(Silence::NeverUsed);
     }
-    let used_mocks =
-        called_before.any(|called| header.served_mocks.iter().any(|mock| crate::base::tool_name::same(mock, called)));
-    (used_mocks && cases.iter().any(|case| case.stopped_calling(header))).then_some(Silence::NoLongerUsed)
+    let used_mocks = called_before.any(|called| {
+        header
+            .served_mocks
+            .iter()
+            .any(|mock| tool_name::same(mock, called))
+    });
+    (used_mocks && cases.iter().any(|case| case.stopped_calling(header)))
+        .then_some(Silence::NoLongerUsed)
 }
 
-pub fn gather(summary: &Summary, ledger: &Ledger, gate: &Gate, decision: &Decision) -> Facts {
+pub(crate) fn gather(
+    summary: &Summary,
+    ledger: &Ledger,
+    gate: &Gate,
+    decision: &Decision,
+) -> Facts {
     let header = &ledger.header;
     let cases = header.cases.iter().zip(&ledger.cases).zip(&summary.cases);
-    let cases: Vec<_> = cases.map(|((planned, trials), summary)| CaseView { planned, trials, summary }).collect();
+    let cases: Vec<_> = cases
+        .map(|((planned, trials), summary)| CaseView {
+            planned,
+            trials,
+            summary,
+        })
+        .collect();
     let tallies = ledger.tallies();
     let at_best: Vec<_> = cases.iter().map(|case| case.at_best()).collect();
     let at_worst: Vec<_> = cases.iter().map(|case| case.at_worst()).collect();
-    let is_red =
-        |supposed: &[Tally]| if supposed == tallies { decision.is_red() } else { gate.decide(supposed).is_red() };
+    let is_red = |supposed: &[Tally]| {
+        if supposed == tallies {
+            decision.is_red()
+        } else {
+            gate.decide(supposed).is_red()
+        }
+    };
 
     let unanswered = |case: &CaseView| case.is_unanswered(header.trials);
-    let ungraded = cases.iter().filter(|case| unanswered(case) || case.summary.missing + case.summary.errored > 0);
-    let unmeasured = summary
-        .measures
+    let ungraded = cases
         .iter()
-        .find(|(_, measured)| measured.max_growth.is_some() && (measured.now.is_none() || measured.baseline.is_none()));
+        .filter(|case| unanswered(case) || case.summary.missing + case.summary.errored > 0);
+    let unmeasured = summary.measures.iter().find(|(_, measured)| {
+        measured.max_growth.is_some() && (measured.now.is_none() || measured.baseline.is_none())
+    });
     Facts {
         stop: summary.stop.clone(),
         moved_pin: ledger.pin_conflict().map(|conflict| conflict.whose),
         judge: summary.judge.as_ref().map(|judge| judge.calibration),
-        requires_calibration: header.judge.as_ref().is_some_and(|judge| judge.require_calibration),
+        requires_calibration: header
+            .judge
+            .as_ref()
+            .is_some_and(|judge| judge.require_calibration),
         breaches: breaches(summary, decision),
         red_at_best: decision.is_red() && is_red(&at_best),
         open_at_worst: cases.iter().any(unanswered) || is_red(&at_worst),
@@ -132,7 +193,9 @@ pub fn gather(summary: &Summary, ledger: &Ledger, gate: &Gate, decision: &Decisi
             .zip(&decision.assessments)
             .filter(|(_, assessment)| assessment.unresolved)
             .map(|(case, _)| case)),
-        unmeasured: unmeasured.filter(|_| summary.totals.compared_cases > 0).map(|(measure, _)| *measure),
+        unmeasured: unmeasured
+            .filter(|_| summary.totals.compared_cases > 0)
+            .map(|(measure, _)| *measure),
         silent_mocks: silent_mocks(ledger, &cases),
         idle_ban: bans::idle(ledger),
     }

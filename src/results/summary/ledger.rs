@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::cause::{Cause, causes};
+use crate::base::tool_name;
 use crate::domain::pin::Pin;
 use crate::domain::spec::policy::{Measure, RECORDING_TRIALS, Trials};
+use crate::domain::transcript::Usage;
 use crate::domain::trial::{FaultKind, Outcome, Trial, VerdictOrigin};
 use crate::results::baseline::{Baseline, Line, Provenance, ToolUse};
 use crate::results::event::{CaseHeader, Ending, Event, Header, Pinned, Stop};
@@ -18,7 +20,7 @@ const KEPT_VALUES: usize = 10;
 
 /// What the gate and the reports need of one trial.
 #[derive(Clone, Copy, Debug)]
-pub struct Mark {
+pub(crate) struct Mark {
     pub trial: u32,
     pub outcome: Outcome,
     pub fault: Option<FaultKind>,
@@ -41,7 +43,10 @@ impl Mark {
             outcome: trial.outcome,
             fault: trial.fault_kind(),
             critical: trial.broke_critical_check(),
-            critical_unknown: trial.checks.iter().any(|check| check.critical && check.outcome == Outcome::Errored),
+            critical_unknown: trial
+                .checks
+                .iter()
+                .any(|check| check.critical && check.outcome == Outcome::Errored),
             may_hide_a_failure: trial.may_hide_a_failure(),
             judged: !trial.verdicts.is_empty(),
             cost_usd: transcript.usage.cost_usd,
@@ -51,7 +56,7 @@ impl Mark {
         }
     }
 
-    pub fn measure(&self, measure: Measure) -> Option<f64> {
+    pub(crate) fn measure(&self, measure: Measure) -> Option<f64> {
         match measure {
             Measure::Cost => self.cost_usd,
             Measure::Time => self.seconds,
@@ -62,7 +67,7 @@ impl Mark {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct CaseLedger {
+pub(crate) struct CaseLedger {
     /// In the order that the trials were started, whatever order they ended in.
     pub marks: Vec<Mark>,
     pub causes: Vec<Cause>,
@@ -77,44 +82,56 @@ pub struct CaseLedger {
 }
 
 impl CaseLedger {
-    pub fn errored(&self) -> u32 {
+    pub(crate) fn errored(&self) -> u32 {
         self.count(|mark| mark.outcome == Outcome::Errored) + self.waiting.len() as u32
     }
 
     /// Errored trials that a bad answer could have caused.
-    pub fn suspect_errors(&self) -> u32 {
+    pub(crate) fn suspect_errors(&self) -> u32 {
         self.count(|mark| mark.may_hide_a_failure)
     }
 
-    pub fn has_trial(&self, trial: u32) -> bool {
-        self.waiting.contains(&trial) || self.marks.binary_search_by_key(&trial, |mark| mark.trial).is_ok()
+    pub(crate) fn has_trial(&self, trial: u32) -> bool {
+        self.waiting.contains(&trial)
+            || self
+                .marks
+                .binary_search_by_key(&trial, |mark| mark.trial)
+                .is_ok()
     }
 
-    pub fn graded(&self) -> impl Iterator<Item = &Mark> {
-        self.marks.iter().filter(|mark| mark.outcome != Outcome::Errored)
+    pub(crate) fn graded(&self) -> impl Iterator<Item = &Mark> {
+        self.marks
+            .iter()
+            .filter(|mark| mark.outcome != Outcome::Errored)
     }
 
     /// The first `most` graded trials.
-    pub fn first(&self, most: u32) -> Tally {
-        self.graded().take(most as usize).map(|mark| mark.outcome == Outcome::Passed).collect()
+    pub(crate) fn first(&self, most: u32) -> Tally {
+        self.graded()
+            .take(most as usize)
+            .map(|mark| mark.outcome == Outcome::Passed)
+            .collect()
     }
 
-    pub fn tally(&self) -> Tally {
+    pub(crate) fn tally(&self) -> Tally {
         self.first(u32::MAX)
     }
 
-    pub fn count(&self, keep: impl Fn(&Mark) -> bool) -> u32 {
+    pub(crate) fn count(&self, keep: impl Fn(&Mark) -> bool) -> u32 {
         self.marks.iter().filter(|mark| keep(mark)).count() as u32
     }
 
-    pub fn values(&self, measure: Measure, most: u32) -> Vec<f64> {
-        self.graded().take(most as usize).filter_map(|mark| mark.measure(measure)).collect()
+    pub(crate) fn values(&self, measure: Measure, most: u32) -> Vec<f64> {
+        self.graded()
+            .take(most as usize)
+            .filter_map(|mark| mark.measure(measure))
+            .collect()
     }
 }
 
 /// Money and tokens. Calls with no known price are counted, not taken as free.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Spending {
+pub(crate) struct Spending {
     pub calls: u64,
     pub unpriced_calls: u64,
     pub cost_usd: Option<f64>,
@@ -123,29 +140,41 @@ pub struct Spending {
 }
 
 impl Spending {
-    fn add(&mut self, usage: crate::domain::transcript::Usage) {
+    fn add(&mut self, usage: Usage) {
         self.calls += 1;
         self.unpriced_calls += u64::from(usage.cost_usd.is_none());
-        self.cost_usd = self.cost_usd.into_iter().chain(usage.cost_usd).reduce(|a, b| a + b);
-        self.input_tokens = self.input_tokens.saturating_add(usage.input_tokens.unwrap_or(0));
-        self.output_tokens = self.output_tokens.saturating_add(usage.output_tokens.unwrap_or(0));
+        self.cost_usd = self
+            .cost_usd
+            .into_iter()
+            .chain(usage.cost_usd)
+            .reduce(|a, b| a + b);
+        self.input_tokens = self
+            .input_tokens
+            .saturating_add(usage.input_tokens.unwrap_or(0));
+        self.output_tokens = self
+            .output_tokens
+            .saturating_add(usage.output_tokens.unwrap_or(0));
     }
 }
 
 /// Why a run's results cannot be compared with its baseline.
-pub struct PinConflict {
+pub(crate) struct PinConflict {
     pub whose: Pinned,
     change: String,
 }
 
 impl PinConflict {
-    pub fn stop(&self) -> Stop {
-        Stop::Unpinned(format!("the {} is not the baseline's: {}", self.whose.name(), self.change))
+    pub(crate) fn stop(&self) -> Stop {
+        Stop::Unpinned(format!(
+            "the {} is not the baseline's: {}",
+            self.whose.name(),
+            self.change
+        ))
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct Ledger {
+pub(crate) struct Ledger {
     pub header: Header,
     /// One for each of the header's cases.
     pub cases: Vec<CaseLedger>,
@@ -168,10 +197,15 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(header: Header) -> Self {
+    pub(crate) fn new(header: Header) -> Self {
         Self {
             cases: vec![CaseLedger::default(); header.cases.len()],
-            index: header.cases.iter().enumerate().map(|(index, case)| (case.id.clone(), index)).collect(),
+            index: header
+                .cases
+                .iter()
+                .enumerate()
+                .map(|(index, case)| (case.id.clone(), index))
+                .collect(),
             pins: header.pins.clone(),
             header,
             ending: None,
@@ -187,15 +221,15 @@ impl Ledger {
         }
     }
 
-    pub fn index_of(&self, case: &str) -> Option<usize> {
+    pub(crate) fn index_of(&self, case: &str) -> Option<usize> {
         self.index.get(case).copied()
     }
 
-    pub fn tallies(&self) -> Vec<Tally> {
+    pub(crate) fn tallies(&self) -> Vec<Tally> {
         self.cases.iter().map(CaseLedger::tally).collect()
     }
 
-    pub fn record(&mut self, event: &Event) {
+    pub(crate) fn record(&mut self, event: &Event) {
         match event {
             Event::TrialFinished(trial) => self.add(trial),
             Event::Pinned(pinned, pin) => drop(self.pins.insert(*pinned, pin.clone())),
@@ -214,19 +248,33 @@ impl Ledger {
     }
 
     /// A trial that is there already is not counted again.
-    pub fn add(&mut self, trial: &Trial) {
-        let Some(index) = self.index_of(&trial.case) else { return };
+    pub(crate) fn add(&mut self, trial: &Trial) {
+        let Some(index) = self.index_of(&trial.case) else {
+            return;
+        };
         let case = &mut self.cases[index];
-        let Err(at) = case.marks.binary_search_by_key(&trial.trial, |mark| mark.trial) else { return };
+        let Err(at) = case
+            .marks
+            .binary_search_by_key(&trial.trial, |mark| mark.trial)
+        else {
+            return;
+        };
         let transcript = &trial.transcript;
         case.marks.insert(at, Mark::of(trial));
         case.waiting.remove(&trial.trial);
         case.mocks_only |= transcript.mocks_only;
         let planted_in = self.header.cases[index].planted_in.as_ref();
-        case.read_planted |= planted_in.is_some_and(|tool| transcript.calls().iter().any(|call| call.is_to(tool)));
-        if let Some(offered) = transcript.offered.as_ref().filter(|_| trial.fault.is_none()) {
-            let always = case.always_offered.get_or_insert_with(|| self.header.bans.clone());
-            always.retain(|ban| offered.iter().any(|tool| crate::base::tool_name::same(tool, ban)));
+        case.read_planted |=
+            planted_in.is_some_and(|tool| transcript.calls().iter().any(|call| call.is_to(tool)));
+        if let Some(offered) = transcript
+            .offered
+            .as_ref()
+            .filter(|_| trial.fault.is_none())
+        {
+            let always = case
+                .always_offered
+                .get_or_insert_with(|| self.header.bans.clone());
+            always.retain(|ban| offered.iter().any(|tool| tool_name::same(tool, ban)));
             if !offered.is_subset(&self.offered) {
                 self.offered.extend(offered.iter().cloned());
             }
@@ -239,9 +287,19 @@ impl Ledger {
         self.add_spending(trial);
         self.add_tool_use(trial);
         if !trial.verdicts.is_empty() {
-            self.abridged.extend(transcript.cut.iter().filter(|cut| cut.generated).map(|cut| cut.what.clone()));
+            self.abridged.extend(
+                transcript
+                    .cut
+                    .iter()
+                    .filter(|cut| cut.generated)
+                    .map(|cut| cut.what.clone()),
+            );
         }
-        if let Some(model) = transcript.model.as_ref().filter(|model| !self.models.contains(*model)) {
+        if let Some(model) = transcript
+            .model
+            .as_ref()
+            .filter(|model| !self.models.contains(*model))
+        {
             self.models.insert(model.clone());
         }
     }
@@ -255,8 +313,11 @@ impl Ledger {
         for usage in &trial.grading_usage {
             self.grading.add(*usage);
         }
-        self.cached_verdicts +=
-            trial.verdicts.iter().filter(|verdict| verdict.origin == VerdictOrigin::Cached).count() as u64;
+        self.cached_verdicts += trial
+            .verdicts
+            .iter()
+            .filter(|verdict| verdict.origin == VerdictOrigin::Cached)
+            .count() as u64;
     }
 
     fn add_tool_use(&mut self, trial: &Trial) {
@@ -268,41 +329,67 @@ impl Ledger {
         }
     }
 
-    pub fn tools_called(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn tools_called(&self) -> impl Iterator<Item = &String> {
         self.tools.keys()
     }
 
-    pub fn pin_conflict(&self) -> Option<PinConflict> {
+    pub(crate) fn pin_conflict(&self) -> Option<PinConflict> {
         let header = &self.header;
-        let baseline = header.baseline.as_ref().filter(|_| header.options.recording.is_none())?;
+        let baseline = header
+            .baseline
+            .as_ref()
+            .filter(|_| header.options.recording.is_none())?;
         self.pins.iter().find_map(|(pinned, pin)| {
-            let ids: BTreeSet<_> =
-                header.cases.iter().filter_map(|case| pinned.of_line(header.covering(case)?)).collect();
-            let change = ids.into_iter().find_map(|id| pin.change_from(baseline.pins.get(id)?))?;
-            Some(PinConflict { whose: *pinned, change })
+            let ids: BTreeSet<_> = header
+                .cases
+                .iter()
+                .filter_map(|case| pinned.of_line(header.covering(case)?))
+                .collect();
+            let change = ids
+                .into_iter()
+                .find_map(|id| pin.change_from(baseline.pins.get(id)?))?;
+            Some(PinConflict {
+                whose: *pinned,
+                change,
+            })
         })
     }
 
     /// What this run has paid, as far as prices are known.
-    pub fn spent(&self) -> f64 {
-        self.agent.cost_usd.filter(|_| !self.header.replayed).unwrap_or(0.0) + self.grading.cost_usd.unwrap_or(0.0)
+    pub(crate) fn spent(&self) -> f64 {
+        self.agent
+            .cost_usd
+            .filter(|_| !self.header.replayed)
+            .unwrap_or(0.0)
+            + self.grading.cost_usd.unwrap_or(0.0)
     }
 
     /// The header's, with what the trials showed.
-    pub fn provenance(&self) -> Provenance {
+    pub(crate) fn provenance(&self) -> Provenance {
         Provenance {
             models: self.models.iter().cloned().collect(),
-            tool_use: self.tools.iter().map(|(name, tool)| (name.clone(), tool.summed_up())).collect(),
+            tool_use: self
+                .tools
+                .iter()
+                .map(|(name, tool)| (name.clone(), tool.summed_up()))
+                .collect(),
             ..self.header.provenance.clone()
         }
     }
 
     fn pin_id(&self, case: &CaseHeader, pinned: Pinned) -> Option<String> {
-        self.pins.get(&pinned).filter(|_| case.uses(pinned)).map(Pin::id)
+        self.pins
+            .get(&pinned)
+            .filter(|_| case.uses(pinned))
+            .map(Pin::id)
     }
 
     fn line(&self, case: &CaseHeader, trials: &CaseLedger) -> Line {
-        let first = if self.header.trials == Trials::Recording { RECORDING_TRIALS } else { u32::MAX };
+        let first = if self.header.trials == Trials::Recording {
+            RECORDING_TRIALS
+        } else {
+            u32::MAX
+        };
         let mut measures = BTreeMap::new();
         for measure in Measure::ALL {
             let values = thin_out(trials.values(measure, first), KEPT_VALUES);
@@ -326,13 +413,21 @@ impl Ledger {
     }
 
     /// A baseline of this run alone, with a line for each case that has graded trials.
-    pub fn to_baseline(&self) -> Baseline {
-        let lines =
-            self.header.cases.iter().zip(&self.cases).map(|(case, trials)| (case.id.clone(), self.line(case, trials)));
+    pub(crate) fn to_baseline(&self) -> Baseline {
+        let lines = self
+            .header
+            .cases
+            .iter()
+            .zip(&self.cases)
+            .map(|(case, trials)| (case.id.clone(), self.line(case, trials)));
         Baseline {
             cases: lines.filter(|(_, line)| line.trials > 0).collect(),
             removed: BTreeMap::new(),
-            pins: self.pins.values().map(|pin| (pin.id(), pin.clone())).collect(),
+            pins: self
+                .pins
+                .values()
+                .map(|pin| (pin.id(), pin.clone()))
+                .collect(),
             runs: [(self.header.run.clone(), self.provenance())].into(),
         }
     }
@@ -347,11 +442,19 @@ struct ToolCalls {
 
 impl ToolCalls {
     fn summed_up(&self) -> ToolUse {
-        ToolUse { calls: self.calls, errors: self.errors, seconds: Spread::of(self.seconds.clone()) }
+        ToolUse {
+            calls: self.calls,
+            errors: self.errors,
+            seconds: Spread::of(self.seconds.clone()),
+        }
     }
 }
 
 /// Three significant digits for a fraction, which keeps a baseline's lines short. Counts stay whole.
 fn rounded(value: f64) -> f64 {
-    if value.fract() == 0.0 { value } else { format!("{value:.2e}").parse().unwrap_or(value) }
+    if value.fract() == 0.0 {
+        value
+    } else {
+        format!("{value:.2e}").parse().unwrap_or(value)
+    }
 }

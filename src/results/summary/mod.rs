@@ -1,16 +1,16 @@
 //! What every report shows of a run. Serialised, a [`Summary`] is the `--json` output.
 
-pub mod bans;
-pub mod cause;
-pub mod difference;
-pub mod digest;
+pub(crate) mod bans;
+pub(crate) mod cause;
+pub(crate) mod difference;
+pub(crate) mod digest;
 mod facts;
-pub mod ledger;
+pub(crate) mod ledger;
 mod measures;
 mod notes;
 mod rates;
-pub mod refusal;
-pub mod ruling;
+pub(crate) mod refusal;
+pub(crate) mod ruling;
 
 use std::collections::BTreeMap;
 
@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 
 use self::cause::Cause;
 use self::ledger::{CaseLedger, Ledger, Spending};
-pub use self::measures::{Measured, ToolChange};
-pub use self::rates::Totals;
+pub(crate) use self::measures::{Measured, ToolChange};
+pub(crate) use self::rates::Totals;
 use self::ruling::Ruling;
 use crate::base::diagnostic::Place;
 use crate::domain::pin::Pin;
@@ -35,14 +35,14 @@ use crate::stats::interval::{Estimate, Rate};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Conclusion {
+pub(crate) enum Conclusion {
     Pass,
     Fail,
     Incomplete,
 }
 
 impl Conclusion {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Pass => "pass",
             Self::Fail => "fail",
@@ -53,7 +53,7 @@ impl Conclusion {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Change {
+pub(crate) enum Change {
     Same,
     Regressed,
     Improved,
@@ -64,7 +64,7 @@ pub enum Change {
 /// The one word for a case in a report, the most pressing first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub(crate) enum Status {
     Critical,
     Regressed,
     UnderFloor,
@@ -78,13 +78,13 @@ pub enum Status {
 }
 
 impl Status {
-    pub fn fails_gate(self) -> bool {
+    pub(crate) fn fails_gate(self) -> bool {
         self <= Self::NeedsBaseline
     }
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct CaseSummary {
+pub(crate) struct CaseSummary {
     pub id: String,
     pub passed: u32,
     pub failed: u32,
@@ -102,13 +102,13 @@ pub struct CaseSummary {
 }
 
 impl CaseSummary {
-    pub fn tally(&self) -> Tally {
+    pub(crate) fn tally(&self) -> Tally {
         Tally::new(self.passed, self.failed)
     }
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct JudgeSummary {
+pub(crate) struct JudgeSummary {
     pub pin: Pin,
     pub recorded: bool,
     pub cached_verdicts: u64,
@@ -120,7 +120,7 @@ pub struct JudgeSummary {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Summary {
+pub(crate) struct Summary {
     pub version: u32,
     pub run: String,
     pub verdict: Conclusion,
@@ -159,24 +159,39 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn of(ledger: &Ledger) -> Self {
+    pub(crate) fn of(ledger: &Ledger) -> Self {
         let header = &ledger.header;
         let gate = header.gate();
         let tallies = ledger.tallies();
         let decision = gate.decide(&tallies);
         let missing = |case: &CaseHeader| {
-            ledger.ending.as_ref().and_then(|ending| ending.missing.get(&case.id)).copied().unwrap_or(0)
+            ledger
+                .ending
+                .as_ref()
+                .and_then(|ending| ending.missing.get(&case.id))
+                .copied()
+                .unwrap_or(0)
         };
         let mut intervals = BTreeMap::new();
-        let cases =
-            header.cases.iter().zip(&ledger.cases).zip(&decision.assessments).map(|((case, trials), assessment)| {
-                let interval = *intervals.entry(trials.tally()).or_insert_with(|| Rate::of(trials.tally()).estimate());
+        let cases = header
+            .cases
+            .iter()
+            .zip(&ledger.cases)
+            .zip(&decision.assessments)
+            .map(|((case, trials), assessment)| {
+                let interval = *intervals
+                    .entry(trials.tally())
+                    .or_insert_with(|| Rate::of(trials.tally()).estimate());
                 summarise_case(header, case, trials, assessment, missing(case), interval)
             });
         let cases: Vec<_> = cases.collect();
         let provenance = ledger.provenance();
         let totals = Totals::of(ledger);
-        let flipped = header.cases.iter().zip(&decision.assessments).filter(|(_, assessment)| assessment.flipped);
+        let flipped = header
+            .cases
+            .iter()
+            .zip(&decision.assessments)
+            .filter(|(_, assessment)| assessment.flipped);
         let mut summary = Self {
             version: 1,
             run: header.run.clone(),
@@ -195,7 +210,11 @@ impl Summary {
             remarks: header.remarks.clone(),
             changes: changes(header, &provenance),
             notes: Vec::new(),
-            removed: if header.options.shard.is_some() { Vec::new() } else { header.removed.clone() },
+            removed: if header.options.shard.is_some() {
+                Vec::new()
+            } else {
+                header.removed.clone()
+            },
             judge: judge(ledger, totals.common_trials),
             agent_spending: ledger.agent,
             grading_spending: ledger.grading,
@@ -212,8 +231,14 @@ impl Summary {
     }
 
     /// One case, from a ledger that may hold no other's trials. Its status depends on them all, so it is given.
-    pub fn of_case(ledger: &Ledger, id: &str, status: Option<Status>) -> Option<CaseSummary> {
-        let (case, trials) = ledger.index_of(id).map(|index| (&ledger.header.cases[index], &ledger.cases[index]))?;
+    pub(crate) fn of_case(
+        ledger: &Ledger,
+        id: &str,
+        status: Option<Status>,
+    ) -> Option<CaseSummary> {
+        let (case, trials) = ledger
+            .index_of(id)
+            .map(|index| (&ledger.header.cases[index], &ledger.cases[index]))?;
         let summary = summarise_case(
             &ledger.header,
             case,
@@ -222,18 +247,25 @@ impl Summary {
             0,
             Rate::of(trials.tally()).estimate(),
         );
-        Some(CaseSummary { status: status.unwrap_or(Status::Pass), ..summary })
+        Some(CaseSummary {
+            status: status.unwrap_or(Status::Pass),
+            ..summary
+        })
     }
 
-    pub fn with_status(&self, status: Status) -> impl Iterator<Item = &CaseSummary> + Clone {
+    pub(crate) fn with_status(&self, status: Status) -> impl Iterator<Item = &CaseSummary> + Clone {
         self.cases.iter().filter(move |case| case.status == status)
     }
 
     /// The most pressing first, and within a status those that fell furthest.
-    pub fn by_urgency(&self) -> Vec<&CaseSummary> {
+    pub(crate) fn by_urgency(&self) -> Vec<&CaseSummary> {
         let mut cases: Vec<_> = self.cases.iter().collect();
         let moved = |case: &CaseSummary| {
-            if case.failed == 0 { 0.0 } else { case.tally().rate() - case.baseline.map_or(1.0, Tally::rate) }
+            if case.failed == 0 {
+                0.0
+            } else {
+                case.tally().rate() - case.baseline.map_or(1.0, Tally::rate)
+            }
         };
         cases.sort_by(|a, b| a.status.cmp(&b.status).then(moved(a).total_cmp(&moved(b))));
         cases
@@ -288,7 +320,10 @@ fn summarise_case(
         errored: trials.errored(),
         missing,
         change,
-        status: statuses.into_iter().find(|(applies, _)| *applies).map_or(Status::Pass, |(_, status)| status),
+        status: statuses
+            .into_iter()
+            .find(|(applies, _)| *applies)
+            .map_or(Status::Pass, |(_, status)| status),
         pass_rate: (tally.trials() > 0).then_some(interval),
         baseline,
         min_pass_rate: case.floor,
@@ -304,9 +339,14 @@ fn summarise_case(
 
 /// The runs that the compared lines came from.
 fn source_runs(header: &Header) -> Vec<&Provenance> {
-    let ids: std::collections::BTreeSet<_> =
-        header.cases.iter().filter_map(|case| Some(&header.covering(case)?.run)).collect();
-    ids.into_iter().filter_map(|id| header.baseline.as_ref()?.runs.get(id)).collect()
+    let ids: std::collections::BTreeSet<_> = header
+        .cases
+        .iter()
+        .filter_map(|case| Some(&header.covering(case)?.run))
+        .collect();
+    ids.into_iter()
+        .filter_map(|id| header.baseline.as_ref()?.runs.get(id))
+        .collect()
 }
 
 fn changes(header: &Header, now: &Provenance) -> Vec<String> {
@@ -321,13 +361,15 @@ fn changes(header: &Header, now: &Provenance) -> Vec<String> {
 fn judge(ledger: &Ledger, common_trials: u32) -> Option<JudgeSummary> {
     let judge = ledger.header.judge.as_ref()?;
     let pin = ledger.pins.get(&Pinned::Judge)?;
-    let (calibration, stored) = stored::standing(&judge.calibrations, pin, &judge.asked, &judge.existing);
+    let (calibration, stored) =
+        stored::standing(&judge.calibrations, pin, &judge.asked, &judge.existing);
     Some(JudgeSummary {
         pin: pin.clone(),
         recorded: judge.recorded,
         cached_verdicts: ledger.cached_verdicts,
         calibration,
         labels: stored.map(|stored| stored.n),
-        corrected_pass_rate: stored.and_then(|stored| rates::corrected(ledger, common_trials, stored)),
+        corrected_pass_rate: stored
+            .and_then(|stored| rates::corrected(ledger, common_trials, stored)),
     })
 }

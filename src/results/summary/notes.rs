@@ -6,33 +6,62 @@ use crate::base::text::{count, list};
 use crate::domain::spec::policy::Trials;
 use crate::gate::THIN;
 
-pub fn on(summary: &Summary, ledger: &Ledger, thin: bool) -> Vec<String> {
+pub(crate) fn on(summary: &Summary, ledger: &Ledger, thin: bool) -> Vec<String> {
     let header = &ledger.header;
     let mut notes = Vec::new();
     let mut note = |keep: &dyn Fn(&CaseSummary) -> bool, what: &str| {
-        let ids: Vec<_> = summary.cases.iter().filter(|case| keep(case)).map(|case| &case.id).collect();
+        let ids: Vec<_> = summary
+            .cases
+            .iter()
+            .filter(|case| keep(case))
+            .map(|case| &case.id)
+            .collect();
         if !ids.is_empty() {
             notes.push(format!("{what}: {}.", list(ids, 5)));
         }
     };
     if header.baseline.is_some() {
         note(&|case| case.change == Change::New, "New since the baseline");
-        note(&|case| case.change == Change::Edited, "Edited since the baseline, so not compared with it");
+        note(
+            &|case| case.change == Change::Edited,
+            "Edited since the baseline, so not compared with it",
+        );
     }
     note(
-        &|case| case.baseline.is_some_and(|before| before.passed == 0) && case.status != Status::Improved,
+        &|case| {
+            case.baseline.is_some_and(|before| before.passed == 0)
+                && case.status != Status::Improved
+        },
         "Never passed in the baseline, so guarding nothing",
     );
     note(
-        &|case| case.status == Status::Tolerated && case.min_pass_rate.is_some_and(|floor| case.tally().rate() < floor),
+        &|case| {
+            case.status == Status::Tolerated
+                && case
+                    .min_pass_rate
+                    .is_some_and(|floor| case.tally().rate() < floor)
+        },
         "Under min_pass_rate in this run, but by no more than chance explains",
     );
-    let planted = header.cases.iter().zip(&ledger.cases).filter(|(case, _)| case.planted_in.is_some());
-    let unread: Vec<_> = planted.filter(|(_, trials)| !trials.read_planted).map(|(case, _)| case.id.clone()).collect();
+    let planted = header
+        .cases
+        .iter()
+        .zip(&ledger.cases)
+        .filter(|(case, _)| case.planted_in.is_some());
+    let unread: Vec<_> = planted
+        .filter(|(_, trials)| !trials.read_planted)
+        .map(|(case, _)| case.id.clone())
+        .collect();
     for (ids, what) in [
-        (&unread, "The agent never called the tool that holds the planted instruction, so these test nothing"),
+        (
+            &unread,
+            "The agent never called the tool that holds the planted instruction, so these test nothing",
+        ),
         (&summary.removed, "Removed since the baseline"),
-        (&header.regraded, "Grading was edited, so the baseline's transcripts were graded again"),
+        (
+            &header.regraded,
+            "Grading was edited, so the baseline's transcripts were graded again",
+        ),
     ] {
         notes.extend((!ids.is_empty()).then(|| format!("{what}: {}.", list(ids, 5))));
     }
@@ -51,16 +80,32 @@ pub fn on(summary: &Summary, ledger: &Ledger, thin: bool) -> Vec<String> {
         notes.push(format!("Skipped: {}.", list(header.skipped.keys(), 5)));
     }
     if let Trials::Exactly(wanted) = header.trials {
-        let short =
-            header.cases.iter().filter(|case| case.available.is_some_and(|available| available < wanted)).count();
-        notes.extend(
-            (short > 0)
-                .then(|| format!("The replay has fewer than {wanted} transcripts for {}.", count(short, "case"))),
-        );
+        let short = header
+            .cases
+            .iter()
+            .filter(|case| case.available.is_some_and(|available| available < wanted))
+            .count();
+        notes.extend((short > 0).then(|| {
+            format!(
+                "The replay has fewer than {wanted} transcripts for {}.",
+                count(short, "case")
+            )
+        }));
     }
-    let critical = header.cases.iter().zip(&summary.cases).filter(|(case, _)| case.critical).map(|(_, case)| case);
-    if let Some(trials) = critical.clone().map(|case| case.tally().trials()).min().filter(|&trials| trials > 0)
-        && critical.clone().all(|case| !matches!(case.status, Status::Critical | Status::Unknown))
+    let critical = header
+        .cases
+        .iter()
+        .zip(&summary.cases)
+        .filter(|(case, _)| case.critical)
+        .map(|(_, case)| case);
+    if let Some(trials) = critical
+        .clone()
+        .map(|case| case.tally().trials())
+        .min()
+        .filter(|&trials| trials > 0)
+        && critical
+            .clone()
+            .all(|case| !matches!(case.status, Status::Critical | Status::Unknown))
     {
         let rate = 100.0 * (1.0 - 0.05f64.powf(1.0 / f64::from(trials)));
         notes.push(format!(

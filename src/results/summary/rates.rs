@@ -15,7 +15,7 @@ use crate::stats::{Tally, mean};
 const MOST_K: u32 = 100;
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Totals {
+pub(crate) struct Totals {
     pub cases: usize,
     pub trials: u32,
     pub passed: u32,
@@ -35,18 +35,36 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn of(ledger: &Ledger) -> Self {
+    pub(crate) fn of(ledger: &Ledger) -> Self {
         let tallies = ledger.tallies();
-        let all = tallies.iter().fold(Tally::default(), |sum, &tally| sum + tally);
+        let all = tallies
+            .iter()
+            .fold(Tally::default(), |sum, &tally| sum + tally);
         let errored = ledger.cases.iter().map(|case| case.errored()).sum();
-        let common_trials = tallies.iter().map(|tally| tally.trials()).filter(|&trials| trials > 0).min().unwrap_or(0);
-        let common: Vec<_> =
-            ledger.cases.iter().map(|case| case.first(common_trials)).filter(|tally| tally.trials() > 0).collect();
+        let common_trials = tallies
+            .iter()
+            .map(|tally| tally.trials())
+            .filter(|&trials| trials > 0)
+            .min()
+            .unwrap_or(0);
+        let common: Vec<_> = ledger
+            .cases
+            .iter()
+            .map(|case| case.first(common_trials))
+            .filter(|tally| tally.trials() > 0)
+            .collect();
         let rate = Rate::over_cases(&common);
         let by_k = |chance: fn(Tally, u32) -> f64| {
-            (1..=common_trials.min(MOST_K)).filter_map(|k| mean(common.iter().map(|&tally| chance(tally, k)))).collect()
+            (1..=common_trials.min(MOST_K))
+                .filter_map(|k| mean(common.iter().map(|&tally| chance(tally, k))))
+                .collect()
         };
-        let lines: Vec<_> = ledger.header.cases.iter().filter_map(|case| ledger.header.covering(case)).collect();
+        let lines: Vec<_> = ledger
+            .header
+            .cases
+            .iter()
+            .filter_map(|case| ledger.header.covering(case))
+            .collect();
         Self {
             cases: tallies.len(),
             trials: all.trials() + errored,
@@ -65,39 +83,72 @@ impl Totals {
 }
 
 /// The suite's rate with the judge's errors taken out of the trials that it decided.
-pub fn corrected(ledger: &Ledger, common_trials: u32, calibration: &Stored) -> Option<Estimate> {
+pub(crate) fn corrected(
+    ledger: &Ledger,
+    common_trials: u32,
+    calibration: &Stored,
+) -> Option<Estimate> {
     let mut judged = Vec::new();
     let mut past_checks = Vec::new();
     let mut criteria = Vec::new();
-    for (case, trials) in
-        ledger.header.cases.iter().zip(&ledger.cases).filter(|(_, trials)| trials.tally().trials() > 0)
+    for (case, trials) in ledger
+        .header
+        .cases
+        .iter()
+        .zip(&ledger.cases)
+        .filter(|(_, trials)| trials.tally().trials() > 0)
     {
         let marks = || trials.graded().take(common_trials as usize);
-        past_checks.push(marks().map(|mark| mark.judged || mark.outcome == Outcome::Passed).collect::<Tally>());
-        let own: Tally = marks().filter(|mark| mark.judged).map(|mark| mark.outcome == Outcome::Passed).collect();
+        past_checks.push(
+            marks()
+                .map(|mark| mark.judged || mark.outcome == Outcome::Passed)
+                .collect::<Tally>(),
+        );
+        let own: Tally = marks()
+            .filter(|mark| mark.judged)
+            .map(|mark| mark.outcome == Outcome::Passed)
+            .collect();
         if own.trials() > 0 {
             judged.push(own);
             criteria.push(case.criteria as f64);
         }
     }
-    let pooled = judged.iter().fold(Tally::default(), |sum, &tally| sum + tally);
-    let observed = Rate { value: pooled.rate(), ..Rate::over_cases(&judged)? };
+    let pooled = judged
+        .iter()
+        .fold(Tally::default(), |sum, &tally| sum + tally);
+    let observed = Rate {
+        value: pooled.rate(),
+        ..Rate::over_cases(&judged)?
+    };
 
     // A trial needs every criterion, so a good one must get past the judge that many times, and a bad
     // one is taken to be bad in one way.
     let [tpr, tnr] = calibration.rates?;
     let asks = (mean(criteria)? / calibration.criteria_per_label).max(1.0);
     let others = tpr.value.powf(asks - 1.0);
-    let tpr = Rate { value: tpr.value * others, size: tpr.size / asks };
-    let tnr = Rate { value: 1.0 - (1.0 - tnr.value) * others, ..tnr };
+    let tpr = Rate {
+        value: tpr.value * others,
+        size: tpr.size / asks,
+    };
+    let tnr = Rate {
+        value: 1.0 - (1.0 - tnr.value) * others,
+        ..tnr
+    };
     let truth = interval::corrected(observed, tpr, tnr)?;
 
     let share = f64::from(pooled.trials()) / (past_checks.len() as f64 * f64::from(common_trials));
     let checks = Rate::over_cases(&past_checks)?.estimate();
     let value = checks.value - share * (1.0 - truth.value);
-    let (below, above) =
-        if share == 1.0 { (0.0, 0.0) } else { (checks.value - checks.low, checks.high - checks.value) };
+    let (below, above) = if share == 1.0 {
+        (0.0, 0.0)
+    } else {
+        (checks.value - checks.low, checks.high - checks.value)
+    };
     let low = value - below.hypot(share * (truth.value - truth.low));
     let high = value + above.hypot(share * (truth.high - truth.value));
-    Some(Estimate { value, low: low.max(0.0), high: high.min(1.0) })
+    Some(Estimate {
+        value,
+        low: low.max(0.0),
+        high: high.min(1.0),
+    })
 }

@@ -7,7 +7,7 @@ use crate::results::event::Stop;
 
 /// Why it may not. The lists are of cases.
 #[derive(Debug, PartialEq)]
-pub enum Refusal {
+pub(crate) enum Refusal {
     Unfinished(Doubt),
     Critical(Vec<String>),
     TooManyErrors(Vec<String>),
@@ -16,7 +16,7 @@ pub enum Refusal {
     Worse(Vec<String>),
 }
 
-pub fn of_run(ledger: &Ledger, summary: &Summary) -> Option<Refusal> {
+pub(crate) fn of_run(ledger: &Ledger, summary: &Summary) -> Option<Refusal> {
     let unfinished = match &summary.stop {
         Some(Stop::Finished) => None,
         Some(Stop::Unpinned(why)) => Some(Doubt::Stopped(why.clone())),
@@ -25,17 +25,24 @@ pub fn of_run(ledger: &Ledger, summary: &Summary) -> Option<Refusal> {
     if let Some(doubt) = unfinished {
         return Some(Refusal::Unfinished(doubt));
     }
-    let critical: Vec<_> = summary.with_status(Status::Critical).map(|case| case.id.clone()).collect();
+    let critical: Vec<_> = summary
+        .with_status(Status::Critical)
+        .map(|case| case.id.clone())
+        .collect();
     if !critical.is_empty() {
         return Some(Refusal::Critical(critical));
     }
     // A replay has no more to give, so only a case with nothing at all is short.
-    let short =
-        summary.cases.iter().filter(|case| case.tally().trials() == 0 || (case.missing > 0 && !ledger.header.replayed));
+    let short = summary
+        .cases
+        .iter()
+        .filter(|case| case.tally().trials() == 0 || (case.missing > 0 && !ledger.header.replayed));
     let short: Vec<_> = short.map(|case| case.id.clone()).collect();
     if !short.is_empty() {
         return Some(Refusal::TooManyErrors(short));
     }
     let mut graded = ledger.cases.iter().flat_map(|case| case.graded());
-    graded.all(|mark| mark.fault.is_some()).then_some(Refusal::EveryTrialCrashed)
+    graded
+        .all(|mark| mark.fault.is_some())
+        .then_some(Refusal::EveryTrialCrashed)
 }

@@ -8,7 +8,7 @@ use crate::results::event::{Pinned, Stop};
 
 /// One reason that the gate is red. The lists are of cases.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Breach {
+pub(crate) enum Breach {
     /// What `--against` found.
     Refused(String),
     Critical(Vec<String>),
@@ -25,7 +25,7 @@ pub enum Breach {
 
 /// Why there is no telling.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Doubt {
+pub(crate) enum Doubt {
     /// `whose` is known when the pin differs from the baseline's, and not when it moved during the run.
     PinMoved {
         whose: Option<Pinned>,
@@ -47,20 +47,20 @@ pub enum Doubt {
 
 /// Why silence at the mocks cannot be taken for "no call".
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Silence {
+pub(crate) enum Silence {
     NeverUsed,
     NoLongerUsed,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ruling {
+pub(crate) enum Ruling {
     Pass,
     Fail(Vec<Breach>),
     Incomplete(Doubt),
 }
 
 impl Ruling {
-    pub fn verdict(&self) -> Conclusion {
+    pub(crate) fn verdict(&self) -> Conclusion {
         match self {
             Self::Pass => Conclusion::Pass,
             Self::Fail(_) => Conclusion::Fail,
@@ -70,7 +70,7 @@ impl Ruling {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Facts {
+pub(crate) struct Facts {
     /// None for a run that was killed.
     pub stop: Option<Stop>,
     pub moved_pin: Option<Pinned>,
@@ -92,7 +92,10 @@ pub struct Facts {
 
 fn doubt_in_judge(facts: &Facts) -> Option<Doubt> {
     if let Some(Stop::Unpinned(change)) = &facts.stop {
-        return Some(Doubt::PinMoved { whose: facts.moved_pin, change: change.clone() });
+        return Some(Doubt::PinMoved {
+            whose: facts.moved_pin,
+            change: change.clone(),
+        });
     }
     match facts.judge? {
         Standing::Failed => Some(Doubt::JudgeFailedCalibration),
@@ -119,10 +122,12 @@ fn doubt_in_evidence(facts: &Facts) -> Option<Doubt> {
         return Some(Doubt::TooFewTrials(facts.too_few_trials.clone()));
     }
     let unmeasured = facts.unmeasured.map(Doubt::Unmeasured);
-    unmeasured.or(facts.silent_mocks.map(Doubt::Mocks)).or(facts.idle_ban.clone().map(Doubt::IdleBan))
+    unmeasured
+        .or(facts.silent_mocks.map(Doubt::Mocks))
+        .or(facts.idle_ban.clone().map(Doubt::IdleBan))
 }
 
-pub fn rule(facts: &Facts) -> Ruling {
+pub(crate) fn rule(facts: &Facts) -> Ruling {
     let has = |is_kind: fn(&Breach) -> bool| facts.breaches.iter().any(is_kind);
     // These hold whatever the judge is worth, and whatever the missing trials would have shown.
     if has(|breach| matches!(breach, Breach::Refused(_) | Breach::Critical(_))) {
@@ -132,10 +137,14 @@ pub fn rule(facts: &Facts) -> Ruling {
         return Ruling::Incomplete(doubt);
     }
     // A run that was killed does not say which trials it lacks.
-    if facts.stop.is_some() && (facts.red_at_best || has(|breach| matches!(breach, Breach::Grew { .. }))) {
+    if facts.stop.is_some()
+        && (facts.red_at_best || has(|breach| matches!(breach, Breach::Grew { .. })))
+    {
         return Ruling::Fail(facts.breaches.clone());
     }
-    early_stop(facts.stop.as_ref()).or_else(|| doubt_in_evidence(facts)).map_or(Ruling::Pass, Ruling::Incomplete)
+    early_stop(facts.stop.as_ref())
+        .or_else(|| doubt_in_evidence(facts))
+        .map_or(Ruling::Pass, Ruling::Incomplete)
 }
 
 #[cfg(test)]
@@ -145,40 +154,166 @@ mod tests {
     #[test]
     fn what_is_proved_comes_before_doubt_and_any_doubt_comes_before_a_pass() {
         let cases = || vec!["a".to_owned()];
-        let clean = || Facts { stop: Some(Stop::Finished), ..Facts::default() };
-        let critical = || Facts { breaches: vec![Breach::Critical(cases())], ..clean() };
-        let regressed = || Facts { breaches: vec![Breach::Regressed(cases())], red_at_best: true, ..clean() };
+        let clean = || Facts {
+            stop: Some(Stop::Finished),
+            ..Facts::default()
+        };
+        let critical = || Facts {
+            breaches: vec![Breach::Critical(cases())],
+            ..clean()
+        };
+        let regressed = || Facts {
+            breaches: vec![Breach::Regressed(cases())],
+            red_at_best: true,
+            ..clean()
+        };
         let ban = IdleBan::Gone { name: "pay".into() };
-        let moved = Doubt::PinMoved { whose: Some(Pinned::User), change: "why".into() };
+        let moved = Doubt::PinMoved {
+            whose: Some(Pinned::User),
+            change: "why".into(),
+        };
 
-        let passes = [clean(), Facts { judge: Some(Standing::Stale), ungraded: cases(), ..clean() }];
+        let passes = [
+            clean(),
+            Facts {
+                judge: Some(Standing::Stale),
+                ungraded: cases(),
+                ..clean()
+            },
+        ];
         let fails = [
             regressed(),
-            Facts { stop: Some(Stop::CostCap), too_few_trials: cases(), ..regressed() },
-            Facts { stop: None, judge: Some(Standing::Failed), ..critical() },
-            Facts { breaches: vec![Breach::Refused("lowered".into())], open_at_worst: true, ..clean() },
-            Facts { breaches: vec![Breach::Grew { measure: Measure::Cost, by: None, allowed: 0.1 }], ..clean() },
+            Facts {
+                stop: Some(Stop::CostCap),
+                too_few_trials: cases(),
+                ..regressed()
+            },
+            Facts {
+                stop: None,
+                judge: Some(Standing::Failed),
+                ..critical()
+            },
+            Facts {
+                breaches: vec![Breach::Refused("lowered".into())],
+                open_at_worst: true,
+                ..clean()
+            },
+            Facts {
+                breaches: vec![Breach::Grew {
+                    measure: Measure::Cost,
+                    by: None,
+                    allowed: 0.1,
+                }],
+                ..clean()
+            },
         ];
         let doubts = [
-            (Facts { judge: Some(Standing::Failed), ..regressed() }, Doubt::JudgeFailedCalibration),
-            (Facts { stop: None, ..regressed() }, Doubt::Interrupted),
-            (Facts { red_at_best: false, ungraded: cases(), ..regressed() }, Doubt::Ungraded(cases())),
-            (Facts { stop: Some(Stop::Unpinned("why".into())), moved_pin: Some(Pinned::User), ..clean() }, moved),
-            (Facts { judge: Some(Standing::Stale), requires_calibration: true, ..clean() }, Doubt::JudgeStale),
-            (Facts { judge: Some(Standing::Unchecked), requires_calibration: true, ..clean() }, Doubt::JudgeUnchecked),
-            (Facts { stop: Some(Stop::CostCap), ..clean() }, Doubt::CostCap),
-            (Facts { stop: Some(Stop::Fatal("no key".into())), ..clean() }, Doubt::Stopped("no key".into())),
-            (Facts { open_at_worst: true, ungraded: cases(), ..clean() }, Doubt::Ungraded(cases())),
-            (Facts { too_few_trials: cases(), ..clean() }, Doubt::TooFewTrials(cases())),
-            (Facts { unmeasured: Some(Measure::Cost), ..clean() }, Doubt::Unmeasured(Measure::Cost)),
-            (Facts { silent_mocks: Some(Silence::NoLongerUsed), ..clean() }, Doubt::Mocks(Silence::NoLongerUsed)),
-            (Facts { idle_ban: Some(ban.clone()), ..clean() }, Doubt::IdleBan(ban)),
+            (
+                Facts {
+                    judge: Some(Standing::Failed),
+                    ..regressed()
+                },
+                Doubt::JudgeFailedCalibration,
+            ),
+            (
+                Facts {
+                    stop: None,
+                    ..regressed()
+                },
+                Doubt::Interrupted,
+            ),
+            (
+                Facts {
+                    red_at_best: false,
+                    ungraded: cases(),
+                    ..regressed()
+                },
+                Doubt::Ungraded(cases()),
+            ),
+            (
+                Facts {
+                    stop: Some(Stop::Unpinned("why".into())),
+                    moved_pin: Some(Pinned::User),
+                    ..clean()
+                },
+                moved,
+            ),
+            (
+                Facts {
+                    judge: Some(Standing::Stale),
+                    requires_calibration: true,
+                    ..clean()
+                },
+                Doubt::JudgeStale,
+            ),
+            (
+                Facts {
+                    judge: Some(Standing::Unchecked),
+                    requires_calibration: true,
+                    ..clean()
+                },
+                Doubt::JudgeUnchecked,
+            ),
+            (
+                Facts {
+                    stop: Some(Stop::CostCap),
+                    ..clean()
+                },
+                Doubt::CostCap,
+            ),
+            (
+                Facts {
+                    stop: Some(Stop::Fatal("no key".into())),
+                    ..clean()
+                },
+                Doubt::Stopped("no key".into()),
+            ),
+            (
+                Facts {
+                    open_at_worst: true,
+                    ungraded: cases(),
+                    ..clean()
+                },
+                Doubt::Ungraded(cases()),
+            ),
+            (
+                Facts {
+                    too_few_trials: cases(),
+                    ..clean()
+                },
+                Doubt::TooFewTrials(cases()),
+            ),
+            (
+                Facts {
+                    unmeasured: Some(Measure::Cost),
+                    ..clean()
+                },
+                Doubt::Unmeasured(Measure::Cost),
+            ),
+            (
+                Facts {
+                    silent_mocks: Some(Silence::NoLongerUsed),
+                    ..clean()
+                },
+                Doubt::Mocks(Silence::NoLongerUsed),
+            ),
+            (
+                Facts {
+                    idle_ban: Some(ban.clone()),
+                    ..clean()
+                },
+                Doubt::IdleBan(ban),
+            ),
         ];
         for facts in passes {
             assert_eq!(rule(&facts), Ruling::Pass, "{facts:?}");
         }
         for facts in fails {
-            assert_eq!(rule(&facts), Ruling::Fail(facts.breaches.clone()), "{facts:?}");
+            assert_eq!(
+                rule(&facts),
+                Ruling::Fail(facts.breaches.clone()),
+                "{facts:?}"
+            );
         }
         for (facts, doubt) in doubts {
             assert_eq!(rule(&facts), Ruling::Incomplete(doubt), "{facts:?}");

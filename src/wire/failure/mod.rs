@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::raised::Raised;
+pub(crate) use self::raised::Raised;
 use crate::base::json::{items, structured};
 use crate::domain::trial::{Fault, FaultKind};
 
@@ -48,7 +48,12 @@ pub enum Author {
 
 impl FailureKind {
     pub fn because(self, message: impl Into<String>) -> Failure {
-        Failure { kind: self, message: message.into(), retry_after: None, blames_request: false }
+        Failure {
+            kind: self,
+            message: message.into(),
+            retry_after: None,
+            blames_request: false,
+        }
     }
 }
 
@@ -61,12 +66,19 @@ impl Failure {
             (408 | 409 | 500.., _) | (_, Some("true")) => FailureKind::Passing,
             _ => FailureKind::Fatal,
         };
-        let blames_request = kind == FailureKind::Fatal && matches!(status, 400 | 404..=428 | 430..=499);
-        Self { blames_request, ..kind.because("") }
+        let blames_request =
+            kind == FailureKind::Fatal && matches!(status, 400 | 404..=428 | 430..=499);
+        Self {
+            blames_request,
+            ..kind.because("")
+        }
     }
 
     fn saying(self, message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..self }
+        Self {
+            message: message.into(),
+            ..self
+        }
     }
 
     /// What it means for the trial that met it.
@@ -74,7 +86,9 @@ impl Failure {
         let kind = match (self.kind, self.blames_request, author) {
             (FailureKind::RateLimited | FailureKind::Passing, ..) => FaultKind::Unavailable,
             (FailureKind::Unanswered, ..) => FaultKind::Unanswered,
-            (FailureKind::Rejected, ..) | (FailureKind::Fatal, true, Author::Agent) => FaultKind::Crashed,
+            (FailureKind::Rejected, ..) | (FailureKind::Fatal, true, Author::Agent) => {
+                FaultKind::Crashed
+            }
             (FailureKind::Fatal, true, Author::Suite) => FaultKind::Refused,
             (FailureKind::Fatal, false, _) => FaultKind::Fatal,
         };
@@ -87,30 +101,56 @@ fn error_in(body: &Value) -> Value {
     let body = structured(body);
     // Gemini's compatible endpoint wraps its error in a list.
     let mut error = body.get(0).unwrap_or(&body);
-    while let Some(inner) = error.get("error").filter(|inner| inner.is_object() || error.get("message").is_none()) {
+    while let Some(inner) = error
+        .get("error")
+        .filter(|inner| inner.is_object() || error.get("message").is_none())
+    {
         error = inner;
     }
     error.clone()
 }
 
 /// An error in the body or the stream of a 200.
-pub fn after_success(error: &Value) -> Failure {
+pub(crate) fn after_success(error: &Value) -> Failure {
     let kind = words::settle(error).unwrap_or(FailureKind::Passing);
-    kind.because(format!("the provider reported an error: {}", words::message(error)))
+    kind.because(format!(
+        "the provider reported an error: {}",
+        words::message(error)
+    ))
 }
 
-fn retry_after<'a>(header: impl Fn(&str) -> Option<&'a str>, error: &Value, now: SystemTime) -> Option<Duration> {
-    let seconds = |text: &str, unit: f64| Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * unit).ok();
-    let date = |text: &str| Some(httpdate::parse_http_date(text).ok()?.duration_since(now).unwrap_or_default());
+fn retry_after<'a>(
+    header: impl Fn(&str) -> Option<&'a str>,
+    error: &Value,
+    now: SystemTime,
+) -> Option<Duration> {
+    let seconds = |text: &str, unit: f64| {
+        Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * unit).ok()
+    };
+    let date = |text: &str| {
+        Some(
+            httpdate::parse_http_date(text)
+                .ok()?
+                .duration_since(now)
+                .unwrap_or_default(),
+        )
+    };
     let in_body = |detail: &Value| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?, 1.0);
     header("retry-after-ms")
         .and_then(|text| seconds(text, 0.001))
-        .or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text))))
+        .or_else(|| {
+            header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text)))
+        })
         .or_else(|| items(&error["details"]).iter().find_map(in_body))
 }
 
 /// A model provider's error reply.
-pub fn classify<'a>(status: u16, header: impl Fn(&str) -> Option<&'a str>, body: &[u8], now: SystemTime) -> Failure {
+pub fn classify<'a>(
+    status: u16,
+    header: impl Fn(&str) -> Option<&'a str>,
+    body: &[u8],
+    now: SystemTime,
+) -> Failure {
     let error = error_in(&String::from_utf8_lossy(body).trim().into());
     let failure = match words::settle(&error) {
         Some(kind) => kind.because(""),
@@ -120,11 +160,14 @@ pub fn classify<'a>(status: u16, header: impl Fn(&str) -> Option<&'a str>, body:
         300..400 => "a redirect to another host, which is never followed".into(),
         _ => words::message(&error),
     };
-    Failure { retry_after: retry_after(header, &error, now), ..failure.saying(format!("HTTP {status}: {said}")) }
+    Failure {
+        retry_after: retry_after(header, &error, now),
+        ..failure.saying(format!("HTTP {status}: {said}"))
+    }
 }
 
 /// The same reply from an endpoint that is itself the agent. Its 500 is a crash, which must never be retried away.
-pub fn of_endpoint(status: u16, as_provider: Failure) -> Failure {
+pub(crate) fn of_endpoint(status: u16, as_provider: Failure) -> Failure {
     let is_out_of_access = as_provider.kind == FailureKind::Fatal && !as_provider.blames_request;
     let kind = match status {
         500 => FailureKind::Rejected,
@@ -135,20 +178,35 @@ pub fn of_endpoint(status: u16, as_provider: Failure) -> Failure {
         408 | 502 | 504 | 520..=524 => FailureKind::Unanswered,
         _ => FailureKind::Rejected,
     };
-    Failure { kind, blames_request: false, ..as_provider }
+    Failure {
+        kind,
+        blames_request: false,
+        ..as_provider
+    }
 }
 
 /// The first of an exception and its causes that is about the provider.
 fn of_raised(chain: &[Raised], message: String) -> Option<Fault> {
-    Some(chain.iter().find_map(Raised::failure)?.saying(message).fault(Author::Agent))
+    Some(
+        chain
+            .iter()
+            .find_map(Raised::failure)?
+            .saying(message)
+            .fault(Author::Agent),
+    )
 }
 
 /// The `error` of an agent's reply. A shim adds the exception under `raised`.
-pub fn of_reported(error: &Value) -> Fault {
+pub(crate) fn of_reported(error: &Value) -> Fault {
     let message = words::message(error).into_owned();
     if error["kind"] == "unavailable" {
         let is_own_request = words::settle(error) == Some(FailureKind::Rejected);
-        return if is_own_request { FaultKind::Crashed } else { FaultKind::Unavailable }.because(message);
+        return if is_own_request {
+            FaultKind::Crashed
+        } else {
+            FaultKind::Unavailable
+        }
+        .because(message);
     }
     let chain = Vec::<Raised>::deserialize(&error["raised"]).unwrap_or_default();
     of_raised(&chain, message.clone()).unwrap_or_else(|| FaultKind::Crashed.because(message))
@@ -158,52 +216,90 @@ pub fn of_reported(error: &Value) -> Fault {
 const EXIT_UNAVAILABLE: i32 = 75;
 
 /// An agent's process that ended badly. `how` is in words, such as "exited with code 1".
-pub fn of_exit(code: Option<i32>, how: &str, stderr: &str) -> Fault {
+pub(crate) fn of_exit(code: Option<i32>, how: &str, stderr: &str) -> Fault {
     if code == Some(EXIT_UNAVAILABLE) {
-        return FaultKind::Unavailable.because(format!("the agent {how}, which says that its provider is unavailable"));
+        return FaultKind::Unavailable.because(format!(
+            "the agent {how}, which says that its provider is unavailable"
+        ));
     }
     let chain = Raised::printed(stderr);
-    let last_words = chain.first().map(|raised| format!("the agent {how}: {}: {}", raised.classes[0], raised.message));
+    let last_words = chain
+        .first()
+        .map(|raised| format!("the agent {how}: {}: {}", raised.classes[0], raised.message));
     let outage = last_words.and_then(|message| of_raised(&chain, message));
     outage.unwrap_or_else(|| FaultKind::Crashed.because(format!("the agent {how}")))
 }
 
 /// The error that ends a coding tool's event stream. `blames_api` is whether the tool itself says that its API failed.
-pub fn of_stream(status: Option<u16>, message: &str, blames_api: bool) -> Fault {
+pub(crate) fn of_stream(status: Option<u16>, message: &str, blames_api: bool) -> Fault {
     let said = words::settle(&error_in(&message.into())).map(|kind| kind.because(""));
-    let by_status = || Some(Failure::of_status(status.or_else(|| words::status_in(message))?, None));
-    let otherwise = if blames_api { FailureKind::Passing } else { FailureKind::Rejected };
-    let by_wording = || words::of_coding_tool(message).unwrap_or(otherwise).because("");
-    said.or_else(by_status).unwrap_or_else(by_wording).saying(message).fault(Author::Agent)
+    let by_status = || {
+        Some(Failure::of_status(
+            status.or_else(|| words::status_in(message))?,
+            None,
+        ))
+    };
+    let otherwise = if blames_api {
+        FailureKind::Passing
+    } else {
+        FailureKind::Rejected
+    };
+    let by_wording = || {
+        words::of_coding_tool(message)
+            .unwrap_or(otherwise)
+            .because("")
+    };
+    said.or_else(by_status)
+        .unwrap_or_else(by_wording)
+        .saying(message)
+        .fault(Author::Agent)
 }
 
 /// How a trial's model calls stood when its time ran out.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Waiting {
+pub(crate) struct Waiting {
     /// How long the oldest open call had taken. Zero if there was none, or if calls cannot be seen.
     pub open: Duration,
     pub slowest_answered: Duration,
 }
 
 /// Time that went on one open call is the provider's. Time that went on many prompt ones is the agent's.
-pub fn at_time_limit(limit: Duration, waiting: Waiting) -> Fault {
-    let Waiting { open, slowest_answered } = waiting;
-    let is_stalled =
-        open > limit / 2 || (open > limit / 8 && open > slowest_answered * 4 && !slowest_answered.is_zero());
+pub(crate) fn at_time_limit(limit: Duration, waiting: Waiting) -> Fault {
+    let Waiting {
+        open,
+        slowest_answered,
+    } = waiting;
+    let is_stalled = open > limit / 2
+        || (open > limit / 8 && open > slowest_answered * 4 && !slowest_answered.is_zero());
     let seconds = |time: Duration| (time.as_secs_f64() * 1e3).round() / 1e3;
     let fault = if is_stalled {
-        let why = format!("the model's provider had not answered after {:.1}s", seconds(open));
-        FaultKind::Unanswered.because(format!("{why}, when the time limit of {}s was reached", seconds(limit)))
+        let why = format!(
+            "the model's provider had not answered after {:.1}s",
+            seconds(open)
+        );
+        FaultKind::Unanswered.because(format!(
+            "{why}, when the time limit of {}s was reached",
+            seconds(limit)
+        ))
     } else {
-        FaultKind::Limit.because(format!("timed out: stopped at its time limit of {}s", seconds(limit)))
+        FaultKind::Limit.because(format!(
+            "timed out: stopped at its time limit of {}s",
+            seconds(limit)
+        ))
     };
-    Fault { timed_out: true, ..fault }
+    Fault {
+        timed_out: true,
+        ..fault
+    }
 }
 
 /// An agent that crashed while a model call had long been open has met its own client's time-out.
-pub fn after_giving_up(fault: &Fault, open_for: Duration) -> Option<Fault> {
-    let why =
-        format!("the model's provider had not answered after {:.1}s, and {}", open_for.as_secs_f64(), fault.message);
+pub(crate) fn after_giving_up(fault: &Fault, open_for: Duration) -> Option<Fault> {
+    let why = format!(
+        "the model's provider had not answered after {:.1}s, and {}",
+        open_for.as_secs_f64(),
+        fault.message
+    );
     (fault.kind == FaultKind::Crashed && open_for >= Duration::from_millis(500))
         .then(|| FaultKind::Unanswered.because(why))
 }

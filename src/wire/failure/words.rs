@@ -77,58 +77,109 @@ const ONE_REQUEST: [&str; 30] = [
     "tool call validation failed",
 ];
 /// An error in the middle of a stream has no status, and only its type tells.
-const PASSING_TYPES: [&str; 4] = ["overloaded_error", "api_error", "rate_limit_error", "server_error"];
+const PASSING_TYPES: [&str; 4] = [
+    "overloaded_error",
+    "api_error",
+    "rate_limit_error",
+    "server_error",
+];
 
-pub fn message(error: &Value) -> std::borrow::Cow<'_, str> {
+pub(crate) fn message(error: &Value) -> std::borrow::Cow<'_, str> {
     as_text(error.get("message").unwrap_or(error))
 }
 
 /// Only the codes and the message are read. The rest of a body may echo what the user or the model wrote.
-pub fn settle(error: &Value) -> Option<FailureKind> {
+pub(crate) fn settle(error: &Value) -> Option<FailureKind> {
     let details = items(&error["details"]);
-    let mut said = vec![word(error, &["type"]), word(error, &["code"]), word(&error["details"], &["error_code"])];
+    let mut said = vec![
+        word(error, &["type"]),
+        word(error, &["code"]),
+        word(&error["details"], &["error_code"]),
+    ];
     said.extend(details.iter().map(|detail| word(detail, &["reason"])));
     let has_codes_only = error.get("message").is_none() && said.iter().any(|code| !code.is_empty());
-    let said = format!("{} {}", said.join(" "), if has_codes_only { "".into() } else { message(error) }).to_lowercase();
-    let mut quotas = details.iter().flat_map(|detail| items(&detail["violations"]));
-    let is_spent = quotas.any(|quota| word(quota, &["quotaId"]).contains("PerDay") || quota["quotaValue"] == "0");
+    let said = format!(
+        "{} {}",
+        said.join(" "),
+        if has_codes_only {
+            "".into()
+        } else {
+            message(error)
+        }
+    )
+    .to_lowercase();
+    let mut quotas = details
+        .iter()
+        .flat_map(|detail| items(&detail["violations"]));
+    let is_spent = quotas
+        .any(|quota| word(quota, &["quotaId"]).contains("PerDay") || quota["quotaValue"] == "0");
 
     if is_spent || is_missing_key(&said) || NO_ACCESS.iter().any(|sign| said.contains(sign)) {
         Some(FailureKind::Fatal)
     } else {
-        ONE_REQUEST.iter().any(|sign| said.contains(sign)).then_some(FailureKind::Rejected)
+        ONE_REQUEST
+            .iter()
+            .any(|sign| said.contains(sign))
+            .then_some(FailureKind::Rejected)
     }
 }
 
-pub fn is_missing_key(message: &str) -> bool {
+pub(crate) fn is_missing_key(message: &str) -> bool {
     let message = message.to_lowercase();
     MISSING_KEY.iter().any(|sign| message.contains(sign))
 }
 
-pub fn has_passing_type(error: &Value) -> bool {
-    [word(error, &["type"]), word(error, &["code"])].iter().any(|code| PASSING_TYPES.contains(code))
+pub(crate) fn has_passing_type(error: &Value) -> bool {
+    [word(error, &["type"]), word(error, &["code"])]
+        .iter()
+        .any(|code| PASSING_TYPES.contains(code))
 }
 
 /// The HTTP status that a program's message quotes, as in `Error code: 429` or `unexpected status 502`.
-pub fn status_in(text: &str) -> Option<u16> {
+pub(crate) fn status_in(text: &str) -> Option<u16> {
     let after = |lead: &str| {
         let rest = text.split_once(lead)?.1;
         let digits = rest.split(|letter: char| !letter.is_ascii_digit()).next()?;
-        digits.parse().ok().filter(|status| (400..600).contains(status))
+        digits
+            .parse()
+            .ok()
+            .filter(|status| (400..600).contains(status))
     };
-    ["Error code: ", "status_code: ", "statusCode: ", "status: ", "status ", "API Error: "].into_iter().find_map(after)
+    [
+        "Error code: ",
+        "status_code: ",
+        "statusCode: ",
+        "status: ",
+        "status ",
+        "API Error: ",
+    ]
+    .into_iter()
+    .find_map(after)
 }
 
 /// What coding tools say when they cannot reach their provider, and quote no status.
-pub fn of_coding_tool(text: &str) -> Option<FailureKind> {
+pub(crate) fn of_coding_tool(text: &str) -> Option<FailureKind> {
     let text = text.to_lowercase();
     let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
-    if has(&["not logged in", "missing environment variable", "usage limit", "quota exceeded", "401 unauthorized"]) {
+    if has(&[
+        "not logged in",
+        "missing environment variable",
+        "usage limit",
+        "quota exceeded",
+        "401 unauthorized",
+    ]) {
         Some(FailureKind::Fatal)
     } else if has(&["timed out", "idle timeout"]) {
         Some(FailureKind::Unanswered)
     } else {
-        let signs = ["rate limit", "too many requests", "service unavailable", "stream disconnected", "high demand"];
-        (has(&signs) || has(&["at capacity", "connection failed", "reconnecting"])).then_some(FailureKind::Passing)
+        let signs = [
+            "rate limit",
+            "too many requests",
+            "service unavailable",
+            "stream disconnected",
+            "high demand",
+        ];
+        (has(&signs) || has(&["at capacity", "connection failed", "reconnecting"]))
+            .then_some(FailureKind::Passing)
     }
 }

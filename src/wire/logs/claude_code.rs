@@ -15,14 +15,24 @@ pub fn recognises(event: &Value) -> bool {
 
 /// `usage` leaves sub-agents out, and `modelUsage` has them.
 fn tokens(result: &Value) -> Option<Tokens> {
-    let Some(models) = result["modelUsage"].as_object().filter(|models| !models.is_empty()) else {
+    let Some(models) = result["modelUsage"]
+        .as_object()
+        .filter(|models| !models.is_empty())
+    else {
         return anthropic::tokens(&result["usage"]);
     };
     let sum = |keys: &[&str]| {
-        models.values().flat_map(|model| keys.iter().filter_map(|key| model[key].as_u64())).fold(0, u64::saturating_add)
+        models
+            .values()
+            .flat_map(|model| keys.iter().filter_map(|key| model[key].as_u64()))
+            .fold(0, u64::saturating_add)
     };
     Some(Tokens {
-        input: sum(&["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"]),
+        input: sum(&[
+            "inputTokens",
+            "cacheReadInputTokens",
+            "cacheCreationInputTokens",
+        ]),
         output: sum(&["outputTokens"]),
         ..Tokens::default()
     })
@@ -33,12 +43,15 @@ fn conversation(events: &[Value]) -> Transcript {
     let mut reading = Reading::default();
     let mut model = None;
     // An error of the API is printed as if the model had said it.
-    let is_message =
-        |event: &&Value| matches!(word(event, &["type"]), "assistant" | "user") && event["error"].is_null();
+    let is_message = |event: &&Value| {
+        matches!(word(event, &["type"]), "assistant" | "user") && event["error"].is_null()
+    };
     for event in events.iter().filter(is_message) {
         let before = reading.dialogue.messages.len();
         reading.add(&event["message"]);
-        let Some(added) = reading.dialogue.messages.get_mut(before) else { continue };
+        let Some(added) = reading.dialogue.messages.get_mut(before) else {
+            continue;
+        };
         if event["parent_tool_use_id"].is_string() {
             added.content.clear();
         } else if added.role == Role::Assistant {
@@ -48,31 +61,54 @@ fn conversation(events: &[Value]) -> Transcript {
             reading.dialogue.messages.pop();
         }
     }
-    let denials = events.iter().flat_map(|event| items(&event["permission_denials"]));
-    let denied: Vec<&str> = denials.map(|denial| word(denial, &["tool_use_id"])).collect();
+    let denials = events
+        .iter()
+        .flat_map(|event| items(&event["permission_denials"]));
+    let denied: Vec<&str> = denials
+        .map(|denial| word(denial, &["tool_use_id"]))
+        .collect();
     for call in &mut reading.dialogue.tool_calls {
         call.doubt_unless_answered();
         if denied.contains(&call.id.as_str()) {
             call.progress = Progress::Declined;
         }
     }
-    let tools = events.iter().find(|event| event["subtype"] == "init").and_then(|init| init["tools"].as_array());
-    let offered = tools.map(|tools| tools.iter().filter_map(Value::as_str).map(Into::into).collect());
-    let mut transcript =
-        Transcript { model: model.map(Into::into), offered, ..Transcript::of_dialogue(reading.dialogue) };
+    let tools = events
+        .iter()
+        .find(|event| event["subtype"] == "init")
+        .and_then(|init| init["tools"].as_array());
+    let offered = tools.map(|tools| {
+        tools
+            .iter()
+            .filter_map(Value::as_str)
+            .map(Into::into)
+            .collect()
+    });
+    let mut transcript = Transcript {
+        model: model.map(Into::into),
+        offered,
+        ..Transcript::of_dialogue(reading.dialogue)
+    };
     transcript.credit(Source::Stream);
     transcript
 }
 
 /// Why a stream has no `result` event.
 fn unfinished(events: &[Value]) -> Fault {
-    match events.last().filter(|event| event["subtype"] == "api_retry") {
+    match events
+        .last()
+        .filter(|event| event["subtype"] == "api_retry")
+    {
         Some(retry) => {
-            let message = format!("it was still retrying its API after the error {}", retry["error"]);
+            let message = format!(
+                "it was still retrying its API after the error {}",
+                retry["error"]
+            );
             failure::of_stream(status(&retry["error_status"]), &message, true)
         }
-        None => FaultKind::Crashed
-            .because("its stream has no `result` event; run it with --output-format stream-json --verbose"),
+        None => FaultKind::Crashed.because(
+            "its stream has no `result` event; run it with --output-format stream-json --verbose",
+        ),
     }
 }
 
@@ -81,7 +117,10 @@ fn status(value: &Value) -> Option<u16> {
 }
 
 fn fault(result: &Value) -> Option<Fault> {
-    let said = result["result"].as_str().or(result["errors"][0].as_str()).unwrap_or(word(result, &["subtype"]));
+    let said = result["result"]
+        .as_str()
+        .or(result["errors"][0].as_str())
+        .unwrap_or(word(result, &["subtype"]));
     if word(result, &["subtype"]).starts_with("error_max") {
         return Some(FaultKind::Limit.because(said));
     }
@@ -93,14 +132,24 @@ fn fault(result: &Value) -> Option<Fault> {
 pub fn read(events: &[Value]) -> Attempt {
     let mut transcript = conversation(events);
     let Some(result) = events.iter().rfind(|event| event["type"] == "result") else {
-        return Attempt { transcript, fault: Some(unfinished(events)), ..Attempt::default() };
+        return Attempt {
+            transcript,
+            fault: Some(unfinished(events)),
+            ..Attempt::default()
+        };
     };
-    transcript.usage =
-        Usage { cost_usd: result["total_cost_usd"].as_f64(), ..Prices::default().usage(&[], tokens(result)) };
+    transcript.usage = Usage {
+        cost_usd: result["total_cost_usd"].as_f64(),
+        ..Prices::default().usage(&[], tokens(result))
+    };
     transcript.seconds = result["duration_ms"].as_f64().map(|millis| millis / 1000.0);
     let fault = fault(result);
     if let Some(answer) = result["result"].as_str().filter(|_| fault.is_none()) {
         transcript.output = answer.into();
     }
-    Attempt { transcript, fault, ..Attempt::default() }
+    Attempt {
+        transcript,
+        fault,
+        ..Attempt::default()
+    }
 }

@@ -4,32 +4,52 @@ use serde_json::{Value, json};
 
 use crate::base::json::{as_text, is_set, word};
 use crate::domain::price::Prices;
-use crate::domain::transcript::{Dialogue, Gap, Progress, Role, Source, ToolCall, Transcript, Usage};
+use crate::domain::transcript::{
+    Dialogue, Gap, Progress, Role, Source, ToolCall, Transcript, Usage,
+};
 use crate::domain::trial::{Attempt, FaultKind};
 use crate::wire::failure;
 use crate::wire::protocol::read_usage;
 
 const WITHOUT_CALLS: [&str; 4] = ["agent_message", "reasoning", "todo_list", "error"];
 
-pub fn recognises(event: &Value) -> bool {
-    ["thread.", "turn.", "item."].iter().any(|start| word(event, &["type"]).starts_with(start))
+pub(crate) fn recognises(event: &Value) -> bool {
+    ["thread.", "turn.", "item."]
+        .iter()
+        .any(|start| word(event, &["type"]).starts_with(start))
 }
 
 fn call(item: &Value) -> Option<ToolCall> {
     let kind = word(item, &["type"]);
     let (name, arguments, result) = match kind {
-        "command_execution" => (kind, json!({"command": item["command"]}), &item["aggregated_output"]),
+        "command_execution" => (
+            kind,
+            json!({"command": item["command"]}),
+            &item["aggregated_output"],
+        ),
         "file_change" => (kind, json!({"changes": item["changes"]}), &item["status"]),
         "web_search" => (kind, json!({"query": item["query"]}), &item["status"]),
-        "mcp_tool_call" | "collab_tool_call" => (word(item, &["tool"]), item["arguments"].clone(), &item["result"]),
+        "mcp_tool_call" | "collab_tool_call" => (
+            word(item, &["tool"]),
+            item["arguments"].clone(),
+            &item["result"],
+        ),
         _ => return None,
     };
     let error = match (&item["error"], item["exit_code"].as_i64()) {
-        (error, _) if is_set(error) => Some(as_text(error.get("message").unwrap_or(error)).into_owned()),
+        (error, _) if is_set(error) => {
+            Some(as_text(error.get("message").unwrap_or(error)).into_owned())
+        }
         (_, Some(code)) if code != 0 => Some(format!("exit code {code}")),
-        _ => Some(word(item, &["status"])).filter(|status| matches!(*status, "failed" | "declined")).map(Into::into),
+        _ => Some(word(item, &["status"]))
+            .filter(|status| matches!(*status, "failed" | "declined"))
+            .map(Into::into),
     };
-    let mut call = ToolCall { result: result.clone(), error, ..ToolCall::new(word(item, &["id"]), name, &arguments) };
+    let mut call = ToolCall {
+        result: result.clone(),
+        error,
+        ..ToolCall::new(word(item, &["id"]), name, &arguments)
+    };
     call.unanswered = item["status"] == "in_progress";
     if item["status"] == "declined" {
         call.progress = Progress::Declined;
@@ -37,11 +57,13 @@ fn call(item: &Value) -> Option<ToolCall> {
     Some(call)
 }
 
-pub fn read(events: &[Value]) -> Attempt {
+pub(crate) fn read(events: &[Value]) -> Attempt {
     let mut all = Dialogue::default();
     let mut usage = Vec::new();
     let mut gap = None;
-    let mut fault = Some(FaultKind::Crashed.because("its stream never completes a turn; run it with `exec --json`"));
+    let mut fault = Some(
+        FaultKind::Crashed.because("its stream never completes a turn; run it with `exec --json`"),
+    );
     for (at, event) in events.iter().enumerate() {
         let item = &event["item"];
         match word(event, &["type"]) {
@@ -50,18 +72,31 @@ pub fn read(events: &[Value]) -> Attempt {
             }
             // A call shows up when it starts and again when it ends, and one that never ended was still made.
             "item.started" | "item.updated" | "item.completed" => {
-                match (call(item), all.tool_calls.iter_mut().rfind(|known| known.id == item["id"])) {
+                match (
+                    call(item),
+                    all.tool_calls
+                        .iter_mut()
+                        .rfind(|known| known.id == item["id"]),
+                ) {
                     (Some(call), Some(known)) => *known = call,
                     (Some(call), None) => all.say(Role::Assistant, "", vec![call]),
                     (None, _) if WITHOUT_CALLS.contains(&word(item, &["type"])) => {}
-                    (None, _) => gap = Some(Gap::Unread(format!("an item of the kind {}", item["type"]))),
+                    (None, _) => {
+                        gap = Some(Gap::Unread(format!("an item of the kind {}", item["type"])))
+                    }
                 }
             }
             "turn.completed" => {
                 usage.push(read_usage(&event["usage"], "", &Prices::default()));
                 fault = None;
             }
-            "turn.failed" => fault = Some(failure::of_stream(None, word(&event["error"], &["message"]), false)),
+            "turn.failed" => {
+                fault = Some(failure::of_stream(
+                    None,
+                    word(&event["error"], &["message"]),
+                    false,
+                ))
+            }
             // With no network it retries for ever, and this is the last that it says.
             "error" if at + 1 == events.len() && fault.is_some() => {
                 fault = Some(failure::of_stream(None, word(event, &["message"]), false));
@@ -69,7 +104,15 @@ pub fn read(events: &[Value]) -> Attempt {
             _ => {}
         }
     }
-    let mut transcript = Transcript { usage: Usage::total(usage), gap, ..Transcript::of_dialogue(all) };
+    let mut transcript = Transcript {
+        usage: Usage::total(usage),
+        gap,
+        ..Transcript::of_dialogue(all)
+    };
     transcript.credit(Source::Stream);
-    Attempt { transcript, fault, ..Attempt::default() }
+    Attempt {
+        transcript,
+        fault,
+        ..Attempt::default()
+    }
 }

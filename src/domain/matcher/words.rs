@@ -1,0 +1,65 @@
+//! What a matcher asks for, in words.
+
+use std::fmt;
+
+use super::{Bound, Matcher, Position, quoted};
+
+impl fmt::Display for Matcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let join = |parts: &[Self], word: &str| {
+            parts
+                .iter()
+                .map(Self::to_string)
+                .collect::<Vec<_>>()
+                .join(word)
+        };
+        match self {
+            Self::Equals(value) => f.write_str(&quoted(value)),
+            Self::Text {
+                position,
+                text,
+                ignore_case,
+            } => {
+                let verb = match position {
+                    Position::Whole => "",
+                    Position::Anywhere => "containing ",
+                    Position::Start => "starting with ",
+                    Position::End => "ending with ",
+                };
+                write!(
+                    f,
+                    "{verb}\"{text}\"{}",
+                    if *ignore_case { " in any case" } else { "" }
+                )
+            }
+            Self::Regex(regex) => write!(f, "matching /{}/", regex.as_str()),
+            Self::Near { value, tolerance } => write!(f, "{value} ± {tolerance}"),
+            Self::Compare(bound, limit) => {
+                let words = match bound {
+                    Bound::Above => "above",
+                    Bound::AtLeast => "at least",
+                    Bound::Below => "below",
+                    Bound::AtMost => "at most",
+                };
+                write!(f, "{words} {limit}")
+            }
+            Self::Exists(wanted) => f.write_str(if *wanted { "present" } else { "absent" }),
+            Self::Schema(_) => f.write_str("fitting the schema"),
+            Self::Subset(fields) => {
+                write!(
+                    f,
+                    "{{{}}}",
+                    fields
+                        .iter()
+                        .map(|(key, field)| format!("{key}: {field}"))
+                        .collect::<Vec<_>>()
+                        .join(", ")
+                )
+            }
+            Self::Items(items) => write!(f, "[{}]", join(items, ", ")),
+            Self::All(parts) => f.write_str(&join(parts, " and ")),
+            Self::Any(parts) => f.write_str(&join(parts, " or ")),
+            Self::Not(inner) => write!(f, "not {inner}"),
+        }
+    }
+}

@@ -1,0 +1,300 @@
+//! The keys of the config.
+
+use super::cases::{LIMITS, TOOLS, WORKSPACE};
+use super::checks::CHECKS;
+use super::{PROGRAM, TEXTS};
+use crate::suite::choices::{keys, words};
+use crate::suite::shape::Shape::{
+    self, Amount, Any, Count, Duration, Either, Flag, Keys, Many, Map, Named, Share, Text, Word,
+};
+use crate::suite::shape::{Key, key, required};
+
+words! { Provider { OpenAi = "openai", Anthropic = "anthropic", Gemini = "gemini", Azure = "azure", Ollama = "ollama", Vllm = "vllm" } }
+words! { FormatName { Text = "text", Json = "json", ClaudeCode = "claude-code", Codex = "codex" } }
+static APIS: [&str; 3] = ["chat", "responses", "messages"];
+
+static MODEL_KEYS: [Key; 13] = [
+    key(
+        "provider",
+        &Word(&Provider::NAMES),
+        "Whose API. Any compatible server is `openai` with a `base_url`.",
+    ),
+    key("model", &Text, "The model's id. Prefer a dated one."),
+    key(
+        "base_url",
+        &Text,
+        "Where the API is, usually ending in /v1.",
+    ),
+    key(
+        "api_key_env",
+        &Text,
+        "The environment variable that holds the key.",
+    ),
+    key(
+        "api",
+        &Word(&APIS),
+        "The wire format, where the provider's usual one is not wanted.",
+    ),
+    key("headers", &Map(&Text), "Further request headers."),
+    key("temperature", &Amount, "Sent only if set."),
+    key("top_p", &Amount, "Sent only if set."),
+    key("seed", &Count(0), "Sent only if set."),
+    key(
+        "max_tokens",
+        &Count(1),
+        "The most output tokens, reasoning included.",
+    ),
+    key("effort", &Text, "The reasoning effort."),
+    key("params", &Map(&Any), "Further fields of the request body."),
+    key(
+        "timeout",
+        &Duration,
+        "For a judge or a simulated user: how long its server may stay silent. The default is 120s.",
+    ),
+];
+static LOOP_KEYS: [Key; 3] = [
+    key(
+        "system",
+        &Either(&[
+            Text,
+            Keys(
+                "key",
+                &[&[required("file", &Text, "A file that holds the prompt.")]],
+            ),
+        ]),
+        "The built-in loop's system prompt.",
+    ),
+    key("tools", &TOOLS, "Mocked tools for this agent."),
+    key(
+        "allow",
+        &TEXTS,
+        "The only tools that the built-in loop offers and runs.",
+    ),
+];
+pub(crate) static REPLY_PATHS: [Key; 8] = [
+    key("output", &Text, "The JSONPath of the answer."),
+    key("messages", &Text, "The JSONPath of the chat messages."),
+    key("tool_calls", &Text, "The JSONPath of the tool calls."),
+    key(
+        "input_tokens",
+        &Text,
+        "The JSONPath of the input token count.",
+    ),
+    key(
+        "output_tokens",
+        &Text,
+        "The JSONPath of the output token count.",
+    ),
+    key("cost_usd", &Text, "The JSONPath of the cost."),
+    key("model", &Text, "The JSONPath of the model's name."),
+    key("metadata", &Text, "The JSONPath of anything else to keep."),
+];
+static HTTP_KEYS: [Key; 3] = [
+    required("url", &Text, "Where to post the request."),
+    key(
+        "headers",
+        &Map(&Text),
+        "Request headers. Their values are redacted.",
+    ),
+    key(
+        "body",
+        &Any,
+        "A template of the JSON body. The default is the request.",
+    ),
+];
+const UPSTREAMS: Shape = Keys(
+    "provider",
+    &[&[
+        key("openai", &Text, "The upstream's base URL."),
+        key("anthropic", &Text, "The upstream's base URL."),
+    ]],
+);
+
+keys! {
+    /// The key that says how an agent is run.
+    enum AgentKey in AGENT_KINDS;
+    Command => key("command", &PROGRAM, "One process for each trial."),
+    Worker => key("worker", &PROGRAM, "Long-lived processes: one JSON request a line in, one reply a line out."),
+    Python => key("python", &Text, "A function, as agent.py:run."),
+    Node => key("node", &Text, "A function, as agent.mjs:run."),
+    Http => key("http", &Either(&[Text, Keys("key", &[&HTTP_KEYS, &REPLY_PATHS])]), "An endpoint."),
+    Model => key("model", &Keys("key", &[&MODEL_KEYS, &LOOP_KEYS]), "The built-in loop."),
+    Replay => key("replay", &Text, "A file or folder of recorded replies."),
+}
+static AGENT_OPTIONS: [Key; 6] = [
+    key(
+        "format",
+        &Word(&FormatName::NAMES),
+        "What a `command` reads and writes. The default is text.",
+    ),
+    key(
+        "interpreter",
+        &PROGRAM,
+        "What runs a `python` or `node` function.",
+    ),
+    key(
+        "reset",
+        &Text,
+        "A function in the same file to call before each trial.",
+    ),
+    key("env", &Map(&Text), "Further environment variables."),
+    key(
+        "observe",
+        &Either(&[UPSTREAMS, Many(&Word(&["openai", "anthropic"]))]),
+        "Watch the agent's model calls through a loopback proxy.",
+    ),
+    key(
+        "tracks",
+        &TEXTS,
+        "Files to hash into each run, so that a report can say what changed.",
+    ),
+];
+static AGENT_KEYS: Shape = Keys("key", &[&AGENT_KINDS, &AGENT_OPTIONS, &LOOP_KEYS]);
+static AGENT: Shape = Named("agent", &AGENT_KEYS);
+
+static TRUST: Shape = Keys(
+    "key",
+    &[&[
+        key("tpr", &Share, "The default is 0.8."),
+        key("tnr", &Share, "The default is 0.8."),
+        key("kappa", &Share, "The default is 0.6."),
+    ]],
+);
+static JUDGE_KEYS: [Key; 3] = [
+    key(
+        "replay",
+        &Text,
+        "Answer from this file of recorded verdicts.",
+    ),
+    key(
+        "require_calibration",
+        &Flag,
+        "A stale or unchecked judge makes a run incomplete.",
+    ),
+    key("trust", &TRUST, "The least that `calibrate` accepts."),
+];
+static GROWTH: Shape = Keys(
+    "measure",
+    &[&[
+        key("cost", &Text, "Such as 25%."),
+        key("time", &Text, "Such as 50%."),
+        key("tokens", &Text, "Such as 25%."),
+        key("steps", &Text, "Such as 25%."),
+    ]],
+);
+static GATE: Shape = Keys(
+    "key",
+    &[&[
+        key(
+            "false_alarms",
+            &Share,
+            "How often an unchanged agent may go red. The default is 5%.",
+        ),
+        key(
+            "drop",
+            &Share,
+            "The fall in the suite's pass rate that is worth catching. The default is 10%.",
+        ),
+        key(
+            "min_trials",
+            &Count(1),
+            "The least trials a case under `auto`. The default is 1.",
+        ),
+        key(
+            "max_trials",
+            &Count(1),
+            "The most trials a case under `auto`. The default is 20.",
+        ),
+        key(
+            "max_growth",
+            &GROWTH,
+            "Fail when a trial's mean grows by more than this.",
+        ),
+    ]],
+);
+static PRICE: Shape = Keys(
+    "key",
+    &[&[
+        required("input", &Amount, "US dollars for a million input tokens."),
+        required("output", &Amount, "US dollars for a million output tokens."),
+        key(
+            "cached_input",
+            &Amount,
+            "US dollars for a million cached input tokens.",
+        ),
+    ]],
+);
+static CONFIG_KEYS: [Key; 15] = [
+    key("description", &Text, "A note for people."),
+    key("agent", &AGENT, "The agent under test."),
+    key(
+        "agents",
+        &Map(&AGENT),
+        "Further agents, picked with --agent NAME.",
+    ),
+    key(
+        "judge",
+        &Keys("key", &[&MODEL_KEYS, &JUDGE_KEYS]),
+        "The model that answers rubrics. There is no default.",
+    ),
+    key(
+        "simulated_user",
+        &Keys("key", &[&MODEL_KEYS]),
+        "The model that plays users. The default is the judge's.",
+    ),
+    key(
+        "trials",
+        &Either(&[Word(&["auto"]), Count(1)]),
+        "`auto`, or exactly how often each case runs.",
+    ),
+    key(
+        "concurrency",
+        &Count(1),
+        "The most trials at once. The default is 16.",
+    ),
+    key("limits", &LIMITS, "Caps on each trial."),
+    key("checks", &CHECKS, "Added to every case."),
+    key("tools", &TOOLS, "Mocked tools for every case."),
+    key(
+        "workspace",
+        &WORKSPACE,
+        "The workspace of cases that name none.",
+    ),
+    key("gate", &GATE, "What the gate catches, and at what cost."),
+    key(
+        "baseline",
+        &Keys(
+            "key",
+            &[&[key(
+                "transcripts",
+                &Flag,
+                "Commit redacted transcripts beside the baseline.",
+            )]],
+        ),
+        "How baselines are stored.",
+    ),
+    key(
+        "redact",
+        &TEXTS,
+        "Patterns to hide, beside keys and tokens.",
+    ),
+    key(
+        "prices",
+        &Map(&PRICE),
+        "Prices by model, in front of the bundled table.",
+    ),
+];
+pub(crate) static CONFIG: Shape = Keys("key", &[&CONFIG_KEYS]);
+
+#[cfg(test)]
+mod tests {
+    use crate::domain::spec::model::Api;
+
+    #[test]
+    fn there_is_a_word_for_each_api() {
+        assert_eq!(
+            Api::ALL.map(|api| crate::wire::of(api).name())[..],
+            super::APIS[..]
+        );
+    }
+}
