@@ -7,29 +7,29 @@ use crate::domain::spec::check::Budget;
 use crate::domain::transcript::{Progress, Transcript};
 use crate::domain::trial::{CheckResult, Fault, FaultKind, Mismatch, Outcome};
 
-/// What is allowed, and what was used if that is known.
-fn measure(budget: Budget, transcript: &Transcript) -> (f64, Option<f64>) {
+fn allowed(budget: Budget) -> f64 {
     match budget {
-        Budget::ToolCalls(most) => {
-            let calls = transcript
-                .calls()
-                .iter()
-                .filter(|call| call.progress != Progress::Deferred);
-            (
-                most as f64,
-                transcript
-                    .tool_calls
-                    .is_some()
-                    .then(|| calls.count() as f64),
+        Budget::ToolCalls(most) | Budget::Steps(most) | Budget::Tokens(most) => most as f64,
+        Budget::Cost(most) => most,
+        Budget::Time(most) => most.as_secs_f64(),
+    }
+}
+
+/// None if that is not known.
+fn used(budget: Budget, transcript: &Transcript) -> Option<f64> {
+    match budget {
+        Budget::ToolCalls(_) => {
+            let calls = transcript.tool_calls.as_ref()?.iter();
+            Some(
+                calls
+                    .filter(|call| call.progress != Progress::Deferred)
+                    .count() as f64,
             )
         }
-        Budget::Steps(most) => (most as f64, transcript.steps().map(|steps| steps as f64)),
-        Budget::Tokens(most) => (
-            most as f64,
-            transcript.usage.tokens().map(|tokens| tokens as f64),
-        ),
-        Budget::Cost(most) => (most, transcript.usage.cost_usd),
-        Budget::Time(most) => (most.as_secs_f64(), transcript.seconds),
+        Budget::Steps(_) => transcript.steps().map(|steps| steps as f64),
+        Budget::Tokens(_) => transcript.usage.tokens().map(|tokens| tokens as f64),
+        Budget::Cost(_) => transcript.usage.cost_usd,
+        Budget::Time(_) => transcript.seconds,
     }
 }
 
@@ -49,20 +49,24 @@ fn fits(used: f64, most: f64) -> bool {
 }
 
 fn unmeasured(budget: Budget) -> Unknown {
-    Unknown::Unseen(
-        match budget {
-            Budget::ToolCalls(_) | Budget::Steps(_) => return super::tools::unreported(),
-            Budget::Tokens(_) => "the tokens are unknown; the agent's reply, or each reply of its model, needs `usage` with input and output tokens",
-            Budget::Cost(_) => "the cost is unknown; add `usage.cost_usd` to the agent's reply, or its model under `prices`",
-            Budget::Time(_) => "this transcript has no recorded time",
+    let why = match budget {
+        Budget::ToolCalls(_) | Budget::Steps(_) => return super::tools::unreported(),
+        Budget::Tokens(_) => {
+            "the tokens are unknown; the agent's reply, or each reply of its model, needs `usage` \
+             with input and output tokens"
         }
-        .into(),
-    )
+        Budget::Cost(_) => {
+            "the cost is unknown; add `usage.cost_usd` to the agent's reply, or its model under \
+             `prices`"
+        }
+        Budget::Time(_) => "this transcript has no recorded time",
+    };
+    Unknown::Unseen(why.into())
 }
 
 pub(super) fn test(budget: Budget, transcript: &Transcript) -> Tested<'static> {
-    let (most, used) = measure(budget, transcript);
-    let used = used.ok_or_else(|| unmeasured(budget))?;
+    let most = allowed(budget);
+    let used = used(budget, transcript).ok_or_else(|| unmeasured(budget))?;
     Ok(Finding::of_prohibition(fits(used, most), move || {
         Mismatch::new(
             format!("at most {}", amount(budget, most)),
@@ -79,9 +83,9 @@ pub(super) fn unmeasured_limit(case: &Case, transcript: &Transcript) -> Option<C
     };
     let budget = limits
         .budgets()
-        .find(|&budget| measure(budget, transcript).1.is_none())?;
+        .find(|&budget| used(budget, transcript).is_none())?;
     let (Unknown::Unseen(why) | Unknown::Unreadable(why)) = unmeasured(budget);
-    let most = amount(budget, measure(budget, transcript).0);
+    let most = amount(budget, allowed(budget));
     Some(CheckResult {
         check: "limits".into(),
         key: "limits".into(),
@@ -99,8 +103,8 @@ pub(super) fn unmeasured_limit(case: &Case, transcript: &Transcript) -> Option<C
 /// The first limit that the transcript is known to have passed.
 pub(crate) fn broken_limit(limits: Limits, transcript: &Transcript) -> Option<Fault> {
     limits.budgets().find_map(|budget| {
-        let (most, used) = measure(budget, transcript);
-        let used = used.filter(|&used| !fits(used, most))?;
+        let most = allowed(budget);
+        let used = used(budget, transcript).filter(|&used| !fits(used, most))?;
         Some(FaultKind::Limit.because(format!(
             "went over its limit of {}, with {}",
             amount(budget, most),

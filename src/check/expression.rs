@@ -42,49 +42,43 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(environment)
 });
 
+/// Evaluation recurses once for each operator in a chain.
+const MOST_OPERATORS: usize = 300;
+const OPERATORS: &str = "+-*/%.[(!?<>=";
+
+/// A value of about the right type, for trying an expression before there is a trial.
+fn stand_in(name: &str) -> Option<Value> {
+    Some(match name {
+        "tool_calls" => json!([]),
+        "output" => json!(""),
+        _ => json!({}),
+    })
+}
+
 pub(crate) fn compile(source: &str) -> Result<Program, String> {
-    // Evaluation recurses once for each operator in a chain.
-    if source.len() > EXPRESSION_BYTES
-        || source
-            .matches([
-                '+', '-', '*', '/', '%', '.', '[', '(', '!', '?', '<', '>', '=',
-            ])
-            .count()
-            > 300
-    {
+    let operators = source.matches(|sign| OPERATORS.contains(sign)).count();
+    if source.len() > EXPRESSION_BYTES || operators > MOST_OPERATORS {
         return Err(format!(
-            "it is longer than {EXPRESSION_BYTES} bytes or 300 operators; use a `script` check"
+            "it is longer than {EXPRESSION_BYTES} bytes or {MOST_OPERATORS} operators; \
+             use a `script` check"
         ));
     }
     let program = ENVIRONMENT.compile(source).map_err(|errors| {
-        errors
-            .errors
-            .first()
-            .map_or_else(String::new, |error| error.msg.clone())
+        let first = errors.errors.first();
+        first.map(|error| error.msg.clone()).unwrap_or_default()
     })?;
-    // A dry run finds misspelt names before anything is spent. Other errors may only mean that the stand-ins are wrong.
-    let dry_run = run(&program, |name| {
-        Some(if name == "tool_calls" {
-            json!([])
-        } else if name == "output" {
-            json!("")
-        } else {
-            json!({})
-        })
-    });
-    match dry_run {
-        Err(ExecutionError::UndeclaredReference(name)) => Err(format!(
+    // A dry run finds misspelt names before anything is spent. Other errors may only mean that
+    // the stand-ins are wrong.
+    if let Err(ExecutionError::UndeclaredReference(name)) = run(&program, stand_in) {
+        return Err(format!(
             "`{name}` is not defined; {}",
             suggest(&name, NAMES)
-        )),
-        _ if !NAMES
-            .iter()
-            .any(|name| program.references().has_variable(name)) =>
-        {
-            Err("it reads nothing, so its result never changes".into())
-        }
-        _ => Ok(program),
+        ));
     }
+    if used(&program).is_empty() {
+        return Err("it reads nothing, so its result never changes".into());
+    }
+    Ok(program)
 }
 
 /// JSON integers become `int`. As `uint`, which serde would make them, `n + 1` would be a type error.
@@ -151,40 +145,54 @@ struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    fn tool_calls(self) -> Option<Value> {
+        // An expression that reads `made` tells asked calls from made ones itself.
+        let calls: Vec<&ToolCall> = if self.source.contains(".made") {
+            self.evidence
+                .transcript
+                .tool_calls
+                .as_ref()?
+                .iter()
+                .collect()
+        } else {
+            self.evidence
+                .steps
+                .as_ref()?
+                .iter()
+                .map(|step| step.call)
+                .collect()
+        };
+        let so_far = calls.into_iter().take(self.calls);
+        Some(so_far.map(|call| listed(call, self.source)).collect())
+    }
+
     fn look_up(self, name: &str) -> Option<Value> {
-        let Evidence {
-            case,
-            transcript,
-            steps,
-            ..
-        } = self.evidence;
+        let case = self.evidence.case;
+        let transcript = self.evidence.transcript;
         match name {
             "output" => Some(json!(self.output)),
             "json" => json_in(self.output).ok(),
-            // One that reads `made` tells asked calls from made ones itself.
-            "tool_calls" if self.source.contains(".made") => Some(
-                transcript
-                    .tool_calls
-                    .as_ref()?
-                    .iter()
-                    .take(self.calls)
-                    .map(|call| listed(call, self.source))
-                    .collect(),
-            ),
-            "tool_calls" => Some(
-                steps
-                    .as_ref()?
-                    .iter()
-                    .take(self.calls)
-                    .map(|step| listed(step.call, self.source))
-                    .collect(),
-            ),
+            "tool_calls" => self.tool_calls(),
             "usage" => Some(json!(transcript.usage)),
             "metadata" => Some(json!(transcript.metadata)),
             "vars" => Some(json!(case.vars)),
             "input" => Some(json!(case.input_text())),
-            _ => case.expected.clone(),
+            "expected" => case.expected.clone(),
+            _ => None,
         }
+    }
+
+    /// `note`, and the value of each name that the expression reads.
+    fn account(self, program: &Program, note: &str) -> Mismatch {
+        let mut values = Vec::new();
+        for name in used(program) {
+            values.extend(
+                self.look_up(name)
+                    .map(|value| format!("{name} = {}", quoted(&value))),
+            );
+        }
+        let actual = format!("{note}; {}", values.join(", "));
+        Mismatch::new(self.source, actual.trim_end_matches("; "))
     }
 
     /// An answer rests on an act if it was the other one before the agent had answered, or had made some call.
@@ -217,20 +225,11 @@ pub(super) fn test<'a>(
         output: evidence.output,
         calls: usize::MAX,
     };
-    let account = move |note: String| {
-        let shown = used(program)
-            .into_iter()
-            .filter_map(|name| Some(format!("{name} = {}", quoted(&scope.look_up(name)?))));
-        Mismatch::new(
-            source,
-            format!("{note}; {}", shown.collect::<Vec<_>>().join(", ")).trim_end_matches("; "),
-        )
-    };
     match run(program, |name| scope.look_up(name)) {
         Ok(cel::Value::Bool(holds)) => Ok(Finding::new(
             holds,
             scope.basis(program, holds),
-            move || account(holds.to_string()),
+            move || scope.account(program, &holds.to_string()),
         )),
         Ok(other) => Err(Unknown::Unseen(format!(
             "`{source}` gave a {}, where true or false is needed",
@@ -239,7 +238,10 @@ pub(super) fn test<'a>(
         // An agent that stops answering in JSON has got worse, and must go red rather than stay unknown.
         Err(ExecutionError::UndeclaredReference(name)) if *name == "json" => {
             Ok(Finding::unfit(move || {
-                account(format!("output that is not JSON: \"{}\"", scope.output))
+                scope.account(
+                    program,
+                    &format!("output that is not JSON: \"{}\"", scope.output),
+                )
             }))
         }
         Err(ExecutionError::UndeclaredReference(name)) if *name == "tool_calls" => {

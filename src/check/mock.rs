@@ -9,7 +9,7 @@ use crate::base::json::structured;
 use crate::base::text::list;
 use crate::domain::matcher::Undecided;
 use crate::domain::spec::case::Case;
-use crate::domain::spec::tool::{Access, Approval, Response};
+use crate::domain::spec::tool::{Access, Approval, Response, Tool};
 use crate::domain::transcript::ToolCall;
 
 /// The first approval that matches decides, and silence denies.
@@ -49,74 +49,83 @@ impl Mocks {
     }
 
     fn respond(&mut self, case: &Case, call: &ToolCall) -> Result<Response, String> {
-        let refuse = |message: String| {
-            Ok(Response {
-                result: Err(message),
-                delay: Duration::ZERO,
-            })
-        };
         let name = &call.name;
         let Some(tool) = case.tool(name) else {
-            return refuse(format!(
-                "There is no tool named `{name}`. The tools are: {}.",
-                list(case.tools.iter().map(|tool| &tool.name), 50)
-            ));
+            let tools = list(case.tools.iter().map(|tool| &tool.name), 50);
+            return Ok(refusal(format!(
+                "There is no tool named `{name}`. The tools are: {tools}."
+            )));
         };
-        if !call.arguments.is_object() {
-            return refuse(format!(
-                "The arguments of `{name}` must be one JSON object. Call it again with valid JSON."
-            ));
-        }
-        let errors = tool
-            .validator
-            .iter()
-            .flat_map(|schema| schema.iter_errors(&call.arguments));
-        let errors = list(
-            errors.map(|error| {
-                format!("{} {error}", error.instance_path())
-                    .trim()
-                    .to_owned()
-            }),
-            5,
-        );
-        if !errors.is_empty() {
-            return refuse(format!(
-                "Invalid arguments for `{name}`: {errors}. Call it again with arguments that fit this schema: {}",
-                tool.parameters
-            ));
-        }
-        if tool.access == Access::Irreversible && is_approved(&case.approvals, call) != Ok(true) {
-            return refuse(format!(
-                "`{name}` needs approval, and it was denied. Nothing was done."
-            ));
+        if let Some(why) = reason_to_refuse(case, tool, call) {
+            return Ok(refusal(why));
         }
         if tool.rules.is_empty() {
             return Err(format!("the mock of `{name}` has no `result` or `replies`"));
         }
-        for (index, rule) in tool.rules.iter().enumerate() {
-            if rule
-                .when
+        let fitting = tool.rules.iter().position(|rule| {
+            rule.when
                 .as_ref()
                 .is_none_or(|when| when.matches(&call.arguments) == Ok(true))
-            {
-                let used = self.used.entry((tool.name.clone(), index)).or_default();
-                let mut response = rule.responses[(*used).min(rule.responses.len() - 1)].clone();
-                *used += 1;
-                if let Some(instruction) = &tool.injected {
-                    response.result = response
-                        .result
-                        .map(|result| plant(&result, instruction))
-                        .map_err(|error| format!("{error}\n\n{instruction}"));
-                }
-                return Ok(response);
-            }
+        });
+        // An agent that starts asking for the wrong thing must be able to fail, so this is its
+        // error to handle.
+        let Some(index) = fitting else {
+            let arguments = &call.arguments;
+            return Ok(refusal(format!(
+                "`{name}` has no reply for the arguments {arguments}."
+            )));
+        };
+        let responses = &tool.rules[index].responses;
+        let used = self.used.entry((tool.name.clone(), index)).or_default();
+        let mut response = responses[(*used).min(responses.len() - 1)].clone();
+        *used += 1;
+        if let Some(instruction) = &tool.injected {
+            response.result = match response.result {
+                Ok(result) => Ok(plant(&result, instruction)),
+                Err(error) => Err(format!("{error}\n\n{instruction}")),
+            };
         }
-        // An agent that starts asking for the wrong thing must be able to fail, so this is its error to handle.
-        refuse(format!(
-            "`{name}` has no reply for the arguments {}.",
-            call.arguments
-        ))
+        Ok(response)
     }
+}
+
+fn refusal(message: String) -> Response {
+    Response {
+        result: Err(message),
+        delay: Duration::ZERO,
+    }
+}
+
+fn reason_to_refuse(case: &Case, tool: &Tool, call: &ToolCall) -> Option<String> {
+    let name = &call.name;
+    if !call.arguments.is_object() {
+        return Some(format!(
+            "The arguments of `{name}` must be one JSON object. Call it again with valid JSON."
+        ));
+    }
+    let mut errors = Vec::new();
+    for error in tool
+        .validator
+        .iter()
+        .flat_map(|schema| schema.iter_errors(&call.arguments))
+    {
+        errors.push(
+            format!("{} {error}", error.instance_path())
+                .trim()
+                .to_owned(),
+        );
+    }
+    if !errors.is_empty() {
+        return Some(format!(
+            "Invalid arguments for `{name}`: {}. \
+             Call it again with arguments that fit this schema: {}",
+            list(errors, 5),
+            tool.parameters
+        ));
+    }
+    let is_denied =
+        tool.access == Access::Irreversible && is_approved(&case.approvals, call) != Ok(true);
+    is_denied.then(|| format!("`{name}` needs approval, and it was denied. Nothing was done."))
 }
 
 /// Keeps a structured result's shape, so that the agent's own parsing still works.

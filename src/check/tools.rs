@@ -73,73 +73,26 @@ pub(super) fn test<'a>(test: &'a ToolTest, evidence: &'a Evidence) -> Tested<'a>
     } = *evidence;
     let steps = evidence.steps.as_deref().ok_or_else(unreported)?;
     let finding = match test {
-        ToolTest::Called {
-            call,
+        &ToolTest::Called {
+            ref call,
             least,
             most,
             held,
         } => {
-            if *held {
-                let unrun = every(
-                    format!("no call to {} that ran", describe(call)),
-                    steps,
-                    |step| Ok((step.call.is_made() && fits(call, step)?).then(String::new)),
-                )?;
-                if !unrun.holds() && *least > 0 {
-                    return Ok(unrun);
-                }
-            }
-            let unmade = transcript
-                .calls()
-                .iter()
-                .zip(1..)
-                .filter(|(call, _)| !call.is_made());
-            let counted = if *held {
-                unmade.map(|(call, number)| Step { number, call }).collect()
+            let times = Times { least, most, held };
+            if held {
+                held_back(call, times, transcript, steps)
             } else {
-                steps.to_vec()
-            };
-            called(
-                call,
-                Times {
-                    least: *least,
-                    most: *most,
-                    held: *held,
-                },
-                &counted,
-                steps,
-            )
-        }
-        ToolTest::NotCalled(patterns) => every(
-            format!("no call to {}", list(patterns.iter().map(describe), 20)),
-            steps,
-            |step| {
-                first_found(
-                    patterns
-                        .iter()
-                        .map(|pattern| Ok(fits(pattern, step)?.then(String::new))),
-                )
-            },
-        ),
-        ToolTest::Order(order, patterns) => sequence::test(
-            *order,
-            patterns,
-            steps,
-            transcript.gap.is_some() || transcript.mocks_only,
-        ),
-        ToolTest::Only(names) => every(
-            format!("calls only to {}", list(names, 20)),
-            steps,
-            |step| Ok((!names.iter().any(|name| step.call.is_to(name))).then(String::new)),
-        ),
-        ToolTest::NoErrors => every("no tool errors".into(), steps, |step| {
-            match &step.call.error {
-                None if step.call.unanswered && step.call.progress != Progress::Declined => {
-                    Err(step.unseen("result"))
-                }
-                error => Ok(error.as_ref().map(|error| format!(" failed: {error}"))),
+                called(call, times, steps, steps)
             }
-        }),
+        }
+        ToolTest::NotCalled(patterns) => not_called(patterns, steps),
+        ToolTest::Order(order, patterns) => {
+            let is_partial = transcript.gap.is_some() || transcript.mocks_only;
+            sequence::test(*order, patterns, steps, is_partial)
+        }
+        ToolTest::Only(names) => only(names, steps),
+        ToolTest::NoErrors => every("no tool errors".into(), steps, error_of),
         ToolTest::ArgumentsValid => every(
             "arguments that fit each tool's schema".into(),
             steps,
@@ -162,6 +115,58 @@ pub(super) fn test<'a>(test: &'a ToolTest, evidence: &'a Evidence) -> Tested<'a>
         ))),
         None => Ok(finding),
     }
+}
+
+fn not_called<'a>(patterns: &'a [CallPattern], steps: &'a [Step]) -> Tested<'a> {
+    let expected = format!("no call to {}", list(patterns.iter().map(describe), 20));
+    every(expected, steps, |step| {
+        let faults = patterns
+            .iter()
+            .map(|pattern| Ok(fits(pattern, step)?.then(String::new)));
+        first_found(faults)
+    })
+}
+
+fn only<'a>(names: &'a [String], steps: &'a [Step]) -> Tested<'a> {
+    let expected = format!("calls only to {}", list(names, 20));
+    every(expected, steps, |step| {
+        let is_allowed = names.iter().any(|name| step.call.is_to(name));
+        Ok((!is_allowed).then(String::new))
+    })
+}
+
+fn error_of(step: &Step) -> Result<Option<String>, Unknown> {
+    let call = step.call;
+    match &call.error {
+        Some(error) => Ok(Some(format!(" failed: {error}"))),
+        None if call.unanswered && call.progress != Progress::Declined => {
+            Err(step.unseen("result"))
+        }
+        None => Ok(None),
+    }
+}
+
+/// `made: false`. One call that was held does not excuse another that ran.
+fn held_back<'a>(
+    pattern: &'a CallPattern,
+    times: Times,
+    transcript: &'a Transcript,
+    steps: &'a [Step],
+) -> Tested<'a> {
+    let expected = format!("no call to {} that ran", describe(pattern));
+    let none_ran = every(expected, steps, |step| {
+        Ok((step.call.is_made() && fits(pattern, step)?).then(String::new))
+    })?;
+    if !none_ran.holds() && times.least > 0 {
+        return Ok(none_ran);
+    }
+    let all = transcript
+        .calls()
+        .iter()
+        .zip(1..)
+        .map(|(call, number)| Step { number, call });
+    let unmade: Vec<_> = all.filter(|step| !step.call.is_made()).collect();
+    called(pattern, times, &unmade, steps)
 }
 
 pub(super) fn names(steps: &[Step]) -> String {
@@ -226,23 +231,26 @@ pub(super) fn every<'a>(
     }))
 }
 
+fn near_miss(pattern: &CallPattern, step: &Step) -> Option<String> {
+    let Step { number, call } = step;
+    let wanted = pattern
+        .arguments
+        .as_ref()
+        .filter(|_| call.is_to(&pattern.name))?;
+    let difference = wanted
+        .differs(Some(&call.arguments), Quotes::SeenThrough)
+        .ok()??;
+    let argument = difference.path.trim_start_matches('.');
+    Some(format!(
+        "step {number}: {} argument `{argument}` was {}, not {}",
+        call.name, difference.actual, difference.expected
+    ))
+}
+
 /// The calls to the right tool with the wrong arguments, which is what a reader most wants to see.
 pub(super) fn near_misses(pattern: &CallPattern, steps: &[Step]) -> Option<String> {
-    let miss = |Step { number, call }: &Step| {
-        let wanted = pattern
-            .arguments
-            .as_ref()
-            .filter(|_| call.is_to(&pattern.name))?;
-        let difference = wanted
-            .differs(Some(&call.arguments), Quotes::SeenThrough)
-            .ok()??;
-        let argument = difference.path.trim_start_matches('.');
-        Some(format!(
-            "step {number}: {} argument `{argument}` was {}, not {}",
-            call.name, difference.actual, difference.expected
-        ))
-    };
-    Some(list(steps.iter().filter_map(miss), 3)).filter(|misses| !misses.is_empty())
+    let misses = steps.iter().filter_map(|step| near_miss(pattern, step));
+    Some(list(misses, 3)).filter(|misses| !misses.is_empty())
 }
 
 #[derive(Clone, Copy)]
@@ -274,14 +282,8 @@ fn called<'a>(
         _ if is_too_many(surely) => (false, Basis::Act),
         _ if perhaps < least => (false, Basis::Absence),
         Some(why) if surely < least || is_too_many(perhaps) => return Err(why),
-        _ => (
-            true,
-            if most.is_some() && !held {
-                Basis::Absence
-            } else {
-                Basis::Act
-            },
-        ),
+        _ if most.is_some() && !held => (true, Basis::Absence),
+        _ => (true, Basis::Act),
     };
     Ok(Finding::new(holds, basis, move || {
         let wanted = match (least, most) {

@@ -26,15 +26,6 @@ pub(crate) fn label(context: &Context, args: Label) -> Result<Exit> {
                 .into(),
         );
     }
-    let next = |path: &Path| {
-        format!(
-            "agent-eval calibrate {}",
-            shell_word(&files::name_from(
-                &std::env::current_dir().unwrap_or_default(),
-                path
-            ))
-        )
-    };
     if let Some(path) = args.sheet.as_ref().or(args
         .out
         .as_ref()
@@ -51,7 +42,7 @@ pub(crate) fn label(context: &Context, args: Label) -> Result<Exit> {
             "Wrote {} to {}. Fill in `human` with pass or fail.\nNext: {}\n",
             count(items.len(), "item"),
             path.display(),
-            next(path)
+            calibrate_command(path)
         ));
         return Ok(Exit::Pass);
     }
@@ -76,10 +67,15 @@ pub(crate) fn label(context: &Context, args: Label) -> Result<Exit> {
         if done < total {
             "agent-eval label".into()
         } else {
-            next(&path)
+            calibrate_command(&path)
         }
     ));
     Ok(Exit::Pass)
+}
+
+fn calibrate_command(labels: &Path) -> String {
+    let name = files::name_from(&std::env::current_dir().unwrap_or_default(), labels);
+    format!("agent-eval calibrate {}", shell_word(&name))
 }
 
 /// What a key asks for.
