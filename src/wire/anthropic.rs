@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{Finish, Prompt, Reply, Wire, dialogue, extend, object_at, parts};
 use crate::base::json::{items, word};
 use crate::domain::price::Tokens;
+use crate::domain::spec::tool::Tool;
 use crate::domain::transcript::ToolCall;
 
 pub(crate) struct Messages;
@@ -17,6 +18,14 @@ const DEFAULT_MAX_TOKENS: u32 = 8192;
 /// The current version has no `temperature` or `top_p`, so setting one selects the version before.
 const CURRENT_VERSION: &str = "2026-10-21";
 const VERSION_WITH_SAMPLING: &str = "2023-06-01";
+
+fn offered_tool(tool: &Tool) -> Value {
+    json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})
+}
+
+fn call_block(call: &ToolCall) -> Value {
+    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
+}
 
 fn result_block(call: &ToolCall) -> Value {
     json!({
@@ -41,6 +50,27 @@ pub(crate) fn tokens(usage: &Value) -> Option<Tokens> {
         cache_read,
         cache_write,
     })
+}
+
+/// A stream's counts are running totals, not additions.
+fn update_usage(body: &mut Map<String, Value>, usage: &Value) {
+    let Some(counts) = usage.as_object() else {
+        return;
+    };
+    for (key, count) in counts {
+        if !count.is_null() {
+            object_at(body, "usage")[key] = count.clone();
+        }
+    }
+}
+
+fn parse_streamed_input(block: &mut Map<String, Value>) {
+    if let Some(Value::String(text)) = block.remove("partial_json")
+        && !text.is_empty()
+    {
+        let input = serde_json::from_str(&text).unwrap_or(text.into());
+        block.insert("input".into(), input);
+    }
 }
 
 impl Wire for Messages {
@@ -114,9 +144,7 @@ impl Wire for Messages {
         body.entry("max_tokens")
             .or_insert(DEFAULT_MAX_TOKENS.into());
         if !prompt.tools.is_empty() {
-            let tools = prompt.tools.iter().map(
-                |tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}),
-            );
+            let tools = prompt.tools.iter().map(|tool| offered_tool(tool));
             body.insert("tools".into(), tools.collect());
         }
         if let Some(schema) = prompt.schema {
@@ -128,20 +156,26 @@ impl Wire for Messages {
     fn translate(&self, message: &Value) -> Vec<Value> {
         let content = &message["content"];
         let calls = items(&message["tool_calls"]);
-        vec![if message["role"] == "tool" {
-            json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content}]})
-        } else if calls.is_empty() {
-            json!({"role": message["role"], "content": content})
-        } else {
-            let text = Some(dialogue::text_of(content))
-                .filter(|text| !text.is_empty())
-                .map(|text| json!({"type": "text", "text": text}));
-            let calls = calls
-                .iter()
-                .map(parts::call)
-                .map(|call| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}));
-            json!({"role": "assistant", "content": text.into_iter().chain(calls).collect::<Value>()})
-        }]
+        if message["role"] == "tool" {
+            return vec![json!({
+                "role": "user",
+                "content": [{
+                    "type": "tool_result",
+                    "tool_use_id": message["tool_call_id"],
+                    "content": content,
+                }],
+            })];
+        }
+        if calls.is_empty() {
+            return vec![json!({"role": message["role"], "content": content})];
+        }
+        let mut blocks = Vec::new();
+        let text = dialogue::text_of(content);
+        if !text.is_empty() {
+            blocks.push(json!({"type": "text", "text": text}));
+        }
+        blocks.extend(calls.iter().map(|call| call_block(&parts::call(call))));
+        vec![json!({"role": "assistant", "content": blocks})]
     }
 
     fn read(&self, mut body: Value) -> Option<Reply> {
@@ -180,7 +214,7 @@ impl Wire for Messages {
             match word(event, &["type"]) {
                 "message_start" => body = event["message"].as_object()?.clone(),
                 "content_block_start" => {
-                    drop(blocks.insert(index, event["content_block"].as_object()?.clone().into()))
+                    blocks.insert(index, event["content_block"].as_object()?.clone().into());
                 }
                 "content_block_delta" => {
                     for key in ["text", "thinking", "signature", "partial_json"] {
@@ -189,28 +223,13 @@ impl Wire for Messages {
                 }
                 "message_delta" => {
                     body.insert("stop_reason".into(), delta["stop_reason"].clone());
-                    // These counts are running totals, not additions.
-                    for (key, count) in event["usage"]
-                        .as_object()
-                        .into_iter()
-                        .flatten()
-                        .filter(|(_, count)| !count.is_null())
-                    {
-                        object_at(&mut body, "usage")[key] = count.clone();
-                    }
+                    update_usage(&mut body, &event["usage"]);
                 }
                 _ => {}
             }
         }
         for block in blocks.values_mut().filter_map(Value::as_object_mut) {
-            if let Some(Value::String(text)) =
-                block.remove("partial_json").filter(|text| text != "")
-            {
-                block.insert(
-                    "input".into(),
-                    serde_json::from_str(&text).unwrap_or(text.into()),
-                );
-            }
+            parse_streamed_input(block);
         }
         body.insert("content".into(), blocks.into_values().collect());
         Some(body.into())

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Finish, Prompt, Reply, Wire, extend, openai_tokens};
+use super::{Finish, Prompt, Reply, Wire, extend, object_at, openai_tokens};
 use crate::base::json::{items, word};
 use crate::domain::spec::tool::Tool;
 
@@ -16,6 +16,50 @@ fn first_choice(event: &Value) -> Option<&Value> {
     items(&event["choices"])
         .iter()
         .find(|choice| choice["index"].as_u64().unwrap_or(0) == 0)
+}
+
+/// A tool call that is being put together from a stream's pieces.
+struct StreamedCall {
+    index: Option<u64>,
+    call: Value,
+}
+
+impl StreamedCall {
+    /// Some compatible servers give every call the same index, or none. There, a name starts a
+    /// new call, unless it comes with the open call's id or that call has no arguments yet.
+    fn is_continued_by(&self, name: &str, id: &str) -> bool {
+        if name.is_empty() {
+            return true;
+        }
+        if id.is_empty() {
+            word(&self.call["function"], &["arguments"]).is_empty()
+        } else {
+            self.call["id"] == id
+        }
+    }
+}
+
+fn add_call_piece(calls: &mut Vec<StreamedCall>, piece: &Value) {
+    let name = word(&piece["function"], &["name"]);
+    let id = word(piece, &["id"]);
+    let index = piece["index"].as_u64();
+    let at = match calls.iter().rposition(|open| open.index == index) {
+        Some(at) if calls[at].is_continued_by(name, id) => at,
+        _ => {
+            let call = json!({"type": "function", "function": {}});
+            calls.push(StreamedCall { index, call });
+            calls.len() - 1
+        }
+    };
+    let call = &mut calls[at].call;
+    let arguments = &piece["function"]["arguments"];
+    extend(&mut call["function"], "arguments", arguments);
+    if !name.is_empty() {
+        call["function"]["name"] = name.into();
+    }
+    if !id.is_empty() {
+        call["id"] = id.into();
+    }
 }
 
 impl Wire for Chat {
@@ -74,7 +118,10 @@ impl Wire for Chat {
             );
         }
         if let Some(schema) = prompt.schema {
-            let format = json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": true}});
+            let format = json!({
+                "type": "json_schema",
+                "json_schema": {"name": "answer", "schema": schema, "strict": true},
+            });
             body.entry("response_format").or_insert(format);
         }
     }
@@ -115,71 +162,37 @@ impl Wire for Chat {
         let mut body = json!({});
         let mut message = json!({});
         let mut finish = None;
-        let mut calls = Vec::<(Option<u64>, Value)>::new();
+        let mut calls = Vec::new();
         for event in events {
-            for key in ["model", "usage"]
-                .into_iter()
-                .filter(|&key| !event[key].is_null() && event[key] != "")
-            {
-                body[key] = event[key].clone();
+            for key in ["model", "usage"] {
+                if !event[key].is_null() && event[key] != "" {
+                    body[key] = event[key].clone();
+                }
             }
             let Some(choice) = first_choice(event) else {
                 continue;
             };
             finish = choice["finish_reason"].as_str().or(finish);
+            let delta = &choice["delta"];
             for key in ["content", "refusal"] {
-                extend(&mut message, key, &choice["delta"][key]);
+                extend(&mut message, key, &delta[key]);
             }
-            if let Some(older_call) = choice["delta"]
-                .get("function_call")
-                .filter(|call| call.is_object())
-            {
-                let call = message
-                    .as_object_mut()?
-                    .entry("function_call")
-                    .or_insert(json!({}));
+            let older_call = &delta["function_call"];
+            if older_call.is_object() {
                 for key in ["name", "arguments"] {
-                    extend(call, key, &older_call[key]);
+                    extend(
+                        object_at(message.as_object_mut()?, "function_call"),
+                        key,
+                        &older_call[key],
+                    );
                 }
             }
-            for piece in items(&choice["delta"]["tool_calls"]) {
-                let name = word(&piece["function"], &["name"]);
-                let id = word(piece, &["id"]);
-                let index = piece["index"].as_u64();
-                // Some compatible servers give every call the same index, or none. There, a name starts a
-                // new call, unless it comes with the open call's id or that call has no arguments yet.
-                let continues = |call: &Value| {
-                    name.is_empty()
-                        || if id.is_empty() {
-                            word(&call["function"], &["arguments"]).is_empty()
-                        } else {
-                            call["id"] == id
-                        }
-                };
-                let at = calls
-                    .iter()
-                    .rposition(|(own, _)| *own == index)
-                    .filter(|&at| continues(&calls[at].1))
-                    .unwrap_or_else(|| {
-                        calls.push((index, json!({"type": "function", "function": {}})));
-                        calls.len() - 1
-                    });
-                let call = &mut calls[at].1;
-                extend(
-                    &mut call["function"],
-                    "arguments",
-                    &piece["function"]["arguments"],
-                );
-                if !name.is_empty() {
-                    call["function"]["name"] = name.into();
-                }
-                if !id.is_empty() {
-                    call["id"] = id.into();
-                }
+            for piece in items(&delta["tool_calls"]) {
+                add_call_piece(&mut calls, piece);
             }
         }
         if !calls.is_empty() {
-            message["tool_calls"] = calls.into_iter().map(|(_, call)| call).collect();
+            message["tool_calls"] = calls.into_iter().map(|streamed| streamed.call).collect();
         }
         body["choices"] = json!([{"message": message, "finish_reason": finish}]);
         Some(body)

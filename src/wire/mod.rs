@@ -169,32 +169,45 @@ pub(crate) fn history(api: Api, messages: &[Value]) -> Vec<Value> {
 
 /// Reads a 200 reply, streamed or not.
 pub fn reply(api: Api, body: &[u8]) -> Result<Reply, Failure> {
-    let reported = |value: &Value| {
-        let error = [&value["error"], &value["response"]["error"]]
-            .into_iter()
-            .find(|error| is_set(error));
-        error
-            .or((value["type"] == "error").then_some(value))
-            .map(failure::after_success)
-    };
-    let garbled = |why: String| FailureKind::Passing.because(why);
     let value = if body.trim_ascii_start().starts_with(b"{") {
         serde_json::from_slice(body)
             .map_err(|error| garbled(format!("the reply is not valid JSON: {error}")))?
     } else {
-        let events = events(&String::from_utf8_lossy(body));
-        events.iter().find_map(reported).map_or(Ok(()), Err)?;
-        of(api)
-            .assemble(&events)
-            .filter(|_| events.iter().any(|event| of(api).closes(event)))
-            .ok_or_else(|| {
-                garbled("the reply is neither JSON nor a stream that reached its end".into())
-            })?
+        whole_stream(of(api), body)?
     };
-    reported(&value).map_or(Ok(()), Err)?;
+    if let Some(failure) = reported_failure(&value) {
+        return Err(failure);
+    }
     of(api)
         .read(value)
-        .ok_or_else(|| garbled("the reply holds no finished message".into()))
+        .ok_or_else(|| garbled("the reply holds no finished message"))
+}
+
+/// The body that a stream stands for, if it reached its end without an error.
+fn whole_stream(wire: &dyn Wire, stream: &[u8]) -> Result<Value, Failure> {
+    let events = events(&String::from_utf8_lossy(stream));
+    if let Some(failure) = events.iter().find_map(reported_failure) {
+        return Err(failure);
+    }
+    match wire.assemble(&events) {
+        Some(body) if events.iter().any(|event| wire.closes(event)) => Ok(body),
+        _ => Err(garbled(
+            "the reply is neither JSON nor a stream that reached its end",
+        )),
+    }
+}
+
+fn reported_failure(value: &Value) -> Option<Failure> {
+    for error in [&value["error"], &value["response"]["error"]] {
+        if is_set(error) {
+            return Some(failure::after_success(error));
+        }
+    }
+    (value["type"] == "error").then(|| failure::after_success(value))
+}
+
+fn garbled(why: impl Into<String>) -> Failure {
+    FailureKind::Passing.because(why)
 }
 
 /// The calls in a stream that broke off. An agent may have run them as they came.

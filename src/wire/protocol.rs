@@ -103,13 +103,7 @@ pub fn read_reply(mut reply: Value, given: &Dialogue, prices: &Prices) -> Attemp
 /// A reply's messages and calls as far as they can be read, and the first thing that is wrong with them.
 fn read_acts(reply: &Value, given: &Dialogue) -> (Transcript, Option<String>) {
     let mut flaws = Vec::new();
-    let is_list = |key: &str| {
-        reply[key].is_null()
-            || reply[key]
-                .as_array()
-                .is_some_and(|list| list.iter().all(Value::is_object))
-    };
-    if !is_list("messages") || !is_list("tool_calls") {
+    if !is_absent_or_objects(&reply["messages"]) || !is_absent_or_objects(&reply["tool_calls"]) {
         flaws.push("`messages` and `tool_calls` must be lists of objects".to_owned());
     }
     let messages = items(&reply["messages"]);
@@ -141,52 +135,68 @@ fn read_acts(reply: &Value, given: &Dialogue) -> (Transcript, Option<String>) {
     (transcript, flaws.into_iter().next())
 }
 
+fn is_absent_or_objects(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Array(list) => list.iter().all(Value::is_object),
+        _ => false,
+    }
+}
+
+fn token_count(usage: &Value, keys: [&str; 2]) -> Option<u64> {
+    let count = keys.iter().find_map(|key| usage[key].as_f64())?;
+    (count >= 0.0).then_some(count as u64)
+}
+
 pub fn read_usage(usage: &Value, model: &str, prices: &Prices) -> Usage {
-    let count = |keys: [&str; 2]| {
-        keys.iter()
-            .find_map(|key| usage[key].as_f64())
-            .filter(|count| *count >= 0.0)
-            .map(|count| count as u64)
-    };
-    let input_tokens = count(["input_tokens", "prompt_tokens"]);
-    let output_tokens = count(["output_tokens", "completion_tokens"]);
-    let priced = || {
-        prices.cost(
-            &[model],
-            Tokens {
-                input: input_tokens?,
-                output: output_tokens?,
-                ..Tokens::default()
-            },
-        )
-    };
+    let input_tokens = token_count(usage, ["input_tokens", "prompt_tokens"]);
+    let output_tokens = token_count(usage, ["output_tokens", "completion_tokens"]);
+    let mut cost_usd = usage["cost_usd"].as_f64().filter(|cost| *cost >= 0.0);
+    if cost_usd.is_none()
+        && let Some(input) = input_tokens
+        && let Some(output) = output_tokens
+    {
+        let tokens = Tokens {
+            input,
+            output,
+            ..Tokens::default()
+        };
+        cost_usd = prices.cost(&[model], tokens);
+    }
     Usage {
         input_tokens,
         output_tokens,
-        cost_usd: usage["cost_usd"]
-            .as_f64()
-            .filter(|cost| *cost >= 0.0)
-            .or_else(priced),
+        cost_usd,
     }
 }
 
 /// Agents often return the whole conversation. Calls in the part that they were given are not this trial's.
 fn without_echo(mut all: Dialogue, given: &Dialogue) -> Dialogue {
-    let spoken = |dialogue: &Dialogue| {
-        (0..dialogue.messages.len())
-            .filter(|&at| dialogue.messages[at].role != Role::System)
-            .collect::<Vec<_>>()
-    };
-    let theirs = spoken(&all);
-    let ours = spoken(given);
-    let alike = |(&a, &b): (&usize, &usize)| {
-        all.messages[a].role == given.messages[b].role
-            && all.messages[a].content == given.messages[b].content
-    };
-    match ours.len().checked_sub(1).and_then(|last| theirs.get(last)) {
-        Some(end) if theirs.iter().zip(&ours).all(alike) => all.split_off(end + 1),
-        _ => all,
+    match end_of_echo(&all, given) {
+        Some(end) => all.split_off(end),
+        None => all,
     }
+}
+
+/// How many messages at the start of `all` repeat `given`. System messages are not compared.
+fn end_of_echo(all: &Dialogue, given: &Dialogue) -> Option<usize> {
+    let mut theirs = all
+        .messages
+        .iter()
+        .enumerate()
+        .filter(|(_, message)| message.role != Role::System);
+    let mut end = None;
+    for ours in &given.messages {
+        if ours.role == Role::System {
+            continue;
+        }
+        let (at, echo) = theirs.next()?;
+        if echo.role != ours.role || echo.content != ours.content {
+            return None;
+        }
+        end = Some(at + 1);
+    }
+    end
 }
 
 /// A reply that was recorded with its own `input`, as text or as messages.
@@ -201,29 +211,53 @@ pub fn read_recorded(line: Value, otherwise: &Dialogue, prices: &Prices) -> Atte
     attempt
 }
 
+#[derive(Serialize)]
+struct Recorded<'a> {
+    case: &'a str,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    input: Value,
+    output: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_calls: Option<Vec<Value>>,
+    #[serde(skip_serializing_if = "is_default")]
+    tool_calls_partial: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    messages: Vec<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    usage: Usage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: &'a Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    metadata: &'a Map<String, Value>,
+}
+
+fn recorded_messages(transcript: &Transcript) -> Vec<Value> {
+    // `output` and `tool_calls` already say everything about a single answer.
+    let says_more = transcript
+        .messages
+        .iter()
+        .any(|message| !message.content.is_empty() && message.content != transcript.output);
+    if !says_more {
+        return Vec::new();
+    }
+    let mut messages = dialogue::write(&transcript.dialogue());
+    let written = messages
+        .iter_mut()
+        .filter_map(|message| message.get_mut("tool_calls")?.as_array_mut())
+        .flatten();
+    for (written, call) in written.zip(transcript.calls()) {
+        // Read back, `{}` would claim that a call had no arguments.
+        if call.arguments.is_null() {
+            written["function"]["arguments"] = Value::Null;
+        }
+    }
+    messages
+}
+
 /// The inverse of [`read_recorded`]: adds one line of a replay to `line`.
 pub fn write_recorded(case: &str, transcript: &Transcript, line: &mut Vec<u8>) {
-    #[derive(Serialize)]
-    struct Recorded<'a> {
-        case: &'a str,
-        #[serde(skip_serializing_if = "Value::is_null")]
-        input: Value,
-        output: &'a str,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        tool_calls: Option<Vec<Value>>,
-        #[serde(skip_serializing_if = "is_default")]
-        tool_calls_partial: bool,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        messages: Vec<Value>,
-        #[serde(skip_serializing_if = "is_default")]
-        usage: Usage,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        model: &'a Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        seconds: Option<f64>,
-        #[serde(skip_serializing_if = "Map::is_empty")]
-        metadata: &'a Map<String, Value>,
-    }
     let Transcript {
         input,
         output,
@@ -239,27 +273,7 @@ pub fn write_recorded(case: &str, transcript: &Transcript, line: &mut Vec<u8>) {
         [only] if only.role == Role::User => only.content.as_str().into(),
         _ => dialogue::write(input).into(),
     };
-    // `output` and `tool_calls` already say everything about a single answer.
-    let says_more = transcript
-        .messages
-        .iter()
-        .any(|message| !message.content.is_empty() && message.content != *output);
-    let mut messages = if says_more {
-        dialogue::write(&transcript.dialogue())
-    } else {
-        Vec::new()
-    };
-    // Read back, `{}` would claim that a call had no arguments.
-    let written = messages
-        .iter_mut()
-        .filter_map(|message| message.get_mut("tool_calls")?.as_array_mut())
-        .flatten();
-    for (written, _) in written
-        .zip(transcript.calls())
-        .filter(|(_, call)| call.arguments.is_null())
-    {
-        written["function"]["arguments"] = Value::Null;
-    }
+    let messages = recorded_messages(transcript);
     let tool_calls = tool_calls
         .as_ref()
         .map(|calls| calls.iter().map(ToolCall::to_reply).collect());

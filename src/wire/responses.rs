@@ -4,8 +4,27 @@ use serde_json::{Map, Value, json};
 
 use super::{Finish, Prompt, Reply, Wire, chat, dialogue, object_at, openai_tokens, parts};
 use crate::base::json::{as_text, items, word};
+use crate::domain::spec::tool::Tool;
 
 pub(crate) struct Responses;
+
+fn offered_tool(tool: &Tool) -> Value {
+    let mut function = chat::function(tool);
+    function["type"] = "function".into();
+    // Strict is the default here, and refuses a schema with optional fields.
+    function["strict"] = false.into();
+    function
+}
+
+fn call_item(chat_call: &Value) -> Value {
+    let call = parts::call(chat_call);
+    json!({
+        "type": "function_call",
+        "call_id": call.id,
+        "name": call.name,
+        "arguments": as_text(&call.arguments),
+    })
+}
 
 impl Wire for Responses {
     fn name(&self) -> &'static str {
@@ -29,29 +48,15 @@ impl Wire for Responses {
     }
 
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
-        body.extend(
-            prompt
-                .system
-                .map(|text| ("instructions".into(), text.into())),
-        );
+        if let Some(text) = prompt.system {
+            body.insert("instructions".into(), text.into());
+        }
         body.insert("input".into(), prompt.history.into());
         // The API keeps requests by default, and transcripts may hold customers' data.
         body.entry("store").or_insert(false.into());
         if !prompt.tools.is_empty() {
-            let tool = |mut function: Value| {
-                // Strict is the default here, and refuses a schema with optional fields.
-                function["type"] = "function".into();
-                function["strict"] = false.into();
-                function
-            };
-            body.insert(
-                "tools".into(),
-                prompt
-                    .tools
-                    .iter()
-                    .map(|spec| tool(chat::function(spec)))
-                    .collect(),
-            );
+            let tools = prompt.tools.iter().map(|tool| offered_tool(tool));
+            body.insert("tools".into(), tools.collect());
         }
         if let Some(schema) = prompt.schema {
             object_at(body, "text")["format"] =
@@ -61,12 +66,13 @@ impl Wire for Responses {
 
     fn translate(&self, message: &Value) -> Vec<Value> {
         if message["role"] == "tool" {
-            return vec![
-                json!({"type": "function_call_output", "call_id": message["tool_call_id"], "output": dialogue::text_of(&message["content"])}),
-            ];
+            return vec![json!({
+                "type": "function_call_output",
+                "call_id": message["tool_call_id"],
+                "output": dialogue::text_of(&message["content"]),
+            })];
         }
-        let calls = items(&message["tool_calls"]).iter().map(parts::call);
-        let calls = calls.map(|call| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": as_text(&call.arguments)}));
+        let calls = items(&message["tool_calls"]).iter().map(call_item);
         // Its text parts are typed differently from chat's, but plain text is the same in both.
         let plain = items(&message["content"])
             .iter()

@@ -1,5 +1,7 @@
 //! `claude -p --output-format stream-json --verbose`.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::base::json::{items, word};
@@ -38,15 +40,22 @@ fn tokens(result: &Value) -> Option<Tokens> {
     })
 }
 
+/// An error of the API is printed as if the model had said it.
+fn is_message(event: &Value) -> bool {
+    matches!(word(event, &["type"]), "assistant" | "user") && event["error"].is_null()
+}
+
+fn offered_tools(events: &[Value]) -> Option<BTreeSet<String>> {
+    let init = events.iter().find(|event| event["subtype"] == "init")?;
+    let names = init["tools"].as_array()?.iter().filter_map(Value::as_str);
+    Some(names.map(Into::into).collect())
+}
+
 /// A sub-agent's calls count as the agent's, since they act for it. What it says to itself does not.
 fn conversation(events: &[Value]) -> Transcript {
     let mut reading = Reading::default();
     let mut model = None;
-    // An error of the API is printed as if the model had said it.
-    let is_message = |event: &&Value| {
-        matches!(word(event, &["type"]), "assistant" | "user") && event["error"].is_null()
-    };
-    for event in events.iter().filter(is_message) {
+    for event in events.iter().filter(|event| is_message(event)) {
         let before = reading.dialogue.messages.len();
         reading.add(&event["message"]);
         let Some(added) = reading.dialogue.messages.get_mut(before) else {
@@ -73,20 +82,9 @@ fn conversation(events: &[Value]) -> Transcript {
             call.progress = Progress::Declined;
         }
     }
-    let tools = events
-        .iter()
-        .find(|event| event["subtype"] == "init")
-        .and_then(|init| init["tools"].as_array());
-    let offered = tools.map(|tools| {
-        tools
-            .iter()
-            .filter_map(Value::as_str)
-            .map(Into::into)
-            .collect()
-    });
     let mut transcript = Transcript {
         model: model.map(Into::into),
-        offered,
+        offered: offered_tools(events),
         ..Transcript::of_dialogue(reading.dialogue)
     };
     transcript.credit(Source::Stream);

@@ -19,6 +19,20 @@ pub(crate) fn recognises(event: &Value) -> bool {
         .any(|start| word(event, &["type"]).starts_with(start))
 }
 
+fn error_of(item: &Value) -> Option<String> {
+    let error = &item["error"];
+    if is_set(error) {
+        return Some(as_text(error.get("message").unwrap_or(error)).into_owned());
+    }
+    if let Some(code) = item["exit_code"].as_i64()
+        && code != 0
+    {
+        return Some(format!("exit code {code}"));
+    }
+    let status = word(item, &["status"]);
+    matches!(status, "failed" | "declined").then(|| status.into())
+}
+
 fn call(item: &Value) -> Option<ToolCall> {
     let kind = word(item, &["type"]);
     let (name, arguments, result) = match kind {
@@ -36,18 +50,9 @@ fn call(item: &Value) -> Option<ToolCall> {
         ),
         _ => return None,
     };
-    let error = match (&item["error"], item["exit_code"].as_i64()) {
-        (error, _) if is_set(error) => {
-            Some(as_text(error.get("message").unwrap_or(error)).into_owned())
-        }
-        (_, Some(code)) if code != 0 => Some(format!("exit code {code}")),
-        _ => Some(word(item, &["status"]))
-            .filter(|status| matches!(*status, "failed" | "declined"))
-            .map(Into::into),
-    };
     let mut call = ToolCall {
         result: result.clone(),
-        error,
+        error: error_of(item),
         ..ToolCall::new(word(item, &["id"]), name, &arguments)
     };
     call.unanswered = item["status"] == "in_progress";
@@ -55,6 +60,14 @@ fn call(item: &Value) -> Option<ToolCall> {
         call.progress = Progress::Declined;
     }
     Some(call)
+}
+
+/// A call shows up when it starts and again when it ends, and one that never ended was still made.
+fn add_or_update(all: &mut Dialogue, call: ToolCall, id: &Value) {
+    match all.tool_calls.iter_mut().rfind(|known| known.id == *id) {
+        Some(known) => *known = call,
+        None => all.say(Role::Assistant, "", vec![call]),
+    }
 }
 
 pub(crate) fn read(events: &[Value]) -> Attempt {
@@ -70,22 +83,11 @@ pub(crate) fn read(events: &[Value]) -> Attempt {
             "item.completed" if item["type"] == "agent_message" => {
                 all.say(Role::Assistant, word(item, &["text"]), Vec::new())
             }
-            // A call shows up when it starts and again when it ends, and one that never ended was still made.
-            "item.started" | "item.updated" | "item.completed" => {
-                match (
-                    call(item),
-                    all.tool_calls
-                        .iter_mut()
-                        .rfind(|known| known.id == item["id"]),
-                ) {
-                    (Some(call), Some(known)) => *known = call,
-                    (Some(call), None) => all.say(Role::Assistant, "", vec![call]),
-                    (None, _) if WITHOUT_CALLS.contains(&word(item, &["type"])) => {}
-                    (None, _) => {
-                        gap = Some(Gap::Unread(format!("an item of the kind {}", item["type"])))
-                    }
-                }
-            }
+            "item.started" | "item.updated" | "item.completed" => match call(item) {
+                Some(call) => add_or_update(&mut all, call, &item["id"]),
+                None if WITHOUT_CALLS.contains(&word(item, &["type"])) => {}
+                None => gap = Some(Gap::Unread(format!("an item of the kind {}", item["type"]))),
+            },
             "turn.completed" => {
                 usage.push(read_usage(&event["usage"], "", &Prices::default()));
                 fault = None;

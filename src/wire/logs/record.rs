@@ -1,5 +1,7 @@
 //! One logged conversation, or one request with its response, in any of the three APIs' shapes.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value};
 
 use crate::base::json::{is_set, items, structured, word};
@@ -32,6 +34,12 @@ const OWN: [&str; 8] = [
     "error",
 ];
 
+const EXPECTED: &str = "expected a list of chat messages, or an object with `messages`, \
+    with `request` and `response`, or with `output`";
+const FIRST_ERROR_STATUS: u64 = 400;
+/// A larger object is not kept as metadata.
+const MOST_METADATA_FIELDS: usize = 8;
+
 /// Whether this is one message or item, rather than a record that holds some.
 pub(crate) fn is_message(value: &Value) -> bool {
     let kind = word(value, &["type"]);
@@ -62,97 +70,90 @@ pub(crate) fn read(record: Value, prices: &Prices) -> Result<Option<Transcript>,
         return Ok(Some(from_dialogue(dialogue::read_strictly(messages)?)));
     }
     let metadata = metadata(&record);
-    let request = REQUESTS
-        .iter()
-        .find_map(|key| record.get(key))
-        .map_or(std::borrow::Cow::Borrowed(&record), structured);
-    let list = LISTS.iter().find_map(|key| {
-        Some((
-            *key,
-            record
-                .get(key)
-                .filter(|list| items(list).iter().any(is_message))?,
-        ))
-    });
-    let transcript =
-        match (
-            record
-                .get("response")
-                .filter(|response| !response.is_null()),
-            list,
-        ) {
-            _ if is_set(&record["error"]) => return Ok(None),
-            (Some(_), _)
-                if record["status"]
-                    .as_u64()
-                    .or(record["response"]["status_code"].as_u64())
-                    .is_some_and(|status| status >= 400) =>
-            {
-                return Ok(None);
-            }
-            (Some(response), _) => {
-                match exchange(
-                    request.get("body").unwrap_or(&request),
-                    response.get("body").unwrap_or(response),
-                    prices,
-                ) {
-                    None if !structured(response)["error"].is_null()
-                        || response
-                            .as_str()
-                            .is_some_and(|stream| stream.contains("\"error\":{")) =>
-                    {
-                        return Ok(None);
-                    }
-                    read => Some(read.ok_or(
-                        "its `response` is not a whole reply of OpenAI's or Anthropic's API",
-                    )?),
-                }
-            }
-            _ if !record["output"].is_null()
-                && !record["output"].is_array()
-                && record["object"].is_null() =>
-            {
-                let attempt = protocol::read_recorded(record, &Dialogue::default(), prices);
-                return attempt.fault.map_or(
-                    Ok(Some(Transcript {
-                        metadata,
-                        ..attempt.transcript
-                    })),
-                    |fault| Err(fault.message),
-                );
-            }
-            (None, Some((key, messages))) => {
-                let reading = if key == "messages" {
-                    wire::requested(&record)
-                } else {
-                    Reading::of(items(messages))
-                };
-                if let Some(why) = reading.refusal() {
-                    return Err(why);
-                }
-                let mut all = reading.dialogue;
-                all.messages
-                    .retain(|message| message.role != Role::User || !message.content.is_empty());
-                let mut transcript = from_dialogue(all);
-                let listed = items(&record["tool_calls"])
-                    .iter()
-                    .map(parts::call)
-                    .filter(|call| !call.name.is_empty());
-                transcript.set_calls(union(transcript.calls().to_vec(), listed.collect()));
-                transcript.usage =
-                    protocol::read_usage(&record["usage"], word(&record, &["model"]), prices);
-                Some(Transcript {
-                    model: record["model"].as_str().map(Into::into),
-                    ..transcript
-                })
-            }
-            (None, None) => exchange(&record, &record, prices),
-        };
-    let expected = "expected a list of chat messages, or an object with `messages`, with `request` and `response`, or with `output`";
+    if is_set(&record["error"]) {
+        return Ok(None);
+    }
+    let has_plain_output =
+        !record["output"].is_null() && !record["output"].is_array() && record["object"].is_null();
+    let transcript = if !record["response"].is_null() {
+        match read_response(&record, prices)? {
+            Some(transcript) => transcript,
+            None => return Ok(None),
+        }
+    } else if has_plain_output {
+        let attempt = protocol::read_recorded(record, &Dialogue::default(), prices);
+        if let Some(fault) = attempt.fault {
+            return Err(fault.message);
+        }
+        attempt.transcript
+    } else if let Some(key) = key_of_messages(&record) {
+        read_conversation(&record, key, prices)?
+    } else {
+        exchange(&record, &record, prices).ok_or(EXPECTED)?
+    };
     Ok(Some(Transcript {
         metadata,
-        ..transcript.ok_or(expected)?
+        ..transcript
     }))
+}
+
+/// A record that has a `response`. `Ok(None)` if that is a refusal.
+fn read_response(record: &Value, prices: &Prices) -> Result<Option<Transcript>, String> {
+    let response = &record["response"];
+    let status = record["status"]
+        .as_u64()
+        .or(response["status_code"].as_u64());
+    if status.is_some_and(|status| status >= FIRST_ERROR_STATUS) {
+        return Ok(None);
+    }
+    let request = match REQUESTS.iter().find_map(|key| record.get(key)) {
+        Some(request) => structured(request),
+        None => Cow::Borrowed(record),
+    };
+    let request_body = request.get("body").unwrap_or(&request);
+    let response_body = response.get("body").unwrap_or(response);
+    match exchange(request_body, response_body, prices) {
+        Some(transcript) => Ok(Some(transcript)),
+        None if holds_error(response) => Ok(None),
+        None => Err("its `response` is not a whole reply of OpenAI's or Anthropic's API".into()),
+    }
+}
+
+fn holds_error(response: &Value) -> bool {
+    !structured(response)["error"].is_null()
+        || response
+            .as_str()
+            .is_some_and(|stream| stream.contains("\"error\":{"))
+}
+
+fn key_of_messages(record: &Value) -> Option<&'static str> {
+    LISTS
+        .into_iter()
+        .find(|key| items(&record[key]).iter().any(is_message))
+}
+
+/// A record that lists its messages under `key`.
+fn read_conversation(record: &Value, key: &str, prices: &Prices) -> Result<Transcript, String> {
+    let reading = if key == "messages" {
+        wire::requested(record)
+    } else {
+        Reading::of(items(&record[key]))
+    };
+    if let Some(why) = reading.refusal() {
+        return Err(why);
+    }
+    let mut all = reading.dialogue;
+    all.messages
+        .retain(|message| message.role != Role::User || !message.content.is_empty());
+    let mut transcript = from_dialogue(all);
+    let listed = items(&record["tool_calls"])
+        .iter()
+        .map(parts::call)
+        .filter(|call| !call.name.is_empty());
+    transcript.set_calls(union(transcript.calls().to_vec(), listed.collect()));
+    transcript.usage = protocol::read_usage(&record["usage"], word(record, &["model"]), prices);
+    transcript.model = record["model"].as_str().map(Into::into);
+    Ok(transcript)
 }
 
 /// Only the response is the trial's. Calls in the request were made before it, and are its input.
@@ -189,21 +190,25 @@ fn exchange(request: &Value, response: &Value, prices: &Prices) -> Option<Transc
     }
 }
 
-fn metadata(record: &Value) -> Map<String, Value> {
-    let is_small = |value: &Value| match value {
+fn is_small(value: &Value) -> bool {
+    match value {
         Value::Object(fields) => {
-            fields.len() <= 8
+            fields.len() <= MOST_METADATA_FIELDS
                 && fields
                     .values()
                     .all(|field| !field.is_object() && !field.is_array())
         }
         other => !other.is_array() && !other.is_null(),
-    };
-    let is_own = |key: &str| {
-        OWN.contains(&key)
-            || REQUESTS.contains(&key)
-            || ["response", "usage", "metadata"].contains(&key)
-    };
+    }
+}
+
+fn is_own(key: &str) -> bool {
+    OWN.contains(&key)
+        || REQUESTS.contains(&key)
+        || ["response", "usage", "metadata"].contains(&key)
+}
+
+fn metadata(record: &Value) -> Map<String, Value> {
     let plain = record
         .as_object()
         .into_iter()

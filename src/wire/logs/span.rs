@@ -31,6 +31,28 @@ const KEPT: [&str; 12] = [
     "metadata",
 ];
 
+const TOOL_NAME: &[&str] = &["gen_ai.tool.name", "tool.name", "ai.toolCall.name"];
+const TOOL_CALL_ID: &[&str] = &["gen_ai.tool.call.id", "tool.id", "ai.toolCall.id"];
+const TOOL_ARGUMENTS: &[&str] = &[
+    "gen_ai.tool.call.arguments",
+    "input.value",
+    "gcp.vertex.agent.tool_call_args",
+    "ai.toolCall.args",
+    "ai.toolCall.input",
+];
+const TOOL_RESULT: &[&str] = &[
+    "gen_ai.tool.call.result",
+    "output.value",
+    "gcp.vertex.agent.tool_response",
+    "ai.toolCall.result",
+    "ai.toolCall.output",
+];
+
+/// OTLP's number for the status of a span that failed.
+const STATUS_CODE_ERROR: i32 = 2;
+const NANOS_PER_MICRO: u64 = 1000;
+const NANOS_PER_SECOND: f64 = 1e9;
+
 pub(crate) struct Span {
     pub trace: String,
     pub id: String,
@@ -79,16 +101,33 @@ fn number(value: &Value) -> Option<u64> {
 
 fn nanoseconds(span: &Value, keys: [&str; 2]) -> Option<u64> {
     let value = keys.iter().find_map(|key| span.get(key))?;
-    let date = || {
-        Some(
-            humantime::parse_rfc3339_weak(value.as_str()?.trim_end_matches("+00:00"))
-                .ok()?
-                .duration_since(std::time::UNIX_EPOCH)
-                .ok()?
-                .as_nanos() as u64,
-        )
-    };
-    number(value).or_else(date)
+    if let Some(nanoseconds) = number(value) {
+        return Some(nanoseconds);
+    }
+    let date = humantime::parse_rfc3339_weak(value.as_str()?.trim_end_matches("+00:00")).ok()?;
+    Some(date.duration_since(std::time::UNIX_EPOCH).ok()?.as_nanos() as u64)
+}
+
+/// Jaeger counts in microseconds.
+fn jaeger_nanoseconds(micros: &Value) -> Option<u64> {
+    Some(micros.as_u64()?.saturating_mul(NANOS_PER_MICRO))
+}
+
+pub(crate) fn seconds_between(start: u64, end: u64) -> f64 {
+    end.saturating_sub(start) as f64 / NANOS_PER_SECOND
+}
+
+fn error_of(status: &Value, attributes: &Map<String, Value>) -> Option<String> {
+    let failed = status["code"] == STATUS_CODE_ERROR
+        || word(status, &["code", "status_code"]).ends_with("ERROR")
+        || attributes.get("error").is_some_and(|flag| flag == true);
+    if !failed {
+        return None;
+    }
+    match word(status, &["message", "description"]) {
+        "" => Some("the span failed".to_owned()),
+        said => Some(said.to_owned()),
+    }
 }
 
 /// Adds the spans in `value`, however deep its envelopes go.
@@ -107,22 +146,14 @@ pub(crate) fn collect(value: &Value, spans: &mut Vec<Span>) {
             .iter()
             .map(|pair| (word(pair, &["key"]).to_owned(), unwrap(&pair["value"]))),
     );
-    let status = &value["status"];
-    let failed = status["code"] == 2
-        || word(status, &["code", "status_code"]).ends_with("ERROR")
-        || attributes.get("error").is_some_and(|flag| flag == true);
+    let error = error_of(&value["status"], &attributes);
     attributes.retain(|key, _| {
         KEPT.iter().any(|start| key.starts_with(start)) && !key.starts_with("llm.tools")
     });
-    // Jaeger counts in microseconds.
-    let micros = |key: &str| {
-        value[key]
-            .as_u64()
-            .map(|micros| micros.saturating_mul(1000))
-    };
     let start = nanoseconds(value, ["startTimeUnixNano", "start_time"])
-        .or(micros("startTime"))
+        .or(jaeger_nanoseconds(&value["startTime"]))
         .unwrap_or(0);
+    let duration = jaeger_nanoseconds(&value["duration"]).unwrap_or(0);
     spans.push(Span {
         trace: [
             word(value, &["traceId", "traceID", "trace_id"]),
@@ -137,13 +168,8 @@ pub(crate) fn collect(value: &Value, spans: &mut Vec<Span>) {
         .concat(),
         name: word(value, &["name", "operationName"]).into(),
         end: nanoseconds(value, ["endTimeUnixNano", "end_time"])
-            .unwrap_or(start.saturating_add(micros("duration").unwrap_or(0))),
-        error: failed.then(|| {
-            Some(word(status, &["message", "description"]))
-                .filter(|said| !said.is_empty())
-                .unwrap_or("the span failed")
-                .to_owned()
-        }),
+            .unwrap_or(start.saturating_add(duration)),
+        error,
         start,
         attributes,
     });
@@ -153,6 +179,33 @@ pub(crate) fn collect(value: &Value, spans: &mut Vec<Span>) {
 pub(crate) enum Side {
     Input,
     Output,
+}
+
+/// Where each convention keeps one side's messages.
+struct MessageKeys {
+    whole: &'static str,
+    openinference: &'static str,
+    older: &'static str,
+    adk: &'static str,
+}
+
+impl Side {
+    fn keys(self) -> MessageKeys {
+        match self {
+            Self::Input => MessageKeys {
+                whole: "gen_ai.input.messages",
+                openinference: "llm.input_messages.",
+                older: "gen_ai.prompt.",
+                adk: "gcp.vertex.agent.llm_request",
+            },
+            Self::Output => MessageKeys {
+                whole: "gen_ai.output.messages",
+                openinference: "llm.output_messages.",
+                older: "gen_ai.completion.",
+                adk: "gcp.vertex.agent.llm_response",
+            },
+        }
+    }
 }
 
 impl Span {
@@ -175,49 +228,24 @@ impl Span {
 
     pub(crate) fn call(&self) -> Option<ToolCall> {
         let name = self
-            .get(&["gen_ai.tool.name", "tool.name", "ai.toolCall.name"])
+            .get(TOOL_NAME)
             .and_then(Value::as_str)
             .unwrap_or(self.name.trim_start_matches("execute_tool "));
+        let names_a_tool = self.kind().is_empty() && self.get(TOOL_NAME).is_some();
+        let is_a_tool = matches!(self.kind(), "execute_tool" | "TOOL") || names_a_tool;
         // Google's ADK adds one span that stands for several parallel calls, which have their own.
-        let names_a_tool = self.kind().is_empty()
-            && self
-                .get(&["gen_ai.tool.name", "tool.name", "ai.toolCall.name"])
-                .is_some();
-        if !(matches!(self.kind(), "execute_tool" | "TOOL") || names_a_tool)
-            || name == "(merged tools)"
-        {
+        if !is_a_tool || name == "(merged tools)" {
             return None;
         }
-        let id = self
-            .get(&["gen_ai.tool.call.id", "tool.id", "ai.toolCall.id"])
-            .map(as_text)
-            .unwrap_or_default();
-        let arguments = self.get(&[
-            "gen_ai.tool.call.arguments",
-            "input.value",
-            "gcp.vertex.agent.tool_call_args",
-            "ai.toolCall.args",
-            "ai.toolCall.input",
-        ]);
-        let mut call = arguments.map_or_else(
-            || ToolCall::named(&id, name),
-            |arguments| ToolCall::new(&id, name, arguments),
-        );
-        call.finish(
-            self.get(&[
-                "gen_ai.tool.call.result",
-                "output.value",
-                "gcp.vertex.agent.tool_response",
-                "ai.toolCall.result",
-                "ai.toolCall.output",
-            ])
-            .cloned()
-            .unwrap_or_default(),
-            false,
-        );
+        let id = self.get(TOOL_CALL_ID).map(as_text).unwrap_or_default();
+        let mut call = match self.get(TOOL_ARGUMENTS) {
+            Some(arguments) => ToolCall::new(&id, name, arguments),
+            None => ToolCall::named(&id, name),
+        };
+        call.finish(self.get(TOOL_RESULT).cloned().unwrap_or_default(), false);
         Some(ToolCall {
             error: self.error.clone().or(call.error.take()),
-            seconds: Some(self.end.saturating_sub(self.start) as f64 / 1e9),
+            seconds: Some(seconds_between(self.start, self.end)),
             ..call
         })
     }
@@ -226,84 +254,68 @@ impl Span {
     fn indexed(attributes: &Map<String, Value>, prefix: &str) -> Vec<Map<String, Value>> {
         let mut groups = BTreeMap::<u32, Map<_, _>>::new();
         for (key, value) in attributes {
-            if let Some((Ok(index), rest)) = key
+            let Some((index, mut plain)) = key
                 .strip_prefix(prefix)
                 .and_then(|rest| rest.split_once('.'))
-                .map(|(index, rest)| (index.parse(), rest))
-            {
-                let plain = ["message.", "tool_call.", "function.", "message_content."]
-                    .iter()
-                    .fold(rest, |rest, wrapper| {
-                        rest.strip_prefix(wrapper).unwrap_or(rest)
-                    });
-                groups
-                    .entry(index)
-                    .or_default()
-                    .insert(plain.to_owned(), value.clone());
+            else {
+                continue;
+            };
+            let Ok(index) = index.parse() else {
+                continue;
+            };
+            for wrapper in ["message.", "tool_call.", "function.", "message_content."] {
+                plain = plain.strip_prefix(wrapper).unwrap_or(plain);
             }
+            groups
+                .entry(index)
+                .or_default()
+                .insert(plain.to_owned(), value.clone());
         }
         groups.into_values().collect()
     }
 
+    fn unflattened(mut flat: Map<String, Value>) -> Value {
+        let calls = Self::indexed(&flat, "tool_calls.");
+        let parts = Self::indexed(&flat, "contents.");
+        flat.entry("content").or_insert(json!(parts));
+        flat.insert("tool_calls".into(), json!(calls));
+        Value::from(flat)
+    }
+
+    /// The model's message, as Vercel's AI SDK records it.
+    fn vercel_response(&self) -> Option<Value> {
+        let text = self.get(&["ai.response.text"]);
+        let calls = self.get(&["ai.response.toolCalls"]).map(structured);
+        if text.is_none() && calls.is_none() {
+            return None;
+        }
+        Some(json!({"role": "assistant", "content": text, "tool_calls": calls}))
+    }
+
     pub(crate) fn messages(&self, side: Side) -> Dialogue {
-        let [whole, openinference, older, adk] = match side {
-            Side::Input => [
-                "gen_ai.input.messages",
-                "llm.input_messages.",
-                "gen_ai.prompt.",
-                "gcp.vertex.agent.llm_request",
-            ],
-            Side::Output => [
-                "gen_ai.output.messages",
-                "llm.output_messages.",
-                "gen_ai.completion.",
-                "gcp.vertex.agent.llm_response",
-            ],
-        };
-        if let Some(listed) = self.get(&[whole]) {
+        let keys = side.keys();
+        if let Some(listed) = self.get(&[keys.whole]) {
             return dialogue::read(items(&structured(listed)));
         }
-        let message = |mut flat: Map<String, Value>| {
-            let calls = Self::indexed(&flat, "tool_calls.");
-            let parts = Self::indexed(&flat, "contents.");
-            flat.entry("content").or_insert(json!(parts));
-            flat.insert("tool_calls".into(), json!(calls));
-            Value::from(flat)
-        };
-        let mut messages: Vec<_> = [openinference, older]
+        let mut messages: Vec<_> = [keys.openinference, keys.older]
             .iter()
             .flat_map(|prefix| Self::indexed(&self.attributes, prefix))
-            .map(message)
+            .map(Self::unflattened)
             .collect();
-        if let Some(body) = self
-            .get(&[adk])
-            .filter(|_| messages.is_empty())
-            .map(structured)
+        if messages.is_empty()
+            && let Some(body) = self.get(&[keys.adk]).map(structured)
         {
-            messages.extend(
-                items(&body["contents"])
-                    .iter()
-                    .chain(body.get("content"))
-                    .cloned(),
-            );
+            messages.extend_from_slice(items(&body["contents"]));
+            messages.extend(body.get("content").cloned());
         }
-        if matches!(side, Side::Output)
-            && messages.is_empty()
-            && self
-                .get(&["ai.response.text", "ai.response.toolCalls"])
-                .is_some()
-        {
-            let calls = self.get(&["ai.response.toolCalls"]).map(structured);
-            messages
-                .push(json!({"role": "assistant", "content": self.get(&["ai.response.text"]), "tool_calls": calls}));
-        }
-        // A model's own message may leave its role out.
-        for message in messages
-            .iter_mut()
-            .filter_map(Value::as_object_mut)
-            .filter(|_| matches!(side, Side::Output))
-        {
-            message.entry("role").or_insert("assistant".into());
+        if matches!(side, Side::Output) {
+            if messages.is_empty() {
+                messages.extend(self.vercel_response());
+            }
+            // A model's own message may leave its role out.
+            for message in messages.iter_mut().filter_map(Value::as_object_mut) {
+                message.entry("role").or_insert("assistant".into());
+            }
         }
         dialogue::read(&messages)
     }
