@@ -161,12 +161,13 @@ impl Diagnostic {
 
     /// `hide` is applied to all text before any is cut to fit, so that no part of a secret shows.
     pub fn render(&self, colour: bool, hide: &dyn Fn(&str) -> String) -> String {
+        const MOST_CHARACTERS: usize = 2000;
         let level = if self.is_warning {
             Level::WARNING
         } else {
             Level::ERROR
         };
-        let clean = |text: &str| inert(&clip(&hide(text), 2000)).into_owned();
+        let clean = |text: &str| inert(&clip(&hide(text), MOST_CHARACTERS)).into_owned();
         let mut group = Group::with_title(level.primary_title(clean(&self.message)));
         if let Some(span) = &self.span {
             let (number, line, start) = span.locate();
@@ -235,18 +236,30 @@ impl Problems {
 
     /// In file order, with a problem in a shared rubric or anchor listed once.
     pub fn tidied(mut self) -> Self {
-        let key = |d: &Diagnostic| {
-            (
-                d.is_warning,
-                d.span
-                    .as_ref()
-                    .map(|span| (span.source.name.clone(), span.start)),
-                d.message.clone(),
-            )
-        };
-        self.0.sort_by_cached_key(key);
-        self.0.dedup_by(|a, b| key(a) == key(b));
+        self.0.sort_by_cached_key(Order::of);
+        self.0.dedup_by(|a, b| Order::of(a) == Order::of(b));
         self
+    }
+}
+
+/// What diagnostics are sorted by, field after field.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Order {
+    is_warning: bool,
+    file: Option<String>,
+    start: Option<u32>,
+    message: String,
+}
+
+impl Order {
+    fn of(diagnostic: &Diagnostic) -> Self {
+        let span = diagnostic.span.as_ref();
+        Self {
+            is_warning: diagnostic.is_warning,
+            file: span.map(|span| span.source.name.clone()),
+            start: span.map(|span| span.start),
+            message: diagnostic.message.clone(),
+        }
     }
 }
 

@@ -12,23 +12,24 @@ pub(crate) fn clip(text: &str, most: usize) -> Cow<'_, str> {
 
 /// Spells out the characters that a terminal would obey, or that XML forbids. Line ends and tabs stay.
 pub(crate) fn inert(text: &str) -> Cow<'_, str> {
-    let active = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t')
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
-    };
-    if !text.contains(active) {
+    if !text.contains(is_active) {
         return text.into();
     }
-    text.replace("\r\n", "\n")
-        .chars()
-        .map(|c| {
-            if active(c) {
-                c.escape_default().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
+    let mut spelt = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if is_active(c) {
+            spelt.extend(c.escape_default());
+        } else {
+            spelt.push(c);
+        }
+    }
+    spelt.into()
+}
+
+fn is_active(c: char) -> bool {
+    let sets_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_noncharacter = matches!(c, '\u{fffe}' | '\u{ffff}');
+    (c.is_control() && c != '\n' && c != '\t') || sets_direction || is_noncharacter
 }
 
 /// [`inert`], clipped, on one line.

@@ -2,6 +2,10 @@
 
 use crate::base::text::is_within_slips;
 
+/// In shorter names, so many slips make another word.
+const SHORTEST_WITH_ONE_SLIP: usize = 4;
+const SHORTEST_WITH_TWO_SLIPS: usize = 10;
+
 /// The parts of a name, from the tool's own outwards. MCP clients and model APIs put a server or a
 /// namespace in front, as in `mcp__shop__issue_refund` and `functions.issue_refund`.
 fn parts(name: &str) -> impl Iterator<Item = &str> {
@@ -59,13 +63,13 @@ pub(crate) fn is_slip_for(written: &str, known: &str) -> bool {
         && letters(&written) != written
         && letters(&known) != known;
     let start_alike = written.chars().next() == known.chars().next();
-    if are_numbered || written.len().max(known.len()) < 4 {
+    if are_numbered || written.len().max(known.len()) < SHORTEST_WITH_ONE_SLIP {
         return false;
     }
     if is_within_slips(&written, &known, 1) {
         return start_alike || written.chars().skip(1).ne(known.chars().skip(1));
     }
-    start_alike && known.len() >= 10 && is_within_slips(&written, &known, 2)
+    start_alike && known.len() >= SHORTEST_WITH_TWO_SLIPS && is_within_slips(&written, &known, 2)
 }
 
 /// Whether `known` is `written` with a prefix or a version added, as in `shop_issue_refund` or `issue_refund_v2`.

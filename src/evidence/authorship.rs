@@ -13,15 +13,12 @@ const WORDS_OF_PROSE: usize = 4;
 
 /// `said` is what the observed models replied.
 pub(crate) fn look_for_other_models(transcript: &mut Transcript, said: &Dialogue) {
-    let is_open = |call: &&mut ToolCall| {
-        call.progress == Progress::Asked && call.unanswered && call.sources.contains(&Source::Proxy)
-    };
     let answer = &transcript.output;
     let mut open: Vec<&mut ToolCall> = transcript
         .tool_calls
         .iter_mut()
         .flatten()
-        .filter(is_open)
+        .filter(|call| is_open(call))
         .collect();
     if let Some(last) = open.pop_if(|last| is_the_answer(last, answer)) {
         last.unanswered = false;
@@ -37,6 +34,10 @@ pub(crate) fn look_for_other_models(transcript: &mut Transcript, said: &Dialogue
     let hand_off = hand_off.map(|call| Gap::OpenHandOff(call.name.clone()));
     transcript.possible_gap =
         hand_off.or_else(|| is_from_elsewhere(answer, said).then_some(Gap::Unauthored));
+}
+
+fn is_open(call: &ToolCall) -> bool {
+    call.progress == Progress::Asked && call.unanswered && call.sources.contains(&Source::Proxy)
 }
 
 /// Structured output often comes as a call that nothing runs.

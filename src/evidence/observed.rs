@@ -82,6 +82,7 @@ impl Watcher {
     pub fn add_request(&mut self, number: usize, request: &Value) {
         self.turn.offered.add_request(request);
         let reading = wire::requested(request);
+        let latest_calls = reading.dialogue.latest_calls();
         let Dialogue {
             messages,
             tool_calls,
@@ -96,20 +97,13 @@ impl Watcher {
             .take(users.unwrap_or(usize::MAX))
             .map(|message| message.calls)
             .sum();
-        let latest_calls = messages
-            .iter()
-            .rev()
-            .map(|message| message.calls)
-            .find(|&calls| calls > 0)
-            .unwrap_or(0);
         let first_of_latest = tool_calls.len() - latest_calls;
 
         let mut here = HashMap::<String, usize>::new();
-        for (at, call) in tool_calls
-            .into_iter()
-            .enumerate()
-            .filter(|(_, call)| !call.unanswered)
-        {
+        for (at, call) in tool_calls.into_iter().enumerate() {
+            if call.unanswered {
+                continue;
+            }
             let key = format!("{} {}", call.id, call.signature());
             let times = *here
                 .entry(key.clone())
@@ -166,45 +160,38 @@ impl Watcher {
             .messages
             .retain(|message| message.role == Role::Assistant);
 
-        for Returned {
-            call,
-            is_of_this_turn,
-            ..
-        } in returned
-        {
-            let is_a_copy = |seen: &ToolCall| {
-                are_twins(seen, &call) || (seen.id == call.id && seen.is_to(&call.name))
-            };
-            if let Some(at) = self
-                .held
-                .iter()
-                .position(|held| has_same_id(held, &call) && fits(held, &call))
-            {
-                let mut resumed = self.held.remove(at);
-                give(&mut resumed, call);
-                observed.from_results.push(resumed);
-            } else if is_of_this_turn && !observed.said.tool_calls.iter().any(is_a_copy) {
-                observed.from_results.push(call);
-            }
+        for result in returned {
+            self.place_unclaimed(result, &mut observed);
         }
-        self.held.extend(
-            observed
-                .said
-                .tool_calls
-                .iter()
-                .filter(|call| call.unanswered)
-                .cloned(),
-        );
-        for call in observed
-            .said
-            .tool_calls
-            .iter_mut()
-            .chain(&mut observed.from_results)
-        {
+        let asked = &mut observed.said.tool_calls;
+        self.held
+            .extend(asked.iter().filter(|call| call.unanswered).cloned());
+        for call in asked.iter_mut().chain(&mut observed.from_results) {
             call.sources = vec![Source::Proxy];
         }
         observed
     }
+
+    /// A result that no reply of this turn asked for may end a held call, or show one that was not seen.
+    fn place_unclaimed(&mut self, result: Returned, observed: &mut Observed) {
+        let call = result.call;
+        let held_at = self
+            .held
+            .iter()
+            .position(|held| has_same_id(held, &call) && fits(held, &call));
+        let asked = &observed.said.tool_calls;
+        if let Some(at) = held_at {
+            let mut resumed = self.held.remove(at);
+            give(&mut resumed, call);
+            observed.from_results.push(resumed);
+        } else if result.is_of_this_turn && !asked.iter().any(|seen| is_a_copy(seen, &call)) {
+            observed.from_results.push(call);
+        }
+    }
+}
+
+fn is_a_copy(seen: &ToolCall, returned: &ToolCall) -> bool {
+    are_twins(seen, returned) || (seen.id == returned.id && seen.is_to(&returned.name))
 }
 
 fn has_same_id(call: &ToolCall, returned: &ToolCall) -> bool {
@@ -232,16 +219,14 @@ fn give_results(exchanges: &mut [Exchange], returned: &mut Vec<Returned>) {
     ];
     for belongs in rules {
         for exchange in exchanges.iter_mut() {
-            for call in exchange
-                .said
-                .tool_calls
-                .iter_mut()
-                .filter(|call| !call.is_made() && call.result.is_null())
-            {
-                let is_its = |result: &Returned| {
+            for call in &mut exchange.said.tool_calls {
+                if call.is_made() || !call.result.is_null() {
+                    continue;
+                }
+                let its_result = returned.iter().position(|result| {
                     result.request > exchange.number && belongs(call, &result.call)
-                };
-                if let Some(at) = returned.iter().position(is_its) {
+                });
+                if let Some(at) = its_result {
                     give(call, returned.remove(at).call);
                 }
             }
@@ -255,18 +240,17 @@ fn drop_repeated_requests(exchanges: &mut [Exchange]) {
         let Some((exchange, later)) = exchanges[at..].split_first_mut() else {
             return;
         };
-        let is_repeated = |call: &ToolCall| {
-            call.unanswered
-                && later
-                    .iter()
-                    .flat_map(|later| &later.said.tool_calls)
-                    .any(|again| are_twins(call, again))
-        };
+        let calls = &exchange.said.tool_calls;
         if exchange.interrupted
-            && !exchange.said.tool_calls.is_empty()
-            && exchange.said.tool_calls.iter().all(is_repeated)
+            && !calls.is_empty()
+            && calls.iter().all(|call| is_repeated(call, later))
         {
             exchange.said = Dialogue::default();
         }
     }
+}
+
+fn is_repeated(call: &ToolCall, later: &[Exchange]) -> bool {
+    let mut later_calls = later.iter().flat_map(|exchange| &exchange.said.tool_calls);
+    call.unanswered && later_calls.any(|again| are_twins(call, again))
 }

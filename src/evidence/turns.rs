@@ -27,23 +27,11 @@ pub(crate) fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {
         }
         earlier.extend(calls);
     }
-    let calls = whole.calls();
-    let is_still_open = |gap: &&Gap| match gap {
-        // A call that a later turn went on with was held, and not handed off.
-        Gap::HandedOff(tool) | Gap::OpenHandOff(tool) => calls
-            .iter()
-            .any(|call| call.progress == Progress::Asked && call.is_to(tool)),
-        Gap::NoModelCall
-        | Gap::Unauthored
-        | Gap::ReplyUnfinished
-        | Gap::Unread(_)
-        | Gap::Unrecorded => whole.tool_calls.is_some(),
-    };
     whole.gap = whole
         .turns
         .iter()
         .filter_map(|turn| turn.gap.as_ref())
-        .find(is_still_open)
+        .find(|gap| is_still_open(gap, whole))
         .cloned();
 
     whole.possible_gap = whole.possible_gap.take().or(turn.possible_gap);
@@ -58,4 +46,19 @@ pub(crate) fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {
     }
     whole.log += &turn.log;
     whole.mocks_only |= turn.mocks_only;
+}
+
+fn is_still_open(gap: &Gap, whole: &Transcript) -> bool {
+    match gap {
+        // A call that a later turn went on with was held, and not handed off.
+        Gap::HandedOff(tool) | Gap::OpenHandOff(tool) => whole
+            .calls()
+            .iter()
+            .any(|call| call.progress == Progress::Asked && call.is_to(tool)),
+        Gap::NoModelCall
+        | Gap::Unauthored
+        | Gap::ReplyUnfinished
+        | Gap::Unread(_)
+        | Gap::Unrecorded => whole.tool_calls.is_some(),
+    }
 }

@@ -105,41 +105,20 @@ impl Reading {
                 }
             }
         }
-        let lists = [
-            "tool_calls",
-            "toolCalls",
-            "toolInvocations",
-            "invalid_tool_calls",
-        ];
-        let listed = lists.iter().flat_map(|key| items(&message[key]));
-        let in_content = calls.len();
-        for call in listed
-            .chain(message.get("function_call").filter(|call| call.is_object()))
-            .map(parts::call)
-        {
-            // LangChain lists a call beside the provider's own block for it.
-            if call.id.is_empty() || calls[..in_content].iter().all(|known| known.id != call.id) {
-                calls.push(call);
-            }
-        }
-
+        add_listed_calls(&mut calls, message);
         for at in 1..calls.len() {
             calls[at].with_previous = calls[at - 1].unanswered;
         }
 
         let text = [text_of(content), word(message, &["refusal"]).to_owned()].concat();
-        if !(text.is_empty() && calls.is_empty() && has_results) {
-            // Calls that a simulated user makes are not the agent's.
-            self.dialogue.say(
-                role,
-                text,
-                if role == Role::Assistant {
-                    calls
-                } else {
-                    Vec::new()
-                },
-            );
+        if text.is_empty() && calls.is_empty() && has_results {
+            return;
         }
+        // Calls that a simulated user makes are not the agent's.
+        if role != Role::Assistant {
+            calls.clear();
+        }
+        self.dialogue.say(role, text, calls);
     }
 
     /// A Responses item that is not a message. A call joins the assistant message that came just before it.
@@ -190,6 +169,25 @@ impl Reading {
     }
 }
 
+/// Adds the calls that `message` lists beside its content, to those that were in it.
+fn add_listed_calls(calls: &mut Vec<ToolCall>, message: &Value) {
+    let lists = [
+        "tool_calls",
+        "toolCalls",
+        "toolInvocations",
+        "invalid_tool_calls",
+    ];
+    let listed = lists.iter().flat_map(|key| items(&message[key]));
+    let older_call = message.get("function_call").filter(|call| call.is_object());
+    let in_content = calls.len();
+    for call in listed.chain(older_call).map(parts::call) {
+        // LangChain lists a call beside the provider's own block for it.
+        if call.id.is_empty() || calls[..in_content].iter().all(|known| known.id != call.id) {
+            calls.push(call);
+        }
+    }
+}
+
 /// In messages that an agent hands over, a call with no result was only asked for, unless the agent
 /// leaves all results out and the model went on.
 pub fn doubt_unanswered(dialogue: &mut Dialogue) {
@@ -225,30 +223,31 @@ fn result_of(content: &Value) -> Value {
     }
 }
 
-/// The visible text of a string or a list of parts. Reasoning is not part of an answer.
+/// Reasoning is not part of an answer.
+fn is_visible(part: &Value) -> bool {
+    part["thought"] != true
+        && matches!(
+            word(part, &["type"]),
+            "" | "text" | "input_text" | "output_text" | "refusal"
+        )
+}
+
+fn text_of_part(part: &Value) -> &str {
+    part.as_str()
+        .unwrap_or_else(|| word(part, &["text", "content", "refusal"]))
+}
+
+/// The visible text of a string or a list of parts.
 pub fn text_of(content: &Value) -> String {
-    let Value::Array(parts) = content else {
-        return if content.is_null() {
-            String::new()
-        } else {
-            as_text(content).into_owned()
-        };
-    };
-    let visible = |part: &&Value| {
-        part["thought"] != true
-            && matches!(
-                word(part, &["type"]),
-                "" | "text" | "input_text" | "output_text" | "refusal"
-            )
-    };
-    parts
-        .iter()
-        .filter(visible)
-        .map(|part| {
-            part.as_str()
-                .unwrap_or_else(|| word(part, &["text", "content", "refusal"]))
-        })
-        .collect()
+    match content {
+        Value::Null => String::new(),
+        Value::Array(parts) => parts
+            .iter()
+            .filter(|part| is_visible(part))
+            .map(text_of_part)
+            .collect(),
+        other => as_text(other).into_owned(),
+    }
 }
 
 pub fn result_text(call: &ToolCall) -> String {

@@ -62,17 +62,16 @@ fn without_scheme(value: &str) -> &str {
 
 /// A model's parameters without those that are named as secrets.
 pub(crate) fn without_secret_names(parameters: &Map<String, Value>) -> Map<String, Value> {
-    let kept = parameters
-        .iter()
-        .filter(|(name, value)| !(value.is_string() && names::names_a_secret(name)));
-    let inner = |value: &Value| {
-        value.as_object().map_or_else(
-            || value.clone(),
-            |fields| without_secret_names(fields).into(),
-        )
-    };
-    kept.map(|(name, value)| (name.clone(), inner(value)))
-        .collect()
+    let mut kept = Map::new();
+    for (name, value) in parameters {
+        let value = match value {
+            Value::String(_) if names::names_a_secret(name) => continue,
+            Value::Object(fields) => without_secret_names(fields).into(),
+            other => other.clone(),
+        };
+        kept.insert(name.clone(), value);
+    }
+    kept
 }
 
 impl Redactor {
@@ -89,8 +88,11 @@ impl Redactor {
                 .split_once("://")
                 .and_then(|(_, rest)| rest.split_once('/'))
                 .map(|(_, path)| path);
-            path.filter(|path| looks_random(path))
-                .inspect(|path| self.add_secret(path));
+            if let Some(path) = path
+                && looks_random(path)
+            {
+                self.add_secret(path);
+            }
         }
         // Looking for a shape costs a compiled pattern, which most variables need not pay for.
         if value.contains(['@', '=']) {

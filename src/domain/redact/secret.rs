@@ -71,17 +71,16 @@ impl Secret {
     }
 
     fn spellings(&self) -> Option<&Regex> {
-        let compile = || {
-            let escaped: String = self.plain.chars().map(spellings_of).collect();
-            let encoded = self.in_base64.iter().map(|core| {
-                format!(
-                    "|[A-Za-z0-9+/]{{0,2}}{}[A-Za-z0-9+/]?=*",
-                    regex::escape(core)
-                )
-            });
-            Regex::new(&(escaped + &encoded.collect::<String>())).ok()
-        };
-        self.spellings.get_or_init(compile).as_ref()
+        self.spellings.get_or_init(|| self.compile()).as_ref()
+    }
+
+    fn compile(&self) -> Option<Regex> {
+        let mut pattern: String = self.plain.chars().map(spellings_of).collect();
+        for core in &self.in_base64 {
+            let core = regex::escape(core);
+            pattern += &format!("|[A-Za-z0-9+/]{{0,2}}{core}[A-Za-z0-9+/]?=*");
+        }
+        Regex::new(&pattern).ok()
     }
 
     pub(crate) fn hide(&self, text: &mut Cow<'_, str>) {

@@ -111,15 +111,16 @@ static SIGNS: LazyLock<Signs> = LazyLock::new(|| {
 static PATTERNS: [OnceLock<Regex>; SHAPES.len()] = [const { OnceLock::new() }; SHAPES.len()];
 
 fn pattern(shape: usize) -> &'static Regex {
-    let source = || {
-        SHAPES[shape]
-            .1
-            .strip_prefix("WORD")
-            .map_or(SHAPES[shape].1.into(), |rest| {
-                format!(r"(?:(?-u:\b)|\\[nt]){rest}")
-            })
+    PATTERNS[shape].get_or_init(|| compile(shape))
+}
+
+fn compile(shape: usize) -> Regex {
+    let (_, source) = SHAPES[shape];
+    let compiled = match source.strip_prefix("WORD") {
+        Some(rest) => Regex::new(&format!(r"(?:(?-u:\b)|\\[nt]){rest}")),
+        None => Regex::new(source),
     };
-    PATTERNS[shape].get_or_init(|| Regex::new(&source()).expect("the patterns are fixed"))
+    compiled.expect("the patterns are fixed")
 }
 
 fn signalled(text: &str) -> impl Iterator<Item = &'static Regex> + use<> {
@@ -154,20 +155,18 @@ pub(crate) fn passwords_in(text: &str) -> Vec<&str> {
     let found = signalled(text)
         .flat_map(|pattern| pattern.captures_iter(text))
         .filter(|found| found.name("before").is_some());
-    let password = |found: Captures| {
-        let before = kept(&found, "before");
-        let after = kept(&found, "after");
-        let whole = found.get_match();
-        let secret = &text[whole.start() + before.len()..whole.end() - after.len()];
-        if before == "://" {
-            secret
-                .split_once(':')
-                .map_or(secret, |(_, password)| password)
-        } else {
-            secret
-        }
-    };
-    found.map(password).collect()
+    found.map(|found| password(text, &found)).collect()
+}
+
+fn password<'a>(text: &'a str, found: &Captures) -> &'a str {
+    let before = kept(found, "before");
+    let after = kept(found, "after");
+    let whole = found.get_match();
+    let secret = &text[whole.start() + before.len()..whole.end() - after.len()];
+    match secret.split_once(':') {
+        Some((_user, password)) if before == "://" => password,
+        _ => secret,
+    }
 }
 
 pub(crate) fn holds_private_key(text: &str) -> bool {

@@ -192,18 +192,18 @@ fn secret_in<'a>(name: &str, field: &'a Value) -> Option<Cow<'a, str>> {
     names::is_secret_field(name, &text).then_some(text)
 }
 
+/// A tool may put a complaint or a placeholder in a secret field.
+fn is_real_value(text: &str) -> bool {
+    !text.contains(' ') && ![MARK, "password", "string", "secret", "required"].contains(&text)
+}
+
 /// Adds the values of secret fields, since the user or the agent may have said them in plain text too.
 fn learn(value: &Value, redactor: &mut Cow<Redactor>) {
     match &*structured(value) {
         Value::Array(items) => items.iter().for_each(|item| learn(item, redactor)),
         Value::Object(fields) => {
             for (name, field) in fields {
-                // A tool may put a complaint or a placeholder there.
-                let is_value = |text: &Cow<str>| {
-                    !text.contains(' ')
-                        && ![MARK, "password", "string", "secret", "required"].contains(&&**text)
-                };
-                match secret_in(name, field).filter(is_value) {
+                match secret_in(name, field).filter(|text| is_real_value(text)) {
                     Some(secret) => redactor.to_mut().add_secret(&secret),
                     None => learn(field, redactor),
                 }

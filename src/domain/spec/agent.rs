@@ -86,17 +86,12 @@ pub struct Agent {
 impl Agent {
     /// Whether a transcript of this agent can hold `field` of a reply: `tool_calls` or `usage`.
     pub fn can_report(&self, field: &str) -> bool {
-        let maps = |endpoint: &Endpoint| {
-            endpoint.paths.iter().any(|(key, _)| {
-                key.starts_with(field) || (key == "messages" && field == "tool_calls")
-            })
-        };
         match &self.kind {
             AgentKind::Command {
                 format: Format::Text,
                 ..
             } => !self.observe.is_empty(),
-            AgentKind::Http(endpoint) => endpoint.paths.is_empty() || maps(endpoint),
+            AgentKind::Http(endpoint) => endpoint.paths.is_empty() || endpoint.maps(field),
             AgentKind::Command {
                 format: Format::Json | Format::ClaudeCode | Format::Codex,
                 ..
@@ -106,6 +101,14 @@ impl Agent {
             | AgentKind::Model { .. }
             | AgentKind::Replay(..) => true,
         }
+    }
+}
+
+impl Endpoint {
+    fn maps(&self, field: &str) -> bool {
+        self.paths
+            .iter()
+            .any(|(key, _)| key.starts_with(field) || (key == "messages" && field == "tool_calls"))
     }
 }
 

@@ -145,16 +145,14 @@ impl Case {
 
     /// What the agent is given first, as OpenAI chat messages.
     pub fn chat_messages(&self) -> Vec<Value> {
-        let plain = || {
-            self.input
-                .messages
-                .iter()
-                .map(
-                    |message| serde_json::json!({"role": message.role, "content": message.content}),
-                )
-                .collect()
-        };
-        self.messages.clone().unwrap_or_else(plain)
+        if let Some(messages) = &self.messages {
+            return messages.clone();
+        }
+        self.input
+            .messages
+            .iter()
+            .map(|message| serde_json::json!({"role": message.role, "content": message.content}))
+            .collect()
     }
 
     /// Each check, with the turn that it belongs to if it is not about the whole trial.

@@ -2,15 +2,16 @@
 
 mod call;
 pub(crate) mod calls;
+mod gap;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub(crate) use self::call::Progress;
 pub use self::call::{Source, ToolCall};
+pub(crate) use self::gap::Gap;
 use crate::base::json::is_default;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,19 +58,20 @@ impl Usage {
 
     /// A total with an unknown part is unknown: it must not pass a budget by being too low.
     pub fn total(parts: impl IntoIterator<Item = Self>) -> Self {
-        let add = |a: Self, b: Self| Self {
-            input_tokens: a
-                .input_tokens
-                .zip(b.input_tokens)
-                .map(|(a, b)| a.saturating_add(b)),
-            output_tokens: a
-                .output_tokens
-                .zip(b.output_tokens)
-                .map(|(a, b)| a.saturating_add(b)),
-            cost_usd: a.cost_usd.zip(b.cost_usd).map(|(a, b)| a + b),
-        };
-        parts.into_iter().reduce(add).unwrap_or_default()
+        parts.into_iter().reduce(Self::plus).unwrap_or_default()
     }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            input_tokens: sum_of_known(self.input_tokens, other.input_tokens),
+            output_tokens: sum_of_known(self.output_tokens, other.output_tokens),
+            cost_usd: self.cost_usd.zip(other.cost_usd).map(|(a, b)| a + b),
+        }
+    }
+}
+
+fn sum_of_known(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    Some(a?.saturating_add(b?))
 }
 
 /// A workspace file after a trial.
@@ -92,48 +94,6 @@ pub enum Part {
     ToolCalls,
     Metadata,
     Files,
-}
-
-/// Why the tool calls in a transcript may not be all of them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Gap {
-    /// The agent is observed, and reached its model some other way.
-    NoModelCall,
-    /// A call to this tool got no result, and no observed model wrote the answer.
-    HandedOff(String),
-    /// A call that is named like a hand-off got no result, though an observed model wrote the answer.
-    OpenHandOff(String),
-    /// No observed model wrote the answer.
-    Unauthored,
-    /// A model's reply had not ended when the trial did.
-    ReplyUnfinished,
-    /// An API or an event of this kind went by, which cannot be read.
-    Unread(String),
-    /// The reply, or the log that it came from, says that it leaves calls out.
-    Unrecorded,
-}
-
-impl fmt::Display for Gap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the agent may have done more than was seen: ")?;
-        match self {
-            Self::NoModelCall => f.write_str(
-                "no model call was observed, so its client may not read OPENAI_BASE_URL or ANTHROPIC_BASE_URL",
-            ),
-            Self::HandedOff(tool) => write!(
-                f,
-                "the call to {tool} got no result, and no observed model wrote the answer, as when a sub-agent has a `base_url` of its own"
-            ),
-            Self::OpenHandOff(tool) => write!(f, "the hand-off {tool} got no result"),
-            Self::Unauthored => {
-                f.write_str("no observed model wrote the answer, as when `observe` covers only a router")
-            }
-            Self::ReplyUnfinished => f.write_str("a model's reply had not ended when the trial did"),
-            Self::Unread(what) => write!(f, "{what} went by unread"),
-            Self::Unrecorded => f.write_str("the reply or its log leaves tool calls out"),
-        }
-    }
 }
 
 /// Something that the judge is not shown in full.
@@ -173,26 +133,30 @@ impl Dialogue {
     /// The call that a result with `id` belongs to. Some servers repeat or omit ids, so the
     /// earliest waiting call of the latest message wins.
     pub fn waiting(&mut self, id: &str) -> Option<&mut ToolCall> {
-        let latest = self
-            .messages
-            .iter()
-            .rev()
-            .map(|message| message.calls)
-            .find(|&calls| calls > 0)
-            .unwrap_or(0);
-        let count = self.tool_calls.len();
-        let waits = |index: &usize| self.tool_calls[*index].unanswered;
-        let same_id = |index: &usize| self.tool_calls[*index].id == id && waits(index);
-        let unnamed = |index: &usize| {
-            (id.is_empty() || self.tool_calls[*index].id.is_empty()) && waits(index)
-        };
-        let recent = count - latest..count;
-        let found = recent
-            .clone()
-            .find(same_id)
-            .or_else(|| (0..count).rev().find(same_id))
-            .or_else(|| recent.clone().find(unnamed));
-        self.tool_calls.get_mut(found?)
+        let at = self.position_of_waiting(id)?;
+        self.tool_calls.get_mut(at)
+    }
+
+    fn position_of_waiting(&self, id: &str) -> Option<usize> {
+        let calls = &self.tool_calls;
+        let first_of_latest = calls.len() - self.latest_calls();
+        let latest = first_of_latest..calls.len();
+        let has_the_id = |&at: &usize| calls[at].unanswered && calls[at].id == id;
+        if let Some(at) = latest.clone().find(has_the_id) {
+            return Some(at);
+        }
+        if let Some(at) = (0..calls.len()).rfind(has_the_id) {
+            return Some(at);
+        }
+        latest
+            .into_iter()
+            .find(|&at| calls[at].unanswered && (id.is_empty() || calls[at].id.is_empty()))
+    }
+
+    /// How many calls the last message that has any stands for.
+    pub(crate) fn latest_calls(&self) -> usize {
+        let latest = self.messages.iter().rfind(|message| message.calls > 0);
+        latest.map_or(0, |message| message.calls)
     }
 
     pub fn append(&mut self, other: Self) {
@@ -358,12 +322,6 @@ impl Transcript {
     /// The agent's answer in each turn but the last, with the turn's number. They are found by the user's
     /// messages, since a recorded conversation does not mark its turns.
     pub fn earlier_answers(&self) -> Vec<(usize, &str)> {
-        let was_given = |text: &str| {
-            self.input
-                .messages
-                .iter()
-                .any(|given| given.role == Role::Assistant && given.content == text)
-        };
         let mut answers = Vec::new();
         let mut latest = None;
         for message in &self.messages {
@@ -377,8 +335,15 @@ impl Transcript {
         }
         (1..)
             .zip(answers)
-            .filter(|(_, answer)| !was_given(answer))
+            .filter(|(_, answer)| !self.was_given(answer))
             .collect()
+    }
+
+    fn was_given(&self, answer: &str) -> bool {
+        self.input
+            .messages
+            .iter()
+            .any(|given| given.role == Role::Assistant && given.content == answer)
     }
 
     /// Puts better knowledge of the calls in place of what the messages implied.
@@ -393,13 +358,13 @@ impl Transcript {
                 .messages
                 .iter()
                 .rposition(|message| message.role == Role::Assistant);
-            self.messages.splice(
-                answer.map_or(0..0, |at| at..at),
-                answer.map(|_| Message {
+            if let Some(at) = answer {
+                let message = Message {
                     calls: calls.len(),
                     ..Message::new(Role::Assistant, "")
-                }),
-            );
+                };
+                self.messages.insert(at, message);
+            }
         }
         self.tool_calls = Some(calls);
     }

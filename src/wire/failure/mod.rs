@@ -119,29 +119,36 @@ pub(crate) fn after_success(error: &Value) -> Failure {
     ))
 }
 
+fn parse_duration(text: &str, seconds_per_unit: f64) -> Option<Duration> {
+    let units: f64 = text.trim().parse().ok()?;
+    Duration::try_from_secs_f64(units * seconds_per_unit).ok()
+}
+
+fn time_until(http_date: &str, now: SystemTime) -> Option<Duration> {
+    let date = httpdate::parse_http_date(http_date).ok()?;
+    Some(date.duration_since(now).unwrap_or_default())
+}
+
+fn retry_delay_in(detail: &Value) -> Option<Duration> {
+    parse_duration(detail["retryDelay"].as_str()?.strip_suffix('s')?, 1.0)
+}
+
 fn retry_after<'a>(
     header: impl Fn(&str) -> Option<&'a str>,
     error: &Value,
     now: SystemTime,
 ) -> Option<Duration> {
-    let seconds = |text: &str, unit: f64| {
-        Duration::try_from_secs_f64(text.trim().parse::<f64>().ok()? * unit).ok()
-    };
-    let date = |text: &str| {
-        Some(
-            httpdate::parse_http_date(text)
-                .ok()?
-                .duration_since(now)
-                .unwrap_or_default(),
-        )
-    };
-    let in_body = |detail: &Value| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?, 1.0);
-    header("retry-after-ms")
-        .and_then(|text| seconds(text, 0.001))
-        .or_else(|| {
-            header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text)))
-        })
-        .or_else(|| items(&error["details"]).iter().find_map(in_body))
+    if let Some(text) = header("retry-after-ms")
+        && let Some(delay) = parse_duration(text, 0.001)
+    {
+        return Some(delay);
+    }
+    if let Some(text) = header("retry-after")
+        && let Some(delay) = parse_duration(text, 1.0).or_else(|| time_until(text, now))
+    {
+        return Some(delay);
+    }
+    items(&error["details"]).iter().find_map(retry_delay_in)
 }
 
 /// A model provider's error reply.
@@ -187,13 +194,8 @@ pub(crate) fn of_endpoint(status: u16, as_provider: Failure) -> Failure {
 
 /// The first of an exception and its causes that is about the provider.
 fn of_raised(chain: &[Raised], message: String) -> Option<Fault> {
-    Some(
-        chain
-            .iter()
-            .find_map(Raised::failure)?
-            .saying(message)
-            .fault(Author::Agent),
-    )
+    let failure = chain.iter().find_map(Raised::failure)?;
+    Some(failure.saying(message).fault(Author::Agent))
 }
 
 /// The `error` of an agent's reply. A shim adds the exception under `raised`.
@@ -201,12 +203,12 @@ pub(crate) fn of_reported(error: &Value) -> Fault {
     let message = words::message(error).into_owned();
     if error["kind"] == "unavailable" {
         let is_own_request = words::settle(error) == Some(FailureKind::Rejected);
-        return if is_own_request {
+        let kind = if is_own_request {
             FaultKind::Crashed
         } else {
             FaultKind::Unavailable
-        }
-        .because(message);
+        };
+        return kind.because(message);
     }
     let chain = Vec::<Raised>::deserialize(&error["raised"]).unwrap_or_default();
     of_raised(&chain, message.clone()).unwrap_or_else(|| FaultKind::Crashed.because(message))
@@ -232,27 +234,18 @@ pub(crate) fn of_exit(code: Option<i32>, how: &str, stderr: &str) -> Fault {
 
 /// The error that ends a coding tool's event stream. `blames_api` is whether the tool itself says that its API failed.
 pub(crate) fn of_stream(status: Option<u16>, message: &str, blames_api: bool) -> Fault {
-    let said = words::settle(&error_in(&message.into())).map(|kind| kind.because(""));
-    let by_status = || {
-        Some(Failure::of_status(
-            status.or_else(|| words::status_in(message))?,
-            None,
-        ))
-    };
-    let otherwise = if blames_api {
-        FailureKind::Passing
+    let failure = if let Some(kind) = words::settle(&error_in(&message.into())) {
+        kind.because("")
+    } else if let Some(status) = status.or_else(|| words::status_in(message)) {
+        Failure::of_status(status, None)
+    } else if let Some(kind) = words::of_coding_tool(message) {
+        kind.because("")
+    } else if blames_api {
+        FailureKind::Passing.because("")
     } else {
-        FailureKind::Rejected
+        FailureKind::Rejected.because("")
     };
-    let by_wording = || {
-        words::of_coding_tool(message)
-            .unwrap_or(otherwise)
-            .because("")
-    };
-    said.or_else(by_status)
-        .unwrap_or_else(by_wording)
-        .saying(message)
-        .fault(Author::Agent)
+    failure.saying(message).fault(Author::Agent)
 }
 
 /// How a trial's model calls stood when its time ran out.
@@ -263,19 +256,27 @@ pub(crate) struct Waiting {
     pub slowest_answered: Duration,
 }
 
-/// Time that went on one open call is the provider's. Time that went on many prompt ones is the agent's.
+impl Waiting {
+    /// Time that went on one open call is the provider's. Time that went on many prompt ones is the agent's.
+    fn is_stalled(self, limit: Duration) -> bool {
+        let took_most_of_the_time = self.open > limit / 2;
+        let is_unusually_slow = self.open > limit / 8
+            && self.open > self.slowest_answered * 4
+            && !self.slowest_answered.is_zero();
+        took_most_of_the_time || is_unusually_slow
+    }
+}
+
+/// In seconds, to the millisecond.
+fn seconds(time: Duration) -> f64 {
+    (time.as_secs_f64() * 1e3).round() / 1e3
+}
+
 pub(crate) fn at_time_limit(limit: Duration, waiting: Waiting) -> Fault {
-    let Waiting {
-        open,
-        slowest_answered,
-    } = waiting;
-    let is_stalled = open > limit / 2
-        || (open > limit / 8 && open > slowest_answered * 4 && !slowest_answered.is_zero());
-    let seconds = |time: Duration| (time.as_secs_f64() * 1e3).round() / 1e3;
-    let fault = if is_stalled {
+    let fault = if waiting.is_stalled(limit) {
         let why = format!(
             "the model's provider had not answered after {:.1}s",
-            seconds(open)
+            seconds(waiting.open)
         );
         FaultKind::Unanswered.because(format!(
             "{why}, when the time limit of {}s was reached",
@@ -293,6 +294,8 @@ pub(crate) fn at_time_limit(limit: Duration, waiting: Waiting) -> Fault {
     }
 }
 
+const SHORTEST_CLIENT_TIMEOUT: Duration = Duration::from_millis(500);
+
 /// An agent that crashed while a model call had long been open has met its own client's time-out.
 pub(crate) fn after_giving_up(fault: &Fault, open_for: Duration) -> Option<Fault> {
     let why = format!(
@@ -300,6 +303,6 @@ pub(crate) fn after_giving_up(fault: &Fault, open_for: Duration) -> Option<Fault
         open_for.as_secs_f64(),
         fault.message
     );
-    (fault.kind == FaultKind::Crashed && open_for >= Duration::from_millis(500))
+    (fault.kind == FaultKind::Crashed && open_for >= SHORTEST_CLIENT_TIMEOUT)
         .then(|| FaultKind::Unanswered.because(why))
 }

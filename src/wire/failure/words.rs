@@ -98,35 +98,33 @@ pub(crate) fn settle(error: &Value) -> Option<FailureKind> {
     ];
     said.extend(details.iter().map(|detail| word(detail, &["reason"])));
     let has_codes_only = error.get("message").is_none() && said.iter().any(|code| !code.is_empty());
-    let said = format!(
-        "{} {}",
-        said.join(" "),
-        if has_codes_only {
-            "".into()
-        } else {
-            message(error)
-        }
-    )
-    .to_lowercase();
+    let message = if has_codes_only {
+        "".into()
+    } else {
+        message(error)
+    };
+    let said = format!("{} {message}", said.join(" ")).to_lowercase();
     let mut quotas = details
         .iter()
         .flat_map(|detail| items(&detail["violations"]));
     let is_spent = quotas
         .any(|quota| word(quota, &["quotaId"]).contains("PerDay") || quota["quotaValue"] == "0");
 
-    if is_spent || is_missing_key(&said) || NO_ACCESS.iter().any(|sign| said.contains(sign)) {
+    if is_spent || is_missing_key(&said) || has_any(&said, &NO_ACCESS) {
         Some(FailureKind::Fatal)
+    } else if has_any(&said, &ONE_REQUEST) {
+        Some(FailureKind::Rejected)
     } else {
-        ONE_REQUEST
-            .iter()
-            .any(|sign| said.contains(sign))
-            .then_some(FailureKind::Rejected)
+        None
     }
 }
 
+fn has_any(text: &str, signs: &[&str]) -> bool {
+    signs.iter().any(|sign| text.contains(sign))
+}
+
 pub(crate) fn is_missing_key(message: &str) -> bool {
-    let message = message.to_lowercase();
-    MISSING_KEY.iter().any(|sign| message.contains(sign))
+    has_any(&message.to_lowercase(), &MISSING_KEY)
 }
 
 pub(crate) fn has_passing_type(error: &Value) -> bool {
@@ -137,14 +135,6 @@ pub(crate) fn has_passing_type(error: &Value) -> bool {
 
 /// The HTTP status that a program's message quotes, as in `Error code: 429` or `unexpected status 502`.
 pub(crate) fn status_in(text: &str) -> Option<u16> {
-    let after = |lead: &str| {
-        let rest = text.split_once(lead)?.1;
-        let digits = rest.split(|letter: char| !letter.is_ascii_digit()).next()?;
-        digits
-            .parse()
-            .ok()
-            .filter(|status| (400..600).contains(status))
-    };
     [
         "Error code: ",
         "status_code: ",
@@ -154,32 +144,43 @@ pub(crate) fn status_in(text: &str) -> Option<u16> {
         "API Error: ",
     ]
     .into_iter()
-    .find_map(after)
+    .find_map(|lead| status_after(text, lead))
+}
+
+fn status_after(text: &str, lead: &str) -> Option<u16> {
+    let (_, rest) = text.split_once(lead)?;
+    let digits = rest.split(|letter: char| !letter.is_ascii_digit()).next()?;
+    let status = digits.parse().ok()?;
+    (400..600).contains(&status).then_some(status)
 }
 
 /// What coding tools say when they cannot reach their provider, and quote no status.
 pub(crate) fn of_coding_tool(text: &str) -> Option<FailureKind> {
     let text = text.to_lowercase();
-    let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
-    if has(&[
+    let no_access = [
         "not logged in",
         "missing environment variable",
         "usage limit",
         "quota exceeded",
         "401 unauthorized",
-    ]) {
+    ];
+    let passing = [
+        "rate limit",
+        "too many requests",
+        "service unavailable",
+        "stream disconnected",
+        "high demand",
+        "at capacity",
+        "connection failed",
+        "reconnecting",
+    ];
+    if has_any(&text, &no_access) {
         Some(FailureKind::Fatal)
-    } else if has(&["timed out", "idle timeout"]) {
+    } else if has_any(&text, &["timed out", "idle timeout"]) {
         Some(FailureKind::Unanswered)
+    } else if has_any(&text, &passing) {
+        Some(FailureKind::Passing)
     } else {
-        let signs = [
-            "rate limit",
-            "too many requests",
-            "service unavailable",
-            "stream disconnected",
-            "high demand",
-        ];
-        (has(&signs) || has(&["at capacity", "connection failed", "reconnecting"]))
-            .then_some(FailureKind::Passing)
+        None
     }
 }
