@@ -62,15 +62,12 @@ impl Offered {
 
     /// The schema for each call in a model's reply, and `false` where no such tool was offered.
     pub fn schemas_for(&self, calls: &[ToolCall]) -> BTreeMap<String, Value> {
-        let schema = |call: &ToolCall| {
+        let mut schemas = BTreeMap::new();
+        for call in calls {
             let ran_at_provider = !call.unanswered;
-            self.schema_of(call)
-                .cloned()
-                .unwrap_or(ran_at_provider.into())
-        };
-        calls
-            .iter()
-            .map(|call| (call.name.clone(), schema(call)))
-            .collect()
+            let schema = self.schema_of(call).cloned();
+            schemas.insert(call.name.clone(), schema.unwrap_or(ran_at_provider.into()));
+        }
+        schemas
     }
 }

@@ -75,6 +75,14 @@ const WITHOUT_CALLS: [&str; 38] = [
 /// Gemini, Bedrock and the Vercel AI SDK put a call or a result under a key that names it.
 const CALL_KEYS: [&str; 4] = ["function_call", "functionCall", "toolUse", "toolInvocation"];
 const RESULT_KEYS: [&str; 3] = ["function_response", "functionResponse", "toolResult"];
+const ARGUMENT_KEYS: [&str; 6] = [
+    "arguments",
+    "input",
+    "args",
+    "action",
+    "parameters",
+    "params",
+];
 
 fn first_of<'a>(value: &'a Value, keys: &[&str]) -> Option<&'a Value> {
     keys.iter()
@@ -91,17 +99,7 @@ pub(crate) fn call(value: &Value) -> ToolCall {
     let inner = wrapped(value, &["function", "custom"]).unwrap_or(value);
     let id = word(value, &["call_id", "toolCallId", "toolUseId", "id"]);
     let name = word(inner, &["name", "toolName", "function"]);
-    let mut call = match first_of(
-        inner,
-        &[
-            "arguments",
-            "input",
-            "args",
-            "action",
-            "parameters",
-            "params",
-        ],
-    ) {
+    let mut call = match first_of(inner, &ARGUMENT_KEYS) {
         Some(arguments) => ToolCall::new(id, name, arguments),
         None => ToolCall::named(id, name),
     };
@@ -190,9 +188,8 @@ pub(crate) fn read(part: &Value) -> ContentPart<'_> {
     if is_result(part) {
         return result(part);
     }
-    if let Some(name) = kind
-        .strip_suffix("_call")
-        .filter(|_| !part["name"].is_string())
+    if let Some(name) = kind.strip_suffix("_call")
+        && !part["name"].is_string()
     {
         return ContentPart::Call(built_in_call(part, name));
     }
@@ -213,9 +210,8 @@ pub(crate) fn read(part: &Value) -> ContentPart<'_> {
         return ContentPart::Other;
     }
     // The Vercel AI SDK's UI messages have the tool's name in the type.
-    if let Some(name) = kind
-        .strip_prefix("tool-")
-        .filter(|_| part["state"].is_string())
+    if let Some(name) = kind.strip_prefix("tool-")
+        && part["state"].is_string()
     {
         return ContentPart::Call(ToolCall {
             name: name.into(),

@@ -229,11 +229,7 @@ impl Matcher {
                     tolerance,
                 },
                 Some(value),
-            ) => {
-                // The slack keeps 0.3 within 0.1 of 0.4, which binary fractions would deny.
-                (self.number(value)? - wanted).abs()
-                    <= tolerance + 4.0 * f64::EPSILON * wanted.abs().max(*tolerance)
-            }
+            ) => is_near(self.number(value)?, *wanted, *tolerance),
             (Self::Compare(bound, limit), Some(value)) => match bound {
                 Bound::Above => self.number(value)? > *limit,
                 Bound::AtLeast => self.number(value)? >= *limit,
@@ -311,7 +307,16 @@ impl Matcher {
                 ignore_case,
             } => found_in_text(&fold(text), *position, &fold(wanted), *ignore_case),
             Self::Regex(regex) => regex.is_match(&*fold(text)).unwrap_or(false),
-            _ => false,
+            Self::Equals(_)
+            | Self::Near { .. }
+            | Self::Compare(..)
+            | Self::Exists(_)
+            | Self::Schema(_)
+            | Self::Subset(_)
+            | Self::Items(_)
+            | Self::All(_)
+            | Self::Any(_)
+            | Self::Not(_) => false,
         }
     }
 }
@@ -341,6 +346,12 @@ impl Difference {
             ..self
         }
     }
+}
+
+fn is_near(number: f64, wanted: f64, tolerance: f64) -> bool {
+    // The slack keeps 0.3 within 0.1 of 0.4, which binary fractions would deny.
+    let slack = 4.0 * f64::EPSILON * wanted.abs().max(tolerance);
+    (number - wanted).abs() <= tolerance + slack
 }
 
 /// One plain difference settles it, even when other parts are undecided.

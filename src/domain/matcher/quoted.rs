@@ -43,14 +43,16 @@ pub(crate) fn number(value: &Value) -> Option<f64> {
         .or_else(|| number_in(value.as_str()?)?.as_f64())
 }
 
+impl Likeness {
+    fn of(is_same: bool) -> Self {
+        if is_same { Self::Same } else { Self::Different }
+    }
+}
+
 fn number_and_text(number: &Number, text: &str) -> Likeness {
     let is_it = |other: Number| same(&other.into(), &number.clone().into());
     if let Some(other) = number_in(text) {
-        return if is_it(other) {
-            Likeness::Same
-        } else {
-            Likeness::Different
-        };
+        return Likeness::of(is_it(other));
     }
     let pieces =
         text.split(|letter: char| !letter.is_ascii_digit() && letter != ',' && letter != '.');
@@ -80,13 +82,6 @@ fn all(parts: impl Iterator<Item = Likeness>) -> Likeness {
 }
 
 pub(crate) fn likeness(wanted: &Value, found: &Value) -> Likeness {
-    let of = |is_same| {
-        if is_same {
-            Likeness::Same
-        } else {
-            Likeness::Different
-        }
-    };
     let found = if wanted.is_object() || wanted.is_array() {
         structured(found)
     } else {
@@ -95,11 +90,11 @@ pub(crate) fn likeness(wanted: &Value, found: &Value) -> Likeness {
     match (wanted, &*found) {
         (Value::Number(number), Value::String(text)) => number_and_text(number, text),
         (Value::String(text), Value::Number(_)) => {
-            of(number_in(text).is_some_and(|own| same(&own.into(), &found)))
+            Likeness::of(number_in(text).is_some_and(|own| same(&own.into(), &found)))
         }
         (Value::Bool(flag), Value::String(text)) | (Value::String(text), Value::Bool(flag)) => {
             match text.trim().to_lowercase().parse::<bool>() {
-                Ok(read) => of(read == *flag),
+                Ok(read) => Likeness::of(read == *flag),
                 Err(_) if wanted.is_boolean() => Likeness::Unclear,
                 Err(_) => Likeness::Different,
             }
@@ -123,7 +118,7 @@ pub(crate) fn likeness(wanted: &Value, found: &Value) -> Likeness {
         {
             Likeness::Unclear
         }
-        (wanted, found) => of(same(wanted, found)),
+        (wanted, found) => Likeness::of(same(wanted, found)),
     }
 }
 

@@ -4,15 +4,13 @@ use std::fmt;
 
 use super::{Bound, Matcher, Position, quoted};
 
+fn join(parts: &[Matcher], word: &str) -> String {
+    let parts: Vec<_> = parts.iter().map(Matcher::to_string).collect();
+    parts.join(word)
+}
+
 impl fmt::Display for Matcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let join = |parts: &[Self], word: &str| {
-            parts
-                .iter()
-                .map(Self::to_string)
-                .collect::<Vec<_>>()
-                .join(word)
-        };
         match self {
             Self::Equals(value) => f.write_str(&quoted(value)),
             Self::Text {
@@ -46,15 +44,11 @@ impl fmt::Display for Matcher {
             Self::Exists(wanted) => f.write_str(if *wanted { "present" } else { "absent" }),
             Self::Schema(_) => f.write_str("fitting the schema"),
             Self::Subset(fields) => {
-                write!(
-                    f,
-                    "{{{}}}",
-                    fields
-                        .iter()
-                        .map(|(key, field)| format!("{key}: {field}"))
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                )
+                let fields: Vec<_> = fields
+                    .iter()
+                    .map(|(key, field)| format!("{key}: {field}"))
+                    .collect();
+                write!(f, "{{{}}}", fields.join(", "))
             }
             Self::Items(items) => write!(f, "[{}]", join(items, ", ")),
             Self::All(parts) => f.write_str(&join(parts, " and ")),

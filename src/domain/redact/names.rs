@@ -75,25 +75,30 @@ pub(crate) fn names_a_secret(name: &str) -> bool {
     is_secret_name(name) && words(name).last().is_some_and(|last| is_secret_word(last))
 }
 
+/// Lengths in bytes. A jumble need not mix digits with letters to look random.
+const SHORTEST_RANDOM: usize = 12;
+const SHORTEST_JUMBLE: usize = 24;
+const LONGEST_WORD: usize = 15;
+
 /// Whether `value` is unlike anything that ordinary text has in it.
 pub(crate) fn looks_random(value: &str) -> bool {
     let has = |kind: fn(char) -> bool| value.contains(kind);
-    let is_long_jumble =
-        value.len() >= 24 && value.chars().all(|letter| letter.is_ascii_alphanumeric());
-    value.len() >= 12
+    let is_long_jumble = value.len() >= SHORTEST_JUMBLE
+        && value.chars().all(|letter| letter.is_ascii_alphanumeric());
+    value.len() >= SHORTEST_RANDOM
         && ((has(|letter| letter.is_ascii_digit()) && has(char::is_alphabetic)) || is_long_jumble)
 }
 
 /// Plain words, as in POSTGRES_PASSWORD=postgres, also stand in ordinary text.
 pub(crate) fn is_plain_word(value: &str) -> bool {
-    value.len() < 12
+    value.len() < SHORTEST_RANDOM
         && (value.chars().all(|letter| letter.is_ascii_lowercase()) || value.parse::<f64>().is_ok())
 }
 
 pub(crate) fn is_secret_variable(name: &str, value: &str) -> bool {
     let is_only_words = value
         .split([' ', '-', '_', '.'])
-        .all(|word| word.len() < 16 && word.chars().all(char::is_alphabetic));
+        .all(|word| word.len() <= LONGEST_WORD && word.chars().all(char::is_alphabetic));
     let last_word = words(name).pop().unwrap_or_default();
     match last_word.as_str() {
         "password" | "pass" | "passwd" if value.parse::<u64>().is_ok() => true,
@@ -107,19 +112,17 @@ pub(crate) fn is_secret_variable(name: &str, value: &str) -> bool {
     }
 }
 
+fn contains_in_any_case(name: &str, sign: &str) -> bool {
+    name.as_bytes()
+        .windows(sign.len())
+        .any(|part| part.eq_ignore_ascii_case(sign.as_bytes()))
+}
+
 /// Whether a field of an agent's own data holds a secret. There, `key` and `token` mostly mean something else.
 pub(crate) fn is_secret_field(name: &str, value: &str) -> bool {
     // Most fields end here, without the work of splitting their names.
-    let has = |sign: &str| {
-        name.as_bytes()
-            .windows(sign.len())
-            .any(|part| part.eq_ignore_ascii_case(sign.as_bytes()))
-    };
-    if value.is_empty()
-        || !["pass", "pwd", "key", "secret", "token", "auth", "cookie"]
-            .into_iter()
-            .any(has)
-    {
+    let signs = ["pass", "pwd", "key", "secret", "token", "auth", "cookie"];
+    if value.is_empty() || !signs.iter().any(|sign| contains_in_any_case(name, sign)) {
         return false;
     }
     let joined = words(name).concat();
