@@ -90,6 +90,9 @@ const SHAPES: [(&[&str], &str); 22] = [
     ),
 ];
 
+// `signalled` keeps one bit for each shape.
+const _: () = assert!(SHAPES.len() <= u32::BITS as usize);
+
 struct Signs {
     finder: AhoCorasick,
     /// The shape that each sign belongs to.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use crate::base::json::{is_set, items, structured, word};
+use crate::base::json::{as_text, is_set, items, structured, word};
 use crate::domain::price::Prices;
 use crate::domain::spec::model::Api;
 use crate::domain::transcript::calls::union;
@@ -79,6 +79,15 @@ pub(crate) fn read(record: Value, prices: &Prices) -> Result<Option<Transcript>,
         match read_response(&record, prices)? {
             Some(transcript) => transcript,
             None => return Ok(None),
+        }
+    } else if has_plain_output
+        && let Some(key) =
+            key_of_messages(&record).filter(|key| !["messages", "history"].contains(key))
+    {
+        // A reply has no place for a trajectory, and a history beside an output came before it.
+        Transcript {
+            output: as_text(&record["output"]).into_owned(),
+            ..read_conversation(&record, key, prices)?
         }
     } else if has_plain_output {
         let attempt = protocol::read_recorded(record, &Dialogue::default(), prices);
@@ -218,4 +227,27 @@ fn metadata(record: &Value) -> Map<String, Value> {
         .chain(record["metadata"].as_object().into_iter().flatten())
         .map(|(key, value)| (key.clone(), value.clone()))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::domain::price::Prices;
+
+    #[test]
+    fn a_trajectory_beside_an_output_is_read() {
+        let call = json!({"id": "1", "function": {"name": "issue_refund", "arguments": "{}"}});
+        let record = json!({
+            "output": "Done.",
+            "trajectory": [
+                {"role": "user", "content": "Refund it."},
+                {"role": "assistant", "tool_calls": [call]},
+                {"role": "tool", "tool_call_id": "1", "content": "ok"},
+            ],
+        });
+        let transcript = super::read(record, &Prices::default()).unwrap().unwrap();
+        assert_eq!(transcript.output, "Done.");
+        assert_eq!(transcript.calls()[0].name, "issue_refund");
+    }
 }
