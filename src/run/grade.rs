@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::base::diagnostic::{Problems, Result};
 use crate::base::json::as_text;
@@ -17,7 +17,7 @@ use crate::check::trial::{ScriptRuns, cut_short_by, view};
 use crate::domain::spec::Config;
 use crate::domain::spec::agent::Program;
 use crate::domain::spec::case::{Case, Criterion};
-use crate::domain::spec::check::Test;
+use crate::domain::spec::check::{Check, Test};
 use crate::domain::transcript::{Role, ToolCall, Transcript, Usage};
 use crate::domain::trial::{CheckResult, FaultKind, Outcome, Trial, Verdict, VerdictOrigin};
 use crate::io::process::{self, Launch};
@@ -27,6 +27,7 @@ use crate::judge::{Caching, Judge};
 use crate::wire::dialogue;
 
 const SCRIPT_TIME: Duration = Duration::from_secs(120);
+const CUTS_NAMED: usize = 3;
 
 /// The suite's own programs, each found once: scripts, setups and teardowns.
 pub(crate) struct Helpers(HashMap<Vec<String>, Launch>);
@@ -49,12 +50,10 @@ impl Helpers {
                 }
             }
         }
-        problems.or(Self(
-            found
-                .into_iter()
-                .filter_map(|(words, launch)| Some((words, launch?)))
-                .collect(),
-        ))
+        let launches = found
+            .into_iter()
+            .filter_map(|(words, launch)| Some((words, launch?)));
+        problems.or(Self(launches.collect()))
     }
 
     pub(crate) fn get(&self, program: Option<&Program>) -> Option<&Launch> {
@@ -89,27 +88,66 @@ pub(crate) fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptRuns) {
         .filter(|fault| fault.kind != FaultKind::Over)
         .or_else(|| overrun_limit(case.limits, &trial.transcript));
     check::trial::apply(case, trial, scripts, |check| {
-        let needs_workspace = case.workspace.is_some()
-            && self::scripts(check.test.leaves().into_iter())
-                .next()
-                .is_some();
-        (needs_workspace || altered.iter().any(|&part| check.test.reads(part))).then(|| {
-            let same = stored
-                .iter()
-                .find(|result| result.key == check.key)
-                .map(|result| CheckResult { critical: check.critical, ..result.clone() });
-            same.unwrap_or_else(|| {
-                check::undecided(
-                    check,
-                    "it needs a part of the trial that was redacted, cut or not kept; run the agent again",
-                )
-            })
-        })
+        let evidence_is_gone =
+            needs_workspace(case, check) || altered.iter().any(|&part| check.test.reads(part));
+        evidence_is_gone.then(|| stored_result(check, &stored))
     });
+}
+
+fn needs_workspace(case: &Case, check: &Check) -> bool {
+    case.workspace.is_some() && scripts(check.test.leaves().into_iter()).next().is_some()
+}
+
+fn stored_result(check: &Check, stored: &[CheckResult]) -> CheckResult {
+    match stored.iter().find(|result| result.key == check.key) {
+        Some(result) => CheckResult {
+            critical: check.critical,
+            ..result.clone()
+        },
+        None => check::undecided(
+            check,
+            "it needs a part of the trial that was redacted, cut or not kept; run the agent again",
+        ),
+    }
 }
 
 pub(crate) fn needs_judge(case: &Case, trial: &Trial) -> bool {
     trial.outcome == Outcome::Passed && !case.criteria.is_empty()
+}
+
+/// What a script reads on its standard input.
+fn script_input(case: &Case, transcript: &Transcript, workspace: Option<&Path>) -> Value {
+    let mut all = transcript.input.clone();
+    all.append(transcript.dialogue());
+    let tool_calls = transcript
+        .tool_calls
+        .as_ref()
+        .map(|calls| calls.iter().map(call_for_script).collect::<Vec<_>>());
+    json!({
+        "case": case.id,
+        "input": transcript.input.last_text(Role::User),
+        "messages": dialogue::write(&all),
+        "output": transcript.output,
+        "tool_calls": tool_calls,
+        "usage": transcript.usage,
+        "seconds": transcript.seconds,
+        "model": transcript.model,
+        "metadata": transcript.metadata,
+        "vars": case.vars,
+        "expected": case.expected,
+        "workspace": workspace,
+    })
+}
+
+fn call_for_script(call: &ToolCall) -> Value {
+    json!({
+        "name": call.name,
+        "arguments": call.arguments,
+        "result": call.result,
+        "error": call.error,
+        "made": call.is_made(),
+        "seconds": call.seconds,
+    })
 }
 
 pub(crate) struct Grader<'a> {
@@ -181,27 +219,14 @@ impl<'a> Grader<'a> {
         transcript: &Transcript,
         workspace: Option<&Path>,
     ) -> Result<ScriptExit, String> {
-        let mut all = transcript.input.clone();
-        all.append(transcript.dialogue());
-        let listed = |call: &ToolCall| json!({"name": call.name, "arguments": call.arguments, "result": call.result, "error": call.error, "made": call.is_made(), "seconds": call.seconds});
-        let tool_calls = transcript
-            .tool_calls
-            .as_ref()
-            .map(|calls| calls.iter().map(listed).collect::<Vec<_>>());
-        let input = json!({
-            "case": case.id, "input": transcript.input.last_text(Role::User), "messages": dialogue::write(&all),
-            "output": transcript.output, "tool_calls": tool_calls, "usage": transcript.usage, "seconds": transcript.seconds,
-            "model": transcript.model, "metadata": transcript.metadata, "vars": case.vars, "expected": case.expected, "workspace": workspace,
-        });
-        let environment: Vec<_> = workspace
-            .iter()
-            .map(|folder| {
-                (
-                    "AGENT_EVAL_WORKSPACE".to_owned(),
-                    folder.display().to_string(),
-                )
-            })
-            .collect();
+        let input = script_input(case, transcript, workspace);
+        let environment = match workspace {
+            Some(folder) => vec![(
+                "AGENT_EVAL_WORKSPACE".to_owned(),
+                folder.display().to_string(),
+            )],
+            None => Vec::new(),
+        };
         let launch = self
             .helpers
             .get(Some(program))
@@ -233,47 +258,56 @@ impl<'a> Grader<'a> {
         let exhibit = Exhibit::of(&trial.transcript);
         let expected = case.expected.as_ref().map(as_text);
         let unseen = trial.transcript.cut.iter().filter(|cut| !cut.generated);
-        let unseen = list(unseen.map(|cut| &cut.what), 3);
-        let ask = async |criterion: &Criterion| {
-            let mut usage = Vec::<Usage>::new();
-            let question = Question {
-                text: &criterion.question,
-                expected: expected.as_deref(),
-                comparison: criterion.comparison,
-            };
-            let (outcome, reason, origin) = match judge.rule(question, &exhibit, &mut usage).await {
-                Ok(ruling) if ruling.answer.pass && !unseen.is_empty() => {
-                    let why = format!(
-                        "the judge said yes, but was not shown all of {unseen}, which was cut for size"
-                    );
-                    (Outcome::Errored, why, ruling.origin)
-                }
-                Ok(ruling) => (
-                    Outcome::of(ruling.answer.pass),
-                    ruling.answer.reason,
-                    ruling.origin,
-                ),
-                Err(NoAnswer::Unavailable(why)) => (Outcome::Errored, why, VerdictOrigin::Asked),
-                Err(stop) => return Err(stop),
-            };
-            let verdict = Verdict {
-                criterion: criterion.id.clone(),
-                question: criterion.question.clone(),
-                comparison: criterion.comparison,
-                outcome,
-                reason,
-                origin,
-                place: criterion.span.place(),
-            };
-            Ok((verdict, usage))
-        };
-        for (verdict, usage) in
-            futures_util::future::try_join_all(case.criteria.iter().map(ask)).await?
-        {
+        let unseen = list(unseen.map(|cut| &cut.what), CUTS_NAMED);
+        let asked = case
+            .criteria
+            .iter()
+            .map(|criterion| verdict_on(judge, criterion, &exhibit, expected.as_deref(), &unseen));
+        for (verdict, usage) in futures_util::future::try_join_all(asked).await? {
             trial.verdicts.push(verdict);
             trial.grading_usage.extend(usage);
         }
         trial.settle();
         Ok(())
     }
+}
+
+/// `unseen` names what was cut from `exhibit`, and is empty if nothing was.
+async fn verdict_on(
+    judge: &Judge,
+    criterion: &Criterion,
+    exhibit: &Exhibit,
+    expected: Option<&str>,
+    unseen: &str,
+) -> Result<(Verdict, Vec<Usage>), NoAnswer> {
+    let mut usage = Vec::new();
+    let question = Question {
+        text: &criterion.question,
+        expected,
+        comparison: criterion.comparison,
+    };
+    let verdict_of = |outcome, reason, origin| Verdict {
+        criterion: criterion.id.clone(),
+        question: criterion.question.clone(),
+        comparison: criterion.comparison,
+        outcome,
+        reason,
+        origin,
+        place: criterion.span.place(),
+    };
+    let verdict = match judge.rule(question, exhibit, &mut usage).await {
+        Ok(ruling) if ruling.answer.pass && !unseen.is_empty() => {
+            let why = format!(
+                "the judge said yes, but was not shown all of {unseen}, which was cut for size"
+            );
+            verdict_of(Outcome::Errored, why, ruling.origin)
+        }
+        Ok(ruling) => {
+            let outcome = Outcome::of(ruling.answer.pass);
+            verdict_of(outcome, ruling.answer.reason, ruling.origin)
+        }
+        Err(NoAnswer::Unavailable(why)) => verdict_of(Outcome::Errored, why, VerdictOrigin::Asked),
+        Err(stop @ (NoAnswer::Fatal(_) | NoAnswer::Moved(_))) => return Err(stop),
+    };
+    Ok((verdict, usage))
 }

@@ -8,9 +8,50 @@ use super::{Recorder, plan};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::text::list;
 use crate::domain::redact::Redactor;
+use crate::results::baseline::Line;
 use crate::results::event::{Ending, Event, Header, Stop};
 use crate::store::journal::Reader;
 use crate::store::runs;
+
+/// Bounds the search for missing shards, since a header may claim any number of them.
+const MOST_SHARDS_SOUGHT: u64 = 100_000;
+const MISSING_SHARDS_NAMED: usize = 8;
+
+fn same_selection(a: &Header, b: &Header) -> bool {
+    let (a, b) = (&a.options, &b.options);
+    a.globs == b.globs
+        && a.tags == b.tags
+        && a.shard.map(|shard| shard.of) == b.shard.map(|shard| shard.of)
+}
+
+/// The baseline's lines that `header` and `other` must agree on.
+/// Lines that were graded again in memory are each shard's own.
+fn shared_lines<'a>(header: &'a Header, other: &Header) -> Vec<(&'a String, &'a Line)> {
+    header
+        .baseline
+        .iter()
+        .flat_map(|baseline| &baseline.cases)
+        .filter(|(id, _)| !header.regraded.contains(id) && !other.regraded.contains(id))
+        .collect()
+}
+
+/// The first thing in which two shards differ and must not.
+fn difference(first: &Header, header: &Header) -> Option<String> {
+    let what = if !same_selection(header, first) {
+        "the selection or the number of shards"
+    } else if header.options.against != first.options.against || header.remarks != first.remarks {
+        "what --against found"
+    } else if header.suite != first.suite {
+        "the cases"
+    } else if header.provenance.commit != first.provenance.commit {
+        "the git commit"
+    } else if shared_lines(header, first) != shared_lines(first, header) {
+        "the baseline"
+    } else {
+        return plan::mismatch(first, header);
+    };
+    Some(what.to_owned())
+}
 
 /// One header for all the shards, or why they do not make a whole.
 fn join(shards: &[&Header]) -> Result<Header, String> {
@@ -27,45 +68,7 @@ fn join(shards: &[&Header]) -> Result<Header, String> {
                 shard.index, shard.of, header.run
             ));
         }
-        let choice = |header: &Header| {
-            (
-                header.options.globs.clone(),
-                header.options.tags.clone(),
-                header.options.shard.map(|shard| shard.of),
-            )
-        };
-        // Lines that were graded again in memory are each shard's own.
-        let own = |id: &String| header.regraded.contains(id) || first.regraded.contains(id);
-        let lines = |header: &'_ Header| {
-            header
-                .baseline
-                .iter()
-                .flat_map(|baseline| baseline.cases.clone())
-                .filter(|(id, _)| !own(id))
-                .collect::<Vec<_>>()
-        };
-        let differences = [
-            (
-                choice(header) != choice(first),
-                "the selection or the number of shards",
-            ),
-            (
-                header.options.against != first.options.against || header.remarks != first.remarks,
-                "what --against found",
-            ),
-            (header.suite != first.suite, "the cases"),
-            (
-                header.provenance.commit != first.provenance.commit,
-                "the git commit",
-            ),
-            (lines(header) != lines(first), "the baseline"),
-        ];
-        if let Some(what) = differences
-            .into_iter()
-            .find(|(differs, _)| *differs)
-            .map(|(_, what)| what.to_owned())
-            .or_else(|| plan::mismatch(first, header))
-        {
+        if let Some(what) = difference(first, header) {
             return Err(format!(
                 "runs {} and {} do not match: they differ in {what}",
                 first.run, header.run
@@ -74,17 +77,16 @@ fn join(shards: &[&Header]) -> Result<Header, String> {
     }
     let of = first.options.shard.map_or(0, |shard| shard.of);
     if seen.len() as u64 != of {
-        return Err(format!(
-            "shard {} is missing",
-            list(
-                (1..=of.min(100_000))
-                    .filter(|index| !seen.contains_key(index))
-                    .map(|index| format!("{index}/{of}")),
-                8
-            )
-        ));
+        let absent = (1..=of.min(MOST_SHARDS_SOUGHT))
+            .filter(|index| !seen.contains_key(index))
+            .map(|index| format!("{index}/{of}"));
+        let absent = list(absent, MISSING_SHARDS_NAMED);
+        return Err(format!("shard {absent} is missing"));
     }
+    Ok(combine(first, shards))
+}
 
+fn combine(first: &Header, shards: &[&Header]) -> Header {
     let started = runs::timestamp(SystemTime::now());
     let mut whole = Header {
         run: runs::new_id(&started),
@@ -108,10 +110,9 @@ fn join(shards: &[&Header]) -> Result<Header, String> {
         whole.pins.extend(header.pins.clone());
         whole.regraded.extend_from_slice(&header.regraded);
         if let Some((baseline, own)) = whole.baseline.as_mut().zip(header.baseline.as_ref()) {
-            header
-                .regraded
-                .iter()
-                .for_each(|id| baseline.adopt(id, own));
+            for id in &header.regraded {
+                baseline.adopt(id, own);
+            }
         }
         if let Some(judge) = &header.judge {
             whole
@@ -124,7 +125,38 @@ fn join(shards: &[&Header]) -> Result<Header, String> {
     whole
         .cases
         .sort_by(|a, b| (&a.place.file, a.place.line).cmp(&(&b.place.file, b.place.line)));
-    Ok(whole)
+    whole
+}
+
+/// Copies a shard's events, and returns its ending if it has one.
+/// Sets `stop` if one of its pins differs from an earlier shard's.
+fn copy_shard(
+    reader: &mut Reader,
+    recorder: &mut Recorder,
+    stop: &mut Stop,
+) -> Result<Option<Ending>, Diagnostic> {
+    let mut ending = None;
+    while let Some(mut event) = reader.event()? {
+        match &mut event {
+            Event::RunStopped(stopped) => ending = Some(stopped.clone()),
+            Event::Pinned(pinned, pin) => {
+                let known = recorder.ledger.pins.get(pinned);
+                if let Some(change) = known.and_then(|known| pin.change_from(known)) {
+                    let name = pinned.name();
+                    *stop = Stop::Unpinned(format!("the {name} differs between shards: {change}"));
+                } else {
+                    recorder.record(event)?;
+                }
+            }
+            Event::TrialFinished(trial) | Event::AgentReplied(trial) => {
+                trial.run.clone_from(&recorder.ledger.header.run);
+                ending = None;
+                recorder.record(event)?;
+            }
+            Event::RunStarted(_) => {}
+        }
+    }
+    Ok(ending)
 }
 
 pub(crate) fn merge(root: &Path, folders: &[PathBuf]) -> Result<Recorder, Diagnostic> {
@@ -132,13 +164,8 @@ pub(crate) fn merge(root: &Path, folders: &[PathBuf]) -> Result<Recorder, Diagno
         .iter()
         .map(|folder| Reader::open(folder))
         .collect::<Result<Vec<_>, _>>()?;
-    let header = join(
-        &readers
-            .iter()
-            .map(|reader| &reader.header)
-            .collect::<Vec<_>>(),
-    )
-    .map_err(|why| {
+    let shards: Vec<_> = readers.iter().map(|reader| &reader.header).collect();
+    let header = join(&shards).map_err(|why| {
         Diagnostic::new(format!("cannot merge: {why}"))
             .help("give one run folder for each shard, all from the same commit and command")
     })?;
@@ -149,54 +176,20 @@ pub(crate) fn merge(root: &Path, folders: &[PathBuf]) -> Result<Recorder, Diagno
         seconds: 0.0,
     };
     for reader in &mut readers {
-        let mut ending = None;
-        while let Some(mut event) = reader.event()? {
-            match &mut event {
-                Event::RunStopped(stopped) => ending = Some(stopped.clone()),
-                Event::Pinned(pinned, pin) => {
-                    match recorder
-                        .ledger
-                        .pins
-                        .get(pinned)
-                        .and_then(|known| pin.change_from(known))
-                    {
-                        Some(change) => {
-                            whole.stop = Stop::Unpinned(format!(
-                                "the {} differs between shards: {change}",
-                                pinned.name()
-                            ))
-                        }
-                        None => drop(recorder.record(event)?),
-                    }
-                }
-                Event::TrialFinished(trial) | Event::AgentReplied(trial) => {
-                    trial.run.clone_from(&recorder.ledger.header.run);
-                    ending = None;
-                    recorder.record(event)?;
-                }
-                Event::RunStarted(_) => {}
-            }
-        }
-        let unfinished = || {
-            Stop::Fatal(format!(
-                "the shard in run {} did not finish.",
-                reader.header.run
-            ))
-        };
-        let ending = ending.unwrap_or_else(|| Ending {
-            stop: unfinished(),
-            missing: BTreeMap::new(),
-            seconds: 0.0,
-        });
+        let ending = copy_shard(reader, &mut recorder, &mut whole.stop)?;
         if whole.stop == Stop::Finished {
-            whole.stop = if ending.stop == Stop::Interrupted {
-                unfinished()
-            } else {
-                ending.stop
+            whole.stop = match &ending {
+                Some(ending) if ending.stop != Stop::Interrupted => ending.stop.clone(),
+                Some(_) | None => Stop::Fatal(format!(
+                    "the shard in run {} did not finish.",
+                    reader.header.run
+                )),
             };
         }
-        whole.missing.extend(ending.missing);
-        whole.seconds = whole.seconds.max(ending.seconds);
+        if let Some(ending) = ending {
+            whole.missing.extend(ending.missing);
+            whole.seconds = whole.seconds.max(ending.seconds);
+        }
     }
     recorder.end(whole)?;
     Ok(recorder)

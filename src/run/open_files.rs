@@ -53,7 +53,8 @@ pub(crate) fn make_room(
     }
     let fitting = (allowed.saturating_sub(FOR_THE_RUN as u64) / each.max(1) as u64).max(1);
     let problem = format!(
-        "{concurrency} trials at once need about {needed} open files, and the open-file limit here is {allowed}"
+        "{concurrency} trials at once need about {needed} open files, \
+         and the open-file limit here is {allowed}"
     );
     Err(Diagnostic::new(problem).help(format!(
         "raise it with `ulimit -n {needed}`, or use -j {fitting}"

@@ -34,7 +34,8 @@ pub(crate) fn stored_run(folder: &Path) -> Result<Ledger, Diagnostic> {
     let header = &ledger.header;
     if header.trials == Trials::Auto && header.cases.iter().any(|case| case.available.is_none()) {
         let problem = format!(
-            "run {} had automatic trials, which favour the cases that failed; --from needs a fixed number",
+            "run {} had automatic trials, which favour the cases that failed; \
+             --from needs a fixed number",
             header.run
         );
         return Err(

@@ -14,8 +14,8 @@ use crate::domain::redact::{Redacted, Redactor};
 use crate::domain::spec::case::Case;
 use crate::domain::trial::{Outcome, Trial};
 use crate::results::baseline::{Baseline, Line};
-use crate::results::event::{CaseHeader, Ending, Event, Header, Pinned, Stop};
-use crate::results::summary::ledger::Ledger;
+use crate::results::event::{Ending, Event, Header, Pinned, Stop};
+use crate::results::summary::ledger::{CaseLedger, Ledger};
 use crate::run::grade::{self, Grader};
 use crate::stats::Tally;
 use crate::store::baselines::BaselineFile;
@@ -30,31 +30,36 @@ fn by_id(cases: &[Arc<Case>]) -> Cases<'_> {
         .collect()
 }
 
+async fn one_in_full(
+    grader: &Grader<'_>,
+    cases: &Cases<'_>,
+    mut trial: Trial,
+) -> Result<Trial, Stop> {
+    let case = cases[trial.case.as_str()];
+    // A script cannot be shown a workspace that is gone.
+    let scripts = if case.workspace.is_none() {
+        grader.run_scripts(case, &trial, None).await
+    } else {
+        ScriptRuns::default()
+    };
+    grade::recheck(case, &mut trial, &scripts);
+    if grade::needs_judge(case, &trial) {
+        grader
+            .judge(case, &mut trial)
+            .await
+            .map_err(super::executor::stop_for)?;
+    }
+    Ok(trial)
+}
+
 /// Grades trials that need scripts or the judge, several at a time.
 async fn in_full(
     grader: &Grader<'_>,
     cases: &Cases<'_>,
     trials: Vec<Trial>,
 ) -> Result<Vec<Trial>, Stop> {
-    let regrade = async |mut trial: Trial| {
-        let case = cases[trial.case.as_str()];
-        // A script cannot be shown a workspace that is gone.
-        let scripts = if case.workspace.is_none() {
-            grader.run_scripts(case, &trial, None).await
-        } else {
-            ScriptRuns::default()
-        };
-        grade::recheck(case, &mut trial, &scripts);
-        if grade::needs_judge(case, &trial) {
-            grader
-                .judge(case, &mut trial)
-                .await
-                .map_err(super::executor::stop_for)?;
-        }
-        Ok(trial)
-    };
     futures_util::stream::iter(trials)
-        .map(regrade)
+        .map(|trial| one_in_full(grader, cases, trial))
         .buffer_unordered(grader.config.concurrency as usize)
         .try_collect()
         .await
@@ -94,6 +99,75 @@ fn sort(event: Event, cases: &Cases, run: &str, redactor: &Redactor) -> Sorted {
     }
 }
 
+/// What has been read so far of the run that is graded again.
+struct FirstRun {
+    /// How each case did under its old grading, in the ledger's order.
+    tallies: Vec<Tally>,
+    /// Replies that still wait for a verdict, by case and trial number.
+    waiting: HashMap<(String, u32), Trial>,
+    ending: Option<Ending>,
+}
+
+impl FirstRun {
+    fn count(&mut self, ledger: &Ledger, trial: &Trial, outcome: Outcome) {
+        if let Some(case) = ledger.index_of(&trial.case) {
+            let one = match outcome {
+                Outcome::Passed => Tally::new(1, 0),
+                Outcome::Failed => Tally::new(0, 1),
+                Outcome::Errored => Tally::default(),
+            };
+            self.tallies[case] = self.tallies[case] + one;
+        }
+        self.waiting.remove(&(trial.case.clone(), trial.trial));
+    }
+
+    /// Records what is already graded, and returns the trials that need scripts or the judge.
+    fn copy(
+        &mut self,
+        batch: Vec<Sorted>,
+        cases: &Cases,
+        recorder: &mut Recorder,
+    ) -> Result<Vec<Trial>> {
+        let mut later = Vec::new();
+        let mut lines = Encoded::default();
+        for sorted in batch {
+            match sorted {
+                Sorted::Graded {
+                    before,
+                    event,
+                    line,
+                } => {
+                    if let Event::TrialFinished(trial) = &*event {
+                        self.count(&recorder.ledger, trial, before);
+                    }
+                    lines.extend(line);
+                    recorder.ledger.record(&event);
+                }
+                Sorted::Later(trial) => {
+                    self.count(&recorder.ledger, &trial, trial.outcome);
+                    later.push(*trial);
+                }
+                Sorted::Other(event) => match *event {
+                    Event::RunStopped(stopped) => self.ending = Some(stopped),
+                    Event::AgentReplied(trial) if cases.contains_key(trial.case.as_str()) => {
+                        self.waiting
+                            .insert((trial.case.clone(), trial.trial), *trial);
+                    }
+                    pinned @ Event::Pinned(Pinned::User, _) => {
+                        recorder.record(pinned)?;
+                    }
+                    Event::RunStarted(_)
+                    | Event::Pinned(..)
+                    | Event::AgentReplied(_)
+                    | Event::TrialFinished(_) => {}
+                },
+            }
+        }
+        recorder.journal.write(&lines)?;
+        Ok(later)
+    }
+}
+
 /// Copies a run into `recorder`, grading each trial of `cases` again.
 pub(crate) async fn run(
     grader: &Grader<'_>,
@@ -105,10 +179,11 @@ pub(crate) async fn run(
     let cases = by_id(cases);
     let run = recorder.ledger.header.run.clone();
     let redactor = &grader.config.redactor;
-    let mut before = vec![Tally::default(); recorder.ledger.cases.len()];
-    let mut waiting = HashMap::new();
-    let mut ending = None;
-    let mut at_end = false;
+    let mut first_run = FirstRun {
+        tallies: vec![Tally::default(); recorder.ledger.cases.len()],
+        waiting: HashMap::new(),
+        ending: None,
+    };
     let failure = loop {
         let batch = reader.batch()?;
         let path = reader.path();
@@ -116,61 +191,21 @@ pub(crate) async fn run(
             .par_iter()
             .map(|line| Ok(sort(line.parse(path)?, &cases, &run, redactor)))
             .collect::<Result<Vec<_>, Diagnostic>>()?;
-        let mut later = Vec::new();
-        let mut lines = Encoded::default();
-        if sorted.is_empty() {
+        let at_end = sorted.is_empty();
+        let mut later = first_run.copy(sorted, &cases, recorder)?;
+        if at_end {
             // Replies that the first judge never ruled on were paid for too.
-            later.extend(waiting.drain().map(|(_, trial)| Trial {
+            later.extend(first_run.waiting.drain().map(|(_, trial)| Trial {
                 run: run.clone(),
                 ..trial
             }));
-            at_end = true;
         }
-        for line in sorted {
-            let mut count = |trial: &Trial, outcome: Outcome| {
-                if let Some(case) = recorder
-                    .ledger
-                    .index_of(&trial.case)
-                    .filter(|_| outcome != Outcome::Errored)
-                {
-                    before[case] =
-                        before[case] + [outcome == Outcome::Passed].into_iter().collect();
-                }
-                waiting.remove(&(trial.case.clone(), trial.trial));
-            };
-            match line {
-                Sorted::Graded {
-                    before: outcome,
-                    event,
-                    line,
-                } => {
-                    if let Event::TrialFinished(trial) = &*event {
-                        count(trial, outcome);
-                    }
-                    lines.extend(line);
-                    recorder.ledger.record(&event);
-                }
-                Sorted::Later(trial) => {
-                    count(&trial, trial.outcome);
-                    later.push(*trial);
-                }
-                Sorted::Other(event) => match *event {
-                    Event::RunStopped(stopped) => ending = Some(stopped),
-                    Event::AgentReplied(trial) if cases.contains_key(trial.case.as_str()) => {
-                        drop(waiting.insert((trial.case.clone(), trial.trial), *trial))
-                    }
-                    pinned @ Event::Pinned(Pinned::User, _) => drop(recorder.record(pinned)?),
-                    _ => {}
-                },
-            }
-        }
-        recorder.journal.write(&lines)?;
         match in_full(grader, &cases, later).await {
-            Ok(trials) => trials.into_iter().try_for_each(|trial| {
-                recorder
-                    .record(Event::TrialFinished(Box::new(trial)))
-                    .map(drop)
-            })?,
+            Ok(trials) => {
+                for trial in trials {
+                    recorder.record(Event::TrialFinished(Box::new(trial)))?;
+                }
+            }
             Err(stop) => break Some(stop),
         }
         if at_end {
@@ -182,15 +217,15 @@ pub(crate) async fn run(
         recorder.record(Event::Pinned(Pinned::Judge, judge.pin()))?;
     }
     // Whatever stopped the first run is past. What it left undone counts as missing.
-    let stop = failure
-        .or_else(|| {
-            recorder
-                .ledger
-                .pin_conflict()
-                .map(|conflict| conflict.stop())
-        })
-        .unwrap_or(Stop::Finished);
-    let missing = missing(&recorder.ledger, &before, ending.as_ref());
+    let stop = failure.unwrap_or_else(|| match recorder.ledger.pin_conflict() {
+        Some(conflict) => conflict.stop(),
+        None => Stop::Finished,
+    });
+    let missing = missing(
+        &recorder.ledger,
+        &first_run.tallies,
+        first_run.ending.as_ref(),
+    );
     Ok(recorder.end(Ending {
         stop,
         missing,
@@ -206,26 +241,21 @@ fn missing(ledger: &Ledger, before: &[Tally], ending: Option<&Ending>) -> BTreeM
     let first = gate.wanted(&now, 0);
     let next = gate.wanted(&now, 1);
     let finished = ending.is_some_and(|ending| ending.stop == Stop::Finished);
-    let short = |(at, case): (usize, &CaseHeader)| {
-        let asked = before[at].trials()
-            + ending
-                .and_then(|ending| ending.missing.get(&case.id))
-                .unwrap_or(&0);
+    let mut missing = BTreeMap::new();
+    for (at, case) in ledger.header.cases.iter().enumerate() {
+        let never_run = ending.and_then(|ending| ending.missing.get(&case.id));
+        let asked = before[at].trials() + never_run.unwrap_or(&0);
         let unsettled = !finished || now[at].failed > before[at].failed || now[at].trials() == 0;
         let wanted = if unsettled {
             asked.max(first[at]).max(next[at])
         } else {
             asked
         };
-        (wanted > now[at].trials()).then(|| (case.id.clone(), wanted - now[at].trials()))
-    };
-    ledger
-        .header
-        .cases
-        .iter()
-        .enumerate()
-        .filter_map(short)
-        .collect()
+        if wanted > now[at].trials() {
+            missing.insert(case.id.clone(), wanted - now[at].trials());
+        }
+    }
+    missing
 }
 
 /// A baseline's lines, graded again.
@@ -247,14 +277,13 @@ pub(crate) async fn lines(
 ) -> Result<Result<Regraded, String>> {
     let cases = by_id(cases);
     let mut trials = Vec::new();
-    file.each_trial(
-        old,
-        &cases.keys().map(|id| (*id).to_owned()).collect(),
-        |trial| {
-            trials.extend((trial.outcome != Outcome::Errored).then_some(trial));
-            Ok(())
-        },
-    )?;
+    let ids = cases.keys().map(|id| (*id).to_owned()).collect();
+    file.each_trial(old, &ids, |trial| {
+        if trial.outcome != Outcome::Errored {
+            trials.push(trial);
+        }
+        Ok(())
+    })?;
     let mut ledger = Ledger::new(header.clone());
     match in_full(grader, &cases, trials).await {
         Ok(trials) => trials.iter().for_each(|trial| ledger.add(trial)),
@@ -262,38 +291,19 @@ pub(crate) async fn lines(
     }
     let mut regraded = Regraded::default();
     let pin = grader.judge.as_ref().map(|judge| judge.pin());
-    for (case, trials) in ledger
-        .header
-        .cases
-        .iter()
-        .zip(&ledger.cases)
-        .filter(|(_, trials)| !trials.marks.is_empty())
-    {
-        if let Some(cause) = trials
-            .causes
-            .iter()
-            .find(|cause| cause.outcome == Outcome::Errored)
-            .filter(|_| trials.errored() > 0)
-        {
-            regraded.errored.insert(
-                case.id.clone(),
-                format!("could not be graded again: {}", cause.mismatch.actual),
-            );
+    for (case, trials) in ledger.header.cases.iter().zip(&ledger.cases) {
+        if trials.marks.is_empty() {
             continue;
         }
-        if trials.count(|mark| mark.critical) > 0 {
-            regraded.errored.insert(
-                case.id.clone(),
-                "has a transcript that breaks a critical check".into(),
-            );
+        if let Some(why) = why_no_line(trials) {
+            regraded.errored.insert(case.id.clone(), why);
             continue;
         }
         regraded.lines.adopt(&case.id, old);
         let pin = pin.as_ref().filter(|_| case.criteria > 0);
-        regraded
-            .lines
-            .pins
-            .extend(pin.map(|pin| (pin.id(), pin.clone())));
+        if let Some(pin) = pin {
+            regraded.lines.pins.insert(pin.id(), pin.clone());
+        }
         if let Some(line) = regraded.lines.cases.get_mut(&case.id) {
             let tally = trials.tally();
             let first = trials.first(line.first.trials());
@@ -310,6 +320,31 @@ pub(crate) async fn lines(
     Ok(Ok(regraded))
 }
 
+fn why_no_line(trials: &CaseLedger) -> Option<String> {
+    let error = trials
+        .causes
+        .iter()
+        .find(|cause| cause.outcome == Outcome::Errored);
+    if let Some(cause) = error
+        && trials.errored() > 0
+    {
+        return Some(format!(
+            "could not be graded again: {}",
+            cause.mismatch.actual
+        ));
+    }
+    if trials.count(|mark| mark.critical) > 0 {
+        return Some("has a transcript that breaks a critical check".into());
+    }
+    None
+}
+
+fn only_grading_differs(case: &Case, old: &Baseline) -> bool {
+    old.cases
+        .get(&case.id)
+        .is_some_and(|line| line.input == case.input_hash && line.grading != case.grading_hash)
+}
+
 /// Where only a case's grading was edited and its baseline transcripts are at hand, grades those
 /// again in memory, so that the run compares like with like. Any other edited case stays `edited`.
 pub(crate) async fn edited_lines(
@@ -320,12 +355,11 @@ pub(crate) async fn edited_lines(
     let Some(old) = &header.baseline else {
         return Ok(());
     };
-    let only_grading = |case: &&Arc<Case>| {
-        old.cases
-            .get(&case.id)
-            .is_some_and(|line| line.input == case.input_hash && line.grading != case.grading_hash)
-    };
-    let mut edited: Vec<_> = cases.iter().filter(only_grading).cloned().collect();
+    let mut edited: Vec<_> = cases
+        .iter()
+        .filter(|case| only_grading_differs(case, old))
+        .cloned()
+        .collect();
     if edited.is_empty() {
         return Ok(());
     }

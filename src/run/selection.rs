@@ -37,6 +37,10 @@ impl<'a> Pattern<'a> {
     }
 }
 
+fn has_tag(case: &Case, tag: &str) -> bool {
+    case.tags.iter().any(|own| own.eq_ignore_ascii_case(tag))
+}
+
 /// The cases that match any glob and have any tag. Each glob and tag must match something, so that
 /// a typo cannot shrink a run unseen; `also_known` are further ids that a glob may name.
 pub(crate) fn select(
@@ -57,12 +61,8 @@ pub(crate) fn select(
         );
         return Err(Diagnostic::new(format!("no case matches `{}`", idle.text)).help(help));
     }
-    let has = |case: &Case, tag: &String| case.tags.iter().any(|own| own.eq_ignore_ascii_case(tag));
-    if let Some(idle) = options
-        .tags
-        .iter()
-        .find(|tag| !suite.cases.iter().any(|case| has(case, tag)))
-    {
+    let is_used = |tag: &str| suite.cases.iter().any(|case| has_tag(case, tag));
+    if let Some(idle) = options.tags.iter().find(|tag| !is_used(tag)) {
         let tags: std::collections::BTreeSet<_> = suite
             .cases
             .iter()
@@ -75,7 +75,7 @@ pub(crate) fn select(
     }
     let chosen = |case: &&Arc<Case>| {
         (patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(&case.id)))
-            && (options.tags.is_empty() || options.tags.iter().any(|tag| has(case, tag)))
+            && (options.tags.is_empty() || options.tags.iter().any(|tag| has_tag(case, tag)))
     };
     let mut cases: Vec<_> = suite.cases.iter().filter(chosen).cloned().collect();
     if cases.is_empty() && !options.tags.is_empty() {

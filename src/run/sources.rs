@@ -49,6 +49,18 @@ fn walk(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .map(walkdir::DirEntry::into_path)
 }
 
+/// Those under the suite's folder, and under the folder of each tracked file outside it.
+fn files_near_agent(config: &Config) -> Vec<PathBuf> {
+    let root = &config.root;
+    let tracked = config.agent.tracks.keys();
+    tracked
+        .filter(|name| name.starts_with("../"))
+        .filter_map(|name| Some(root.join(Path::new(name).parent()?)))
+        .chain([root.clone()])
+        .flat_map(|folder| walk(&folder))
+        .collect()
+}
+
 /// A hash of each. In a git repository the commit stands for the files that are as it has them.
 pub(crate) fn of(config: &Config, has_commit: bool) -> BTreeMap<String, String> {
     if matches!(
@@ -58,32 +70,18 @@ pub(crate) fn of(config: &Config, has_commit: bool) -> BTreeMap<String, String> 
         return BTreeMap::new();
     }
     let root = &config.root;
-    let paths = has_commit
-        .then(|| git::uncommitted(root))
-        .flatten()
-        .unwrap_or_else(|| {
-            let outside = config
-                .agent
-                .tracks
-                .keys()
-                .filter(|name| name.starts_with("../"));
-            let folders = outside.filter_map(|name| Some(root.join(Path::new(name).parent()?)));
-            folders
-                .chain([root.clone()])
-                .flat_map(|folder| walk(&folder))
-                .collect()
-        });
-    let named = paths
-        .into_iter()
-        .map(|path| (files::name_from(root, &path), path));
-    let hashed = |(name, path)| {
-        (
-            name,
-            hash::of_bytes(&std::fs::read(path).unwrap_or_default()),
-        )
+    let uncommitted = if has_commit {
+        git::uncommitted(root)
+    } else {
+        None
     };
-    named
-        .filter(|(name, _)| is_source(name.as_ref()))
-        .map(hashed)
-        .collect()
+    let mut hashes = BTreeMap::new();
+    for path in uncommitted.unwrap_or_else(|| files_near_agent(config)) {
+        let name = files::name_from(root, &path);
+        if is_source(name.as_ref()) {
+            let bytes = std::fs::read(path).unwrap_or_default();
+            hashes.insert(name, hash::of_bytes(&bytes));
+        }
+    }
+    hashes
 }

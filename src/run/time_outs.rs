@@ -181,7 +181,8 @@ fn resolve(first: Trial, again: Option<Trial>, cause: Culprit) -> Trial {
         ..first
     };
     if cause == Culprit::Unsure {
-        let why = "it timed out beside other trials and not alone, so they may have queued at one server; try a lower -j";
+        let why = "it timed out beside other trials and not alone, \
+            so they may have queued at one server; try a lower -j";
         trial.fault = Some(Fault {
             timed_out: true,
             ..FaultKind::Unanswered.because(why)
