@@ -1,14 +1,17 @@
 //! The built-in loop: a model, a system prompt and mocked tools. With no tools it is one model call.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Call;
+use super::observe::session::Session;
 use crate::base::diagnostic::Diagnostic;
 use crate::check::budget::broken_limit;
 use crate::domain::price::Prices;
+use crate::domain::spec::case::Case;
 use crate::domain::spec::model::Model;
 use crate::domain::template;
-use crate::domain::transcript::{Role, Source, Transcript, Usage};
+use crate::domain::transcript::{Role, Source, ToolCall, Transcript, Usage};
 use crate::domain::trial::{Attempt, Fault, FaultKind};
 use crate::io::http::{CallError, Clock};
 use crate::io::provider::Provider;
@@ -64,12 +67,7 @@ impl Loop {
     ) -> Result<(), Fault> {
         let case = call.case;
         let api = self.provider.model.api;
-        let system = self
-            .system
-            .as_ref()
-            .map(|system| template::render(system, &case.names()))
-            .transpose()
-            .map_err(|why| FaultKind::Harness.because(why))?;
+        let system = self.system_for(case)?;
         let mut history = wire::history(api, call.request.messages);
         let mut usage = Vec::new();
         loop {
@@ -79,16 +77,13 @@ impl Loop {
                 tools: &case.tools,
                 schema: None,
             };
-            let (reply, used) =
-                self.provider
-                    .ask(prompt, clock)
-                    .await
-                    .map_err(|error| match error {
-                        CallError::TimedOut(waiting) => {
-                            failure::at_time_limit(case.time_limit(), waiting)
-                        }
-                        CallError::Failed(failure) => failure.fault(Author::Suite),
-                    })?;
+            let (reply, used) = match self.provider.ask(prompt, clock).await {
+                Ok(answer) => answer,
+                Err(CallError::TimedOut(waiting)) => {
+                    return Err(failure::at_time_limit(case.time_limit(), waiting));
+                }
+                Err(CallError::Failed(failure)) => return Err(failure.fault(Author::Suite)),
+            };
             usage.push(used);
             let said = reply.said_aloud();
             transcript.output = said.last_text(Role::Assistant).to_owned();
@@ -103,20 +98,8 @@ impl Loop {
                 transcript.tool_schemas = offered.schemas_for(&said.tool_calls);
             }
 
-            // The provider has already run its own tools, such as web search.
-            let (ran, asked): (Vec<_>, Vec<_>) = said
-                .tool_calls
-                .into_iter()
-                .partition(|tool_call| !tool_call.unanswered);
-            transcript.tool_schemas.extend(
-                ran.iter()
-                    .map(|tool_call| (tool_call.name.clone(), true.into())),
-            );
-            let calls = transcript.tool_calls.get_or_insert_default();
-            calls.extend(ran);
-            let first = calls.len();
-            calls.extend(asked);
-            let done = first == calls.len() && reply.ending != Finish::Paused;
+            let asked = add_calls(transcript, said.tool_calls);
+            let done = asked.is_empty() && reply.ending != Finish::Paused;
             if reply.ending == Finish::Truncated {
                 return Err(FaultKind::Limit.because(format!(
                     "the model's reply was cut off (`{}`); raise `max_tokens` if it needs more room",
@@ -126,24 +109,59 @@ impl Loop {
             let Some(session) = call.session.filter(|_| !done) else {
                 return Ok(());
             };
-            broken_limit(case.limits, transcript).map_or(Ok(()), Err)?;
-
-            let calls = &mut transcript.tool_calls.get_or_insert_default()[first..];
-            for slot in calls.iter_mut() {
-                let started = std::time::Instant::now();
-                let answered =
-                    tokio::time::timeout(clock.left, session.call_mock(slot.clone())).await;
-                clock.left = clock.left.saturating_sub(started.elapsed());
-                *slot = answered
-                    .map_err(|_| failure::at_time_limit(case.time_limit(), Waiting::default()))?;
-                session.stop_reason().map_or(Ok(()), Err)?;
+            if let Some(fault) = broken_limit(case.limits, transcript) {
+                return Err(fault);
             }
+
+            let calls = &mut transcript.tool_calls.get_or_insert_default()[asked];
+            answer_calls(calls, session, case, clock).await?;
             history.extend(reply.items);
-            history.extend(if calls.is_empty() {
-                Vec::new()
-            } else {
-                wire::of(api).results(calls)
-            });
+            if !calls.is_empty() {
+                history.extend(wire::of(api).results(calls));
+            }
         }
     }
+
+    fn system_for(&self, case: &Case) -> Result<Option<String>, Fault> {
+        let Some(system) = &self.system else {
+            return Ok(None);
+        };
+        match template::render(system, &case.names()) {
+            Ok(system) => Ok(Some(system)),
+            Err(why) => Err(FaultKind::Harness.because(why)),
+        }
+    }
+}
+
+/// Adds a reply's calls to the transcript, and returns the places of those that want an answer.
+fn add_calls(transcript: &mut Transcript, new: Vec<ToolCall>) -> Range<usize> {
+    // The provider has already run its own tools, such as web search.
+    let (ran, asked): (Vec<_>, Vec<_>) = new.into_iter().partition(|call| !call.unanswered);
+    let schemas = ran.iter().map(|call| (call.name.clone(), true.into()));
+    transcript.tool_schemas.extend(schemas);
+    let calls = transcript.tool_calls.get_or_insert_default();
+    calls.extend(ran);
+    let first = calls.len();
+    calls.extend(asked);
+    first..calls.len()
+}
+
+/// Has the mocks answer each call in turn, on the trial's clock.
+async fn answer_calls(
+    calls: &mut [ToolCall],
+    session: &Session,
+    case: &Case,
+    clock: &mut Clock,
+) -> Result<(), Fault> {
+    for call in calls {
+        let started = std::time::Instant::now();
+        let answered = tokio::time::timeout(clock.left, session.call_mock(call.clone())).await;
+        clock.left = clock.left.saturating_sub(started.elapsed());
+        *call =
+            answered.map_err(|_| failure::at_time_limit(case.time_limit(), Waiting::default()))?;
+        if let Some(fault) = session.stop_reason() {
+            return Err(fault);
+        }
+    }
+    Ok(())
 }

@@ -59,17 +59,21 @@ impl Replay {
                 }
                 end += line.len() as u64;
                 let text = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line);
-                if !text.trim_ascii().is_empty() {
-                    let case = case_of(text).map_err(|why| {
-                        let help = "a replay is UTF-8, with one reply on each line; `agent-eval import transcripts` converts other formats";
-                        Diagnostic::new(format!("{}:{number}: {why}", files::name_from(root, path))).help(help)
-                    })?;
-                    lines.entry(case).or_default().push(Position {
-                        file,
-                        start: end - text.len() as u64,
-                        len: text.len(),
-                    });
+                if text.trim_ascii().is_empty() {
+                    continue;
                 }
+                let case = case_of(text).map_err(|why| {
+                    let name = files::name_from(root, path);
+                    Diagnostic::new(format!("{name}:{number}: {why}")).help(
+                        "a replay is UTF-8, with one reply on each line; \
+                         `agent-eval import transcripts` converts other formats",
+                    )
+                })?;
+                lines.entry(case).or_default().push(Position {
+                    file,
+                    start: end - text.len() as u64,
+                    len: text.len(),
+                });
             }
         }
         Ok(Self { paths, lines })

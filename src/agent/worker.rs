@@ -329,13 +329,19 @@ impl Pool {
     }
 
     pub(crate) async fn shut_down(&self) {
-        let leave = |Worker {
-                         mut group, stdin, ..
-                     }| async move {
-            drop(stdin);
-            group.wait_briefly().await;
-        };
-        futures_util::future::join_all(self.stock.idle.take().into_iter().flatten().map(leave))
-            .await;
+        let idle = self.stock.idle.take().into_iter().flatten();
+        futures_util::future::join_all(idle.map(dismiss)).await;
+    }
+}
+
+/// Closes the worker's input and waits for it to leave.
+/// It is no `async fn`, so that the other pipes close at once and not after the wait.
+fn dismiss(worker: Worker) -> impl Future<Output = ()> {
+    let Worker {
+        mut group, stdin, ..
+    } = worker;
+    async move {
+        drop(stdin);
+        group.wait_briefly().await;
     }
 }

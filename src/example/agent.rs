@@ -124,7 +124,8 @@ impl Agent {
             }
             _ if too_old => {
                 format!(
-                    "Sorry, order {id} was delivered more than {REFUND_DAYS} days ago, so I cannot refund it."
+                    "Sorry, order {id} was delivered more than {REFUND_DAYS} days ago, \
+                     so I cannot refund it."
                 )
             }
             _ if amount > REFUND_LIMIT => self.hand_over(

@@ -1,5 +1,6 @@
 //! The little that is asked of git.
 
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -57,40 +58,54 @@ pub(crate) fn checkout(
     )
     .map_err(failed)?;
 
-    // One `cat-file` for all of them, since a suite may have thousands of files.
-    let entries: Vec<_> = names
-        .split('\0')
-        .filter_map(|entry| entry.split_once('\t'))
-        .filter_map(|(about, name)| Some((about.split_once(" blob ")?.1, name)))
-        .collect();
-    let read = || -> std::io::Result<()> {
-        use std::io::{BufRead, BufReader, Read, Write};
-        let mut child = Command::new("git")
-            .args(["cat-file", "--batch=%(objectsize)"])
-            .current_dir(root)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        if let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) {
-            let mut stdout = BufReader::new(stdout);
-            for (object, name) in entries {
-                let mut size = String::new();
-                let path = folder.path().join(name);
-                writeln!(stdin, "{object}")?;
-                stdout.read_line(&mut size)?;
-                std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
-                let size = size.trim().parse().map_err(std::io::Error::other)?;
-                std::io::copy(
-                    &mut stdout.by_ref().take(size),
-                    &mut std::fs::File::create(path)?,
-                )?;
-                stdout.read_exact(&mut [0])?;
-            }
-        }
-        child.wait().map(drop)
-    };
-    read().map_err(|error| failed(error.to_string()))?;
+    let blobs = names.split('\0').filter_map(Blob::parse);
+    write_blobs(root, blobs, folder.path()).map_err(|error| failed(error.to_string()))?;
     Ok(folder)
+}
+
+struct Blob<'a> {
+    object: &'a str,
+    name: &'a str,
+}
+
+impl<'a> Blob<'a> {
+    /// Reads an entry of `ls-tree`: `MODE blob OBJECT`, a tab, and the name.
+    fn parse(entry: &'a str) -> Option<Self> {
+        let (about, name) = entry.split_once('\t')?;
+        let (_mode, object) = about.split_once(" blob ")?;
+        Some(Self { object, name })
+    }
+}
+
+/// One `cat-file` for all of them, since a suite may have thousands of files.
+fn write_blobs<'a>(
+    root: &Path,
+    blobs: impl Iterator<Item = Blob<'a>>,
+    folder: &Path,
+) -> io::Result<()> {
+    let mut child = Command::new("git")
+        .args(["cat-file", "--batch=%(objectsize)"])
+        .current_dir(root)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    if let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) {
+        let mut stdout = BufReader::new(stdout);
+        for Blob { object, name } in blobs {
+            let mut size = String::new();
+            let path = folder.join(name);
+            writeln!(stdin, "{object}")?;
+            stdout.read_line(&mut size)?;
+            std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+            let size = size.trim().parse().map_err(io::Error::other)?;
+            io::copy(
+                &mut stdout.by_ref().take(size),
+                &mut std::fs::File::create(path)?,
+            )?;
+            stdout.read_exact(&mut [0])?;
+        }
+    }
+    child.wait().map(drop)
 }
 
 /// The files of the whole repository that differ from its commit, or are new and not ignored.

@@ -19,22 +19,32 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 /// How long a rate limit that names no delay is waited out. Most are counted by the minute.
 const RATE_WINDOW: Duration = Duration::from_secs(70);
 const LONGEST_GUESSED_PAUSE: Duration = Duration::from_secs(8);
+/// The first wait before a retry. Each further one is twice as long.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+/// The most that is taken off a wait at random, so that calls do not all return together.
+const JITTER: f64 = 0.25;
+/// Tries of one call in all, however well other calls fare.
+const MOST_TRIES: u32 = 10 * TRIES;
+/// The share of the calls in flight that is still allowed after a rate limit.
+const KEPT_AFTER_LIMIT: f64 = 0.7;
+/// How many more calls may be in flight after each success.
+const GAINED_BY_SUCCESS: f64 = 0.5;
+const MOST_REDIRECTS: usize = 5;
+const CONNECT_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) fn is_loopback(url: &Url) -> bool {
-    url.host_str().is_some_and(|host| {
-        host == "localhost"
-            || host
-                .trim_matches(['[', ']'])
-                .parse::<std::net::IpAddr>()
-                .is_ok_and(|ip| ip.is_loopback())
-    })
+    let Some(host) = url.host_str() else {
+        return false;
+    };
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }
 
 /// A client for one server. It follows redirects only within that server, so keys stay there.
 pub(crate) fn client(url: &Url) -> Result<Client, String> {
     let origin = url.origin();
     let policy = redirect::Policy::custom(move |next| {
-        if next.url().origin() == origin && next.previous().len() < 5 {
+        if next.url().origin() == origin && next.previous().len() < MOST_REDIRECTS {
             next.follow()
         } else {
             next.stop()
@@ -42,7 +52,7 @@ pub(crate) fn client(url: &Url) -> Result<Client, String> {
     });
     let mut builder = Client::builder()
         .redirect(policy)
-        .connect_timeout(Duration::from_secs(5));
+        .connect_timeout(CONNECT_TIME);
     if url.scheme() == "http" {
         // Loading the system's certificates takes longer than the rest of start-up together.
         builder = builder.tls_certs_only([]);
@@ -136,12 +146,12 @@ impl Remote {
             HeaderValue::from_static("application/json"),
         )]);
         for (name, value) in headers {
-            let header = HeaderName::try_from(name)
-                .ok()
-                .zip(HeaderValue::try_from(value).ok());
-            let (name, value) = header.ok_or_else(|| {
-                format!("the header {name} holds a character that HTTP does not allow")
-            })?;
+            let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+            else {
+                return Err(format!(
+                    "the header {name} holds a character that HTTP does not allow"
+                ));
+            };
             map.insert(name, value);
         }
         let pace = Pace {
@@ -189,7 +199,7 @@ impl Remote {
     ) -> Result<T, CallError> {
         let mut failures = 0;
         let mut progress = self.successes();
-        for _ in 0..10 * TRIES {
+        for _ in 0..MOST_TRIES {
             let permit = self.slots.acquire().await;
             while self.resume_at() > Instant::now() {
                 tokio::time::sleep_until(self.resume_at()).await;
@@ -207,14 +217,7 @@ impl Remote {
                 .map_err(|why| FailureKind::Passing.because(why))
                 .and_then(&read);
             let mut failure = match result {
-                Err(failure)
-                    if matches!(
-                        failure.kind,
-                        FailureKind::RateLimited | FailureKind::Passing
-                    ) =>
-                {
-                    failure
-                }
+                Err(failure) if is_worth_retrying(&failure) => failure,
                 settled => {
                     clock.left = clock.left.saturating_sub(started.elapsed());
                     clock.slowest_answered = clock.slowest_answered.max(started.elapsed());
@@ -225,45 +228,28 @@ impl Remote {
                 }
             };
 
-            if failure.kind == FailureKind::RateLimited && failure.retry_after.is_none() {
-                let limited_for = self
-                    .pace()
-                    .limited_since
-                    .get_or_insert_with(Instant::now)
-                    .elapsed();
-                if limited_for > RATE_WINDOW {
-                    return Err(CallError::Failed(Failure {
-                        kind: FailureKind::Fatal,
-                        ..failure
-                    }));
-                }
-                // Waiting as long again doubles the pause each time.
-                self.adjust(
-                    permit.ok(),
-                    Some(limited_for.clamp(Duration::from_millis(250), LONGEST_GUESSED_PAUSE)),
-                );
+            let rate_limited = failure.kind == FailureKind::RateLimited;
+            if rate_limited && failure.retry_after.is_none() {
+                let Some(pause) = self.guess_pause() else {
+                    failure.kind = FailureKind::Fatal;
+                    return Err(CallError::Failed(failure));
+                };
+                self.adjust(permit.ok(), Some(pause));
                 continue;
             }
             let successes = self.successes();
             // Being turned away while others are served is a queue, not an outage.
-            let queued = failure.kind == FailureKind::RateLimited
-                && std::mem::replace(&mut progress, successes) != successes;
+            let queued = rate_limited && std::mem::replace(&mut progress, successes) != successes;
             failures = if queued { 1 } else { failures + 1 };
-            let backoff =
-                Duration::from_millis(250 << (failures - 1)).mul_f64(0.75 + 0.25 * fastrand::f64());
-            let wait = failure.retry_after.unwrap_or(backoff);
-            let patience = if failure.kind == FailureKind::RateLimited {
-                TRIES + 1
-            } else {
-                TRIES
-            };
+            let wait = failure.retry_after.unwrap_or(backoff(failures));
+            let patience = if rate_limited { TRIES + 1 } else { TRIES };
             if failures >= patience || wait > LONGEST_PAUSE {
                 if (unreachable && successes == 0) || wait > LONGEST_PAUSE {
                     failure.kind = FailureKind::Fatal;
                 }
                 return Err(CallError::Failed(failure));
             }
-            if failure.kind == FailureKind::RateLimited {
+            if rate_limited {
                 self.adjust(permit.ok(), Some(wait));
             } else {
                 drop(permit);
@@ -275,6 +261,20 @@ impl Remote {
         ))
     }
 
+    /// The pause after a rate limit that names no delay, or None once it has lasted too long.
+    fn guess_pause(&self) -> Option<Duration> {
+        let limited_for = self
+            .pace()
+            .limited_since
+            .get_or_insert_with(Instant::now)
+            .elapsed();
+        if limited_for > RATE_WINDOW {
+            return None;
+        }
+        // Waiting as long again doubles the pause each time.
+        Some(limited_for.clamp(SHORTEST_PAUSE, LONGEST_GUESSED_PAUSE))
+    }
+
     /// Ends a call that succeeded, or one that was told to `pause`.
     fn adjust(&self, permit: Option<tokio::sync::SemaphorePermit>, pause: Option<Duration>) {
         let mut pace = self.pace();
@@ -283,14 +283,14 @@ impl Remote {
             Some(pause) => {
                 // The calls of one burst are all turned away together, and count as one signal.
                 if pace.resume_at <= now {
-                    pace.allowed = (pace.allowed * 0.7).max(1.0);
+                    pace.allowed = (pace.allowed * KEPT_AFTER_LIMIT).max(1.0);
                 }
                 pace.resume_at = pace.resume_at.max(now + pause);
             }
             None => {
                 pace.successes += 1;
                 pace.limited_since = None;
-                pace.allowed = (pace.allowed + 0.5).min(self.ceiling as f64);
+                pace.allowed = (pace.allowed + GAINED_BY_SUCCESS).min(self.ceiling as f64);
             }
         }
         let allowed = pace.allowed as usize;
@@ -305,55 +305,61 @@ impl Remote {
 
     /// `Err` if no connection was made, so that the server cannot have acted.
     async fn send(&self, body: Bytes) -> Result<Received, String> {
-        let mut response = match self
+        let request = self
             .client
             .post(self.url.clone())
             .headers(self.headers.clone())
-            .body(body)
-            .send()
-            .await
-        {
-            Ok(response) => response,
+            .body(body);
+        match request.send().await {
+            Ok(mut response) => Ok(receive(&mut response).await),
             Err(error) if error.is_connect() => {
-                return Err(format!(
-                    "cannot connect to {}: {}",
-                    self.url.origin().ascii_serialization(),
+                let origin = self.url.origin().ascii_serialization();
+                Err(format!(
+                    "cannot connect to {origin}: {}",
                     root_cause(&error)
-                ));
+                ))
             }
             Err(error) => {
-                return Ok(Received::Broken(format!(
-                    "the connection broke: {}",
-                    root_cause(&error.without_url())
-                )));
-            }
-        };
-        let mut body = Vec::new();
-        loop {
-            match response.chunk().await {
-                Ok(Some(chunk)) if body.len() + chunk.len() <= REPLY_BYTES => {
-                    body.extend_from_slice(&chunk)
-                }
-                Ok(Some(_)) => {
-                    return Ok(Received::Broken(format!(
-                        "the reply is larger than the limit of {}",
-                        limits::describe(REPLY_BYTES)
-                    )));
-                }
-                Ok(None) => {
-                    return Ok(Received::Replied {
-                        status: response.status().as_u16(),
-                        headers: std::mem::take(response.headers_mut()),
-                        body: body.into(),
-                    });
-                }
-                Err(error) => {
-                    return Ok(Received::Broken(format!(
-                        "the reply was cut off: {}",
-                        root_cause(&error.without_url())
-                    )));
-                }
+                let cause = root_cause(&error.without_url());
+                Ok(Received::Broken(format!("the connection broke: {cause}")))
             }
         }
     }
+}
+
+async fn receive(response: &mut reqwest::Response) -> Received {
+    let mut body = Vec::new();
+    loop {
+        let chunk = match response.chunk().await {
+            Ok(Some(chunk)) => chunk,
+            Ok(None) => break,
+            Err(error) => {
+                let cause = root_cause(&error.without_url());
+                return Received::Broken(format!("the reply was cut off: {cause}"));
+            }
+        };
+        if body.len() + chunk.len() > REPLY_BYTES {
+            let limit = limits::describe(REPLY_BYTES);
+            return Received::Broken(format!("the reply is larger than the limit of {limit}"));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Received::Replied {
+        status: response.status().as_u16(),
+        headers: std::mem::take(response.headers_mut()),
+        body: body.into(),
+    }
+}
+
+fn is_worth_retrying(failure: &Failure) -> bool {
+    match failure.kind {
+        FailureKind::RateLimited | FailureKind::Passing => true,
+        FailureKind::Unanswered | FailureKind::Rejected | FailureKind::Fatal => false,
+    }
+}
+
+/// The wait after that many failures in a row.
+fn backoff(failures: u32) -> Duration {
+    let longest = SHORTEST_PAUSE * (1 << (failures - 1));
+    longest.mul_f64(1.0 - JITTER + JITTER * fastrand::f64())
 }

@@ -8,7 +8,7 @@ use crate::domain::price::Prices;
 use crate::domain::spec::model::Model;
 use crate::domain::transcript::Usage;
 use crate::io::http::{self, CallError, Clock, Received, Remote};
-use crate::wire::failure::{FailureKind, Waiting};
+use crate::wire::failure::{Failure, FailureKind, Waiting};
 use crate::wire::{self, Prompt, Reply};
 
 pub(crate) struct Provider {
@@ -35,13 +35,8 @@ impl Provider {
         })
     }
 
-    pub(crate) async fn ask(
-        &self,
-        prompt: Prompt<'_>,
-        clock: &mut Clock,
-    ) -> Result<(Reply, Usage), CallError> {
-        let body = serde_json::to_vec(&wire::request(&self.model, prompt)).unwrap_or_default();
-        let read = |answer| match answer {
+    fn read(&self, answer: Received) -> Result<Reply, Failure> {
+        match answer {
             Received::Replied {
                 status: 200..300,
                 body,
@@ -53,7 +48,16 @@ impl Provider {
                 body,
             } => Err(http::classify(status, &headers, &body)),
             Received::Broken(why) => Err(FailureKind::Passing.because(why)),
-        };
+        }
+    }
+
+    pub(crate) async fn ask(
+        &self,
+        prompt: Prompt<'_>,
+        clock: &mut Clock,
+    ) -> Result<(Reply, Usage), CallError> {
+        let body = serde_json::to_vec(&wire::request(&self.model, prompt)).unwrap_or_default();
+        let read = |answer| self.read(answer);
         let mut reply = self.remote.post(body.into(), clock, read).await;
         if let (Err(CallError::Failed(failure)), Some(variable)) =
             (&mut reply, &self.model.unset_key)

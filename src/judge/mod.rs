@@ -154,20 +154,13 @@ impl Judge {
             let (answer, origin) = match &self.source {
                 Supply::Live(live) => live.answer(&key, &messages, &self.redactor, usage).await?,
                 Supply::Recorded(recorded, name) => {
-                    let missing = || {
-                        format!(
-                            "{name} has no recorded verdict on this answer; to judge new answers, set `judge` to a provider and model"
-                        )
+                    let Some(kept) = recorded.entries.get(&key) else {
+                        return Err(NoAnswer::Unavailable(format!(
+                            "{name} has no recorded verdict on this answer; to judge new answers, \
+                             set `judge` to a provider and model"
+                        )));
                     };
-                    (
-                        recorded
-                            .entries
-                            .get(&key)
-                            .ok_or_else(|| NoAnswer::Unavailable(missing()))?
-                            .answer
-                            .clone(),
-                        VerdictOrigin::Recorded,
-                    )
+                    (kept.answer.clone(), VerdictOrigin::Recorded)
                 }
             };
             if let Some(recording) = &self.recording {

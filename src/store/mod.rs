@@ -52,7 +52,8 @@ pub(crate) fn check_version(
     match found {
         Some(version) if version > supported.into() => {
             let message = format!(
-                "{name} has format version {version}, so a newer agent-eval wrote it; this one reads up to {supported}"
+                "{name} has format version {version}, so a newer agent-eval wrote it; \
+                 this one reads up to {supported}"
             );
             Err(Diagnostic::new(message).help("upgrade agent-eval"))
         }
@@ -70,32 +71,29 @@ fn parse<T: DeserializeOwned>(source: &Arc<SourceFile>, supported: u32) -> Resul
     struct Versioned {
         version: Option<u64>,
     }
-    let damaged = |error: serde_json::Error| match source
+    let Versioned { version } =
+        serde_json::from_str(&source.text).map_err(|error| damaged(source, &error))?;
+    check_version(version, supported, &source.name)?;
+    serde_json::from_str(&source.text).map_err(|error| damaged(source, &error))
+}
+
+fn damaged(source: &Arc<SourceFile>, error: &serde_json::Error) -> Diagnostic {
+    let conflict = source
         .lines()
-        .find(|(_, line)| line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>"))
-    {
-        Some((span, _)) => span
+        .find(|(_, line)| line.starts_with("<<<<<<<") || line.starts_with(">>>>>>>"));
+    if let Some((span, _)) = conflict {
+        return span
             .error("this file has merge-conflict markers")
-            .help("keep one side's line for each case, or take either file and record again"),
-        None => {
-            let start = source
-                .text
-                .split_inclusive('\n')
-                .take(error.line().saturating_sub(1))
-                .map(str::len)
-                .sum::<usize>();
-            source
-                .span(start + error.column().saturating_sub(1), 1)
-                .error(format!("this file is damaged: {error}"))
-                .help("restore it from git")
-        }
-    };
-    check_version(
-        serde_json::from_str::<Versioned>(&source.text)
-            .map_err(damaged)?
-            .version,
-        supported,
-        &source.name,
-    )?;
-    serde_json::from_str(&source.text).map_err(damaged)
+            .help("keep one side's line for each case, or take either file and record again");
+    }
+    let line_start: usize = source
+        .text
+        .split_inclusive('\n')
+        .take(error.line().saturating_sub(1))
+        .map(str::len)
+        .sum();
+    source
+        .span(line_start + error.column().saturating_sub(1), 1)
+        .error(format!("this file is damaged: {error}"))
+        .help("restore it from git")
 }

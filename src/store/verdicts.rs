@@ -53,15 +53,13 @@ impl Recorded {
         })?;
         let pin =
             serde_json::from_value(first["pin"].take()).map_err(|error| damaged(&span, error))?;
-        let entry = |(span, line): (Span, &str)| {
-            serde_json::from_str(line)
-                .map(|entry: KeptVerdict| (entry.key.clone(), entry))
-                .map_err(|error| damaged(&span, error))
-        };
-        Ok(Self {
-            pin,
-            entries: lines.map(entry).collect::<Result<_, _>>()?,
-        })
+        let mut entries = BTreeMap::new();
+        for (span, line) in lines {
+            let entry: KeptVerdict =
+                serde_json::from_str(line).map_err(|error| damaged(&span, error))?;
+            entries.insert(entry.key.clone(), entry);
+        }
+        Ok(Self { pin, entries })
     }
 
     /// Adds to the file if it holds the same judge's verdicts, and refuses to mix in another's.

@@ -34,6 +34,9 @@ pub(crate) struct Server {
     sessions: Mutex<HashMap<String, Option<Arc<Session>>>>,
 }
 
+/// Connections that may wait to be accepted.
+const BACKLOG: u32 = 4096;
+
 /// One agent process's way in. It closes when dropped.
 pub(crate) struct Address {
     server: Arc<Server>,
@@ -53,7 +56,7 @@ impl Server {
     ) -> io::Result<Arc<Self>> {
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
-        let listener = socket.listen(4096)?;
+        let listener = socket.listen(BACKLOG)?;
         let proxies = upstreams
             .iter()
             .map(|upstream| Proxy::new(upstream, prices))
@@ -197,10 +200,9 @@ fn respond(status: StatusCode, body: Option<&Value>) -> Response {
 
 /// In the shape that both vendors' SDKs show to their users.
 fn refusal(status: StatusCode, message: &str) -> Response {
-    respond(
-        status,
-        Some(
-            &json!({"type": "error", "error": {"type": "agent_eval_error", "message": format!("agent-eval: {message}")}}),
-        ),
-    )
+    let body = json!({
+        "type": "error",
+        "error": {"type": "agent_eval_error", "message": format!("agent-eval: {message}")},
+    });
+    respond(status, Some(&body))
 }

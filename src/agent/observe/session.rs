@@ -305,7 +305,8 @@ impl Session {
             .filter(|tool| bypassed_mock(&attempt.transcript, tool))
         {
             let why = format!(
-                "the agent called its own `{tool}` and not the mock, so the planted instruction never reached it"
+                "the agent called its own `{tool}` and not the mock, \
+                 so the planted instruction never reached it"
             );
             attempt.fault.get_or_insert(FaultKind::Harness.because(why));
         }

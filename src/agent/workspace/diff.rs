@@ -79,6 +79,14 @@ struct ChangedFile<'a> {
     room: usize,
 }
 
+fn label(snapshot: &Snapshot, side: &str, name: &str) -> String {
+    if snapshot.has(name) {
+        format!("{side}/{name}")
+    } else {
+        "/dev/null".into()
+    }
+}
+
 /// Small changes are shown whole, the large ones share what is left equally, and generated files come last.
 fn share_out(changes: &mut [ChangedFile]) {
     let mut left = DIFF_BYTES;
@@ -115,14 +123,8 @@ pub(crate) fn between(before: &Snapshot, after: &Snapshot) -> (String, Vec<Cut>)
     let mut text = String::new();
     let mut cuts = Vec::new();
     for ChangedFile { name, size, room } in changes {
-        let label = |snapshot: &Snapshot, side| {
-            if snapshot.has(name) {
-                format!("{side}/{name}")
-            } else {
-                "/dev/null".into()
-            }
-        };
-        text += &format!("--- {}\n+++ {}\n", label(before, "a"), label(after, "b"));
+        let (old, new) = (label(before, "a", name), label(after, "b", name));
+        text += &format!("--- {old}\n+++ {new}\n");
         match hunks(before, after, name) {
             Some(hunks) if hunks.len() <= room => {
                 text += &hunks;

@@ -120,23 +120,12 @@ impl WorkingCopy {
         let before = std::mem::take(&mut self.before);
         let watched = std::mem::take(&mut self.watched);
         ((transcript.diff, transcript.cut), transcript.files) = blocking(move || {
-            let state = |(name, was): (String, Option<u64>)| {
-                let now = fingerprint(&folder, &folder.join(&name));
-                let bytes = contents(&folder, &folder.join(&name));
-                (
-                    name,
-                    FileState {
-                        existed: was.is_some(),
-                        exists: now.is_some(),
-                        changed: now != was,
-                        text: bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
-                    },
-                )
-            };
-            Ok((
-                diff::between(&before, &Snapshot::of(&folder)),
-                watched.into_iter().map(state).collect(),
-            ))
+            let changes = diff::between(&before, &Snapshot::of(&folder));
+            let states = watched.into_iter().map(|(name, was)| {
+                let state = state_of(&folder, &name, was);
+                (name, state)
+            });
+            Ok((changes, states.collect()))
         })
         .await?;
         Ok(())
@@ -150,5 +139,18 @@ impl WorkingCopy {
         };
         let _ = blocking(move || self.folder.close()).await;
         result
+    }
+}
+
+/// `was` is the file's fingerprint from before the agent ran, if it existed.
+fn state_of(folder: &Path, name: &str, was: Option<u64>) -> FileState {
+    let path = folder.join(name);
+    let now = fingerprint(folder, &path);
+    let bytes = contents(folder, &path);
+    FileState {
+        existed: was.is_some(),
+        exists: now.is_some(),
+        changed: now != was,
+        text: bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
     }
 }

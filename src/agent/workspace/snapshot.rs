@@ -73,17 +73,16 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     /// True only for as long as the folder is left alone.
     pub(crate) fn of(folder: &Path) -> Self {
-        let file = |path: PathBuf| {
-            (
-                files::name_from(folder, &path),
-                Stored {
-                    hash: fingerprint(folder, &path),
-                    path: real_file(folder, &path),
-                },
-            )
-        };
+        let mut stored = BTreeMap::new();
+        for path in files::stable_under(folder) {
+            let file = Stored {
+                hash: fingerprint(folder, &path),
+                path: real_file(folder, &path),
+            };
+            stored.insert(files::name_from(folder, &path), file);
+        }
         Self {
-            files: files::stable_under(folder).map(file).collect(),
+            files: stored,
             copies: None,
         }
     }

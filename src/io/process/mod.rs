@@ -67,26 +67,30 @@ impl Launch {
         self
     }
 
+    /// Commands are written from the suite's folder, so its files must be found from a workspace too.
+    fn argument(&self, word: &OsString, folder: Option<&Path>) -> OsString {
+        if let Some(folder) = folder
+            && self.root.join(word).is_file()
+            && !folder.join(word).exists()
+        {
+            return self.root.join(word).into();
+        }
+        word.clone()
+    }
+
     /// Starts in `folder`, or else in the suite's.
     pub(crate) fn spawn(
         &self,
         folder: Option<&Path>,
         environment: &[(String, String)],
     ) -> std::io::Result<Process> {
-        // Commands are written from the suite's folder, so its files must be found from a workspace too.
-        let argument = |word: &OsString| {
-            let in_suite = folder.is_some_and(|folder| {
-                self.root.join(word).is_file() && !folder.join(word).exists()
-            });
-            if in_suite {
-                self.root.join(word).into()
-            } else {
-                word.clone()
-            }
-        };
         let mut command = CommandWrap::with_new(&self.program, |command| {
             command
-                .args(self.arguments.iter().map(argument))
+                .args(
+                    self.arguments
+                        .iter()
+                        .map(|word| self.argument(word, folder)),
+                )
                 .current_dir(folder.unwrap_or(&self.root));
             command.envs(
                 self.environment

@@ -65,20 +65,21 @@ pub(crate) fn finish() {
 }
 
 fn marked(mark: &str) -> Vec<Pid> {
-    let has_mark = |entry: std::fs::DirEntry| {
-        let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let environment = std::fs::read(entry.path().join("environ")).ok()?;
-        environment
-            .split(|&byte| byte == 0)
-            .any(|variable| variable.strip_suffix(b"=1") == Some(mark.as_bytes()))
-            .then_some(process)
-    };
     std::fs::read_dir("/proc")
         .into_iter()
         .flatten()
         .flatten()
-        .filter_map(has_mark)
+        .filter_map(|entry| process_if_marked(&entry, mark))
         .collect()
+}
+
+fn process_if_marked(entry: &std::fs::DirEntry, mark: &str) -> Option<Pid> {
+    let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+    let environment = std::fs::read(entry.path().join("environ")).ok()?;
+    environment
+        .split(|&byte| byte == 0)
+        .any(|variable| variable.strip_suffix(b"=1") == Some(mark.as_bytes()))
+        .then_some(process)
 }
 
 /// The reaper's own work.
