@@ -39,23 +39,7 @@ pub(crate) async fn run(
         Err(fault) => return fault.into(),
     };
     call.connect(address.as_ref());
-    let mut environment = address
-        .as_ref()
-        .map(Address::environment)
-        .unwrap_or_default();
-    environment.extend([
-        ("AGENT_EVAL_CASE".to_owned(), call.case.id.clone()),
-        (
-            "AGENT_EVAL_TRIAL".to_owned(),
-            call.request.trial.to_string(),
-        ),
-    ]);
-    environment.extend(call.request.workspace.map(|folder| {
-        (
-            "AGENT_EVAL_WORKSPACE".to_owned(),
-            folder.display().to_string(),
-        )
-    }));
+    let environment = environment(address.as_ref(), &call);
     let input = match format {
         Format::Json => serde_json::to_string(&call.request).unwrap_or_default() + "\n",
         Format::Text | Format::ClaudeCode | Format::Codex => call.request.input.to_owned(),
@@ -88,6 +72,17 @@ pub(crate) async fn run(
     attempt.transcript.seconds = call.seconds(started);
     attempt.transcript.log = output.log;
     attempt
+}
+
+fn environment(address: Option<&Address>, call: &Call) -> Vec<(String, String)> {
+    let mut environment = address.map(Address::environment).unwrap_or_default();
+    let mut set = |name: &str, value| environment.push((name.to_owned(), value));
+    set("AGENT_EVAL_CASE", call.case.id.clone());
+    set("AGENT_EVAL_TRIAL", call.request.trial.to_string());
+    if let Some(folder) = call.request.workspace {
+        set("AGENT_EVAL_WORKSPACE", folder.display().to_string());
+    }
+    environment
 }
 
 /// An event stream says why it failed, where an exit code does not.

@@ -23,6 +23,8 @@ use crate::wire::{failure, protocol};
 
 /// How long a function's imports, or a worker's start-up, may take. That time counts against no trial.
 const START_UP: Duration = Duration::from_secs(120);
+/// How long a reply is still waited for after the worker has exited.
+const LAST_LINE_TIME: Duration = Duration::from_millis(300);
 
 struct Worker {
     group: Group,
@@ -83,7 +85,7 @@ impl Worker {
         let exited = async {
             self.group.wait().await;
             // Its last line may still be in the pipe, and a child that left its group may hold that open.
-            tokio::time::sleep(Duration::from_millis(300)).await;
+            tokio::time::sleep(LAST_LINE_TIME).await;
         };
         let result = tokio::select! {
             biased;
@@ -303,19 +305,7 @@ impl Pool {
         let reply = worker
             .exchange(&request[sent..], overrun)
             .await
-            .and_then(|line| {
-                let reply = protocol::parse(&line).map_err(|fault| Fault {
-                    message: fault.message
-                        + " A worker logs to stderr, since stdout is for replies.",
-                    ..fault
-                })?;
-                if reply["id"] != *call.request.id {
-                    return Err(FaultKind::Crashed.because(format!(
-                        "unreadable reply: it must echo the request's `id`. It was: {reply}"
-                    )));
-                }
-                Ok(reply)
-            });
+            .and_then(|line| parse_reply(&line, &call.request.id));
         let in_step = reply.is_ok();
         let mut attempt = reply.map_or_else(Attempt::from, |reply| call.read(reply));
         attempt.transcript.seconds = call.seconds(started.get());
@@ -332,6 +322,19 @@ impl Pool {
         let idle = self.stock.idle.take().into_iter().flatten();
         futures_util::future::join_all(idle.map(dismiss)).await;
     }
+}
+
+fn parse_reply(line: &[u8], id: &str) -> Result<serde_json::Value, Fault> {
+    let reply = protocol::parse(line).map_err(|fault| Fault {
+        message: fault.message + " A worker logs to stderr, since stdout is for replies.",
+        ..fault
+    })?;
+    if reply["id"] != *id {
+        return Err(FaultKind::Crashed.because(format!(
+            "unreadable reply: it must echo the request's `id`. It was: {reply}"
+        )));
+    }
+    Ok(reply)
 }
 
 /// Closes the worker's input and waits for it to leave.

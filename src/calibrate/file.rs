@@ -96,12 +96,7 @@ pub(crate) fn read(path: &Path, columns: &[(String, String)]) -> Result<Labels> 
             wanted: &wanted,
         },
     )?;
-    if let Some(header) = ours.keys().find(|header| {
-        !rows
-            .iter()
-            .flat_map(Node::fields)
-            .any(|field| plain_name(&field.key) == **header)
-    }) {
+    if let Some(header) = ours.keys().find(|header| !has_column(&rows, header)) {
         return Err(
             Diagnostic::new(format!("{name} has nothing under `{header}`"))
                 .help("check the header given with --column")
@@ -109,20 +104,7 @@ pub(crate) fn read(path: &Path, columns: &[(String, String)]) -> Result<Labels> 
         );
     }
     for row in &mut rows {
-        let Kind::Map(fields) = &mut row.kind else {
-            continue;
-        };
-        fields.retain_mut(|field| {
-            let plain = plain_name(&field.key);
-            match (ours.get(&plain), COLUMNS.contains(&plain.as_str())) {
-                (Some(name), _) => field.key = (*name).into(),
-                // A column of that name is not the one that --column chose.
-                (None, true) if ours.values().any(|name| *name == plain) => return false,
-                (None, true) => field.key = plain,
-                (None, false) => {}
-            }
-            true
-        });
+        rename_columns(row, &ours);
     }
     let labels = group(rows, &name)?;
     if labels.items.is_empty() {
@@ -131,6 +113,42 @@ pub(crate) fn read(path: &Path, columns: &[(String, String)]) -> Result<Labels> 
             .into());
     }
     Ok(labels)
+}
+
+fn has_column(rows: &[Node], header: &str) -> bool {
+    rows.iter()
+        .flat_map(Node::fields)
+        .any(|field| plain_name(&field.key) == header)
+}
+
+/// `ours` gives our name for each header that `--column` chose.
+fn rename_columns(row: &mut Node, ours: &HashMap<String, &str>) {
+    let Kind::Map(fields) = &mut row.kind else {
+        return;
+    };
+    fields.retain_mut(|field| {
+        let plain = plain_name(&field.key);
+        match (ours.get(&plain), COLUMNS.contains(&plain.as_str())) {
+            (Some(name), _) => field.key = (*name).into(),
+            // A column of that name is not the one that --column chose.
+            (None, true) if ours.values().any(|name| *name == plain) => return false,
+            (None, true) => field.key = plain,
+            (None, false) => {}
+        }
+        true
+    });
+}
+
+/// `RUBRIC/CRITERION`, or whichever of the two the row has.
+fn criterion_id(row: &Node) -> String {
+    let rubric = cell(row, "rubric");
+    let criterion = cell(row, "criterion");
+    if rubric.is_empty() || criterion.is_empty() {
+        return [rubric, criterion].concat();
+    }
+    let prefix = format!("{rubric}/");
+    let name = criterion.strip_prefix(&prefix).unwrap_or(criterion);
+    prefix + name
 }
 
 /// One item for each id and criterion, with a label for each person.
@@ -183,19 +201,7 @@ fn add(
         "" => format!("row {}", row.span.place().line),
         id => id.to_owned(),
     };
-    let criterion = match (cell(&row, "rubric"), cell(&row, "criterion")) {
-        (rubric, criterion) if rubric.is_empty() || criterion.is_empty() => {
-            [rubric, criterion].concat()
-        }
-        (rubric, criterion) => {
-            format!(
-                "{rubric}/{}",
-                criterion
-                    .strip_prefix(&format!("{rubric}/"))
-                    .unwrap_or(criterion)
-            )
-        }
-    };
+    let criterion = criterion_id(&row);
     let person = cell(&row, "annotator").to_lowercase();
     let at = *index
         .entry((id.clone(), criterion.to_lowercase()))

@@ -139,11 +139,12 @@ pub(crate) fn with_judge(
         add_drift(&mut calibration, last, &tasks, &labels.items);
     }
     // Verdicts that came with the file are of an unknown judge, so they cannot vouch for this one.
-    let stored = (tasks.len() == labels.items.len())
-        .then(|| to_stored(&calibration, pin, &tasks, &labels.items));
-    let stored_in = stored
-        .map(|stored| calibrations::save(&config.root, &stored))
-        .transpose()?;
+    let stored_in = if tasks.len() == labels.items.len() {
+        let stored = to_stored(&calibration, pin, &tasks, &labels.items);
+        Some(calibrations::save(&config.root, &stored)?)
+    } else {
+        None
+    };
     Ok(Measured::Done {
         calibration,
         stored_in,

@@ -14,7 +14,7 @@ use crate::base::hash;
 use crate::base::json::as_text;
 use crate::domain::spec::Suite;
 use crate::domain::transcript::Transcript;
-use crate::domain::trial::Outcome;
+use crate::domain::trial::{Outcome, Trial, Verdict};
 use crate::judge::prompt::Exhibit;
 use crate::store::journal::Reader;
 
@@ -56,26 +56,29 @@ pub(crate) fn id_of(exhibit: &Exhibit) -> String {
 /// several people label the same ones.
 pub(crate) fn draw(folder: &Path, suite: &Suite, count: usize) -> Result<Vec<Sampled>, Diagnostic> {
     let mut reader = Reader::open(folder)?;
-    let mut groups = [Vec::new(), Vec::new()];
+    let mut failed = Vec::new();
+    let mut passed = Vec::new();
     let mut seen = HashSet::new();
     while let Some(trial) = reader.trial()? {
-        let id = if trial.verdicts.is_empty() {
+        if trial.verdicts.is_empty() {
             continue;
-        } else {
-            id_of(&Exhibit::of(&trial.transcript))
-        };
-        for verdict in trial
-            .verdicts
-            .iter()
-            .filter(|verdict| verdict.outcome != Outcome::Errored)
-        {
+        }
+        let id = id_of(&Exhibit::of(&trial.transcript));
+        for verdict in &trial.verdicts {
+            let group = match verdict.outcome {
+                Outcome::Failed => &mut failed,
+                Outcome::Passed => &mut passed,
+                Outcome::Errored => continue,
+            };
             let key = (id.clone(), verdict.criterion.clone());
-            groups[usize::from(verdict.outcome == Outcome::Passed)]
-                .extend(seen.insert(key.clone()).then_some(key));
+            if seen.insert(key.clone()) {
+                group.push(key);
+            }
         }
     }
     let run = reader.header.run;
     let mut rng = fastrand::Rng::with_seed(hash::number(run.as_bytes()));
+    let groups = [failed, passed];
     let sizes = groups.each_ref().map(Vec::len);
     let mut chosen = Vec::new();
     for (side, mut group) in groups.into_iter().enumerate() {
@@ -95,49 +98,52 @@ pub(crate) fn draw(folder: &Path, suite: &Suite, count: usize) -> Result<Vec<Sam
     let mut reader = Reader::open(folder)?;
     let mut items = Vec::new();
     while let Some(trial) = reader.trial()? {
-        let id = if trial.verdicts.is_empty() {
+        if trial.verdicts.is_empty() {
             continue;
-        } else {
-            id_of(&Exhibit::of(&trial.transcript))
-        };
+        }
+        let id = id_of(&Exhibit::of(&trial.transcript));
         for verdict in &trial.verdicts {
             let Some((position, sample)) = wanted.remove(&(id.clone(), verdict.criterion.clone()))
             else {
                 continue;
             };
-            let case = suite.cases.iter().find(|case| case.id == trial.case);
-            let known = serde_json::json!([
-                case.and_then(|case| case.expected.as_ref()),
-                case.map(|case| &case.vars)
-            ]);
-            let mut known = suite.config.redactor.clear(known).into_inner();
-            let question = if verdict.comparison {
-                format!(
-                    "Is the final answer at least as good as the expected one in this respect? {}",
-                    verdict.question
-                )
-            } else {
-                verdict.question.clone()
-            };
-            let item = Sampled {
-                version: super::VERSION,
-                id: id.clone(),
-                case: trial.case.clone(),
-                criterion: verdict.criterion.clone(),
-                expected: Some(known[0].take()).filter(|expected| !expected.is_null()),
-                vars: known[1].as_object().cloned().unwrap_or_default(),
-                transcript: Transcript {
-                    log: String::new(),
-                    ..trial.transcript.clone()
-                },
-                question,
-                sample,
-            };
+            let item = sampled(suite, &trial, verdict, &id, sample);
             items.push((position, item));
         }
     }
     items.sort_by_key(|(position, _)| *position);
     Ok(items.into_iter().map(|(_, item)| item).collect())
+}
+
+fn sampled(suite: &Suite, trial: &Trial, verdict: &Verdict, id: &str, sample: String) -> Sampled {
+    let case = suite.cases.iter().find(|case| case.id == trial.case);
+    let known = serde_json::json!([
+        case.and_then(|case| case.expected.as_ref()),
+        case.map(|case| &case.vars)
+    ]);
+    let mut known = suite.config.redactor.clear(known).into_inner();
+    let question = if verdict.comparison {
+        format!(
+            "Is the final answer at least as good as the expected one in this respect? {}",
+            verdict.question
+        )
+    } else {
+        verdict.question.clone()
+    };
+    Sampled {
+        version: super::VERSION,
+        id: id.to_owned(),
+        case: trial.case.clone(),
+        criterion: verdict.criterion.clone(),
+        expected: Some(known[0].take()).filter(|expected| !expected.is_null()),
+        vars: known[1].as_object().cloned().unwrap_or_default(),
+        transcript: Transcript {
+            log: String::new(),
+            ..trial.transcript.clone()
+        },
+        question,
+        sample,
+    }
 }
 
 /// Spreadsheets run a cell that starts with one of these.

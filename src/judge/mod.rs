@@ -56,6 +56,29 @@ pub(crate) enum Caching {
     Bypass,
 }
 
+/// A comparison passes only if it does in both orders.
+fn of_both_orders(first: Judgement, second: Answer, origin: VerdictOrigin) -> Judgement {
+    if first.answer.pass == second.pass {
+        return Judgement {
+            flipped: Some(false),
+            ..first
+        };
+    }
+    let against = if second.pass {
+        first.answer.reason
+    } else {
+        second.reason
+    };
+    Judgement {
+        answer: Answer {
+            pass: false,
+            reason: format!("the verdict flipped with the order of the answers; {against}"),
+        },
+        origin,
+        flipped: Some(true),
+    }
+}
+
 impl Judge {
     pub(crate) fn new(
         config: &Config,
@@ -179,27 +202,7 @@ impl Judge {
                     origin,
                     flipped: None,
                 },
-                Some(first) if first.answer.pass == answer.pass => Judgement {
-                    flipped: Some(false),
-                    ..first
-                },
-                Some(first) => {
-                    let against = if answer.pass {
-                        first.answer.reason
-                    } else {
-                        answer.reason
-                    };
-                    Judgement {
-                        answer: Answer {
-                            pass: false,
-                            reason: format!(
-                                "the verdict flipped with the order of the answers; {against}"
-                            ),
-                        },
-                        origin,
-                        flipped: Some(true),
-                    }
-                }
+                Some(first) => of_both_orders(first, answer, origin),
             });
         }
         ruling.ok_or_else(|| NoAnswer::Unavailable("there was nothing to ask".into()))

@@ -186,7 +186,7 @@ fn require_transcripts(
         list(&gone, 5)
     );
     Err(Diagnostic::new(problem).help(format!(
-        "run `agent-eval baseline record` with {agent}; `baseline: {{transcripts: \
-         true}}` keeps them in future"
+        "run `agent-eval baseline record` with {agent}; \
+         `baseline: {{transcripts: true}}` keeps them in future"
     )))
 }
