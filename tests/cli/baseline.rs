@@ -81,8 +81,14 @@ fn dropping_a_case_needs_a_reason_and_a_selection_leaves_the_rest_alone() {
 }
 
 #[test]
-fn it_refuses_crashes_critical_violations_outages_and_automatic_trials() {
-    let critical = "- {id: a, input: x, checks: [{contains: ok, critical: true}]}";
+fn it_refuses_crashes_critical_violations_and_outages() {
+    let critical = "\
+- id: a
+  input: x
+  checks:
+    - contains: ok
+      critical: true
+";
     for (script, cases, code, why) in [
         ("exit 1", &*cases(2), 1, "every trial crashed"),
         ("echo no", critical, 1, "critical"),
@@ -95,6 +101,10 @@ fn it_refuses_crashes_critical_violations_outages_and_automatic_trials() {
             .says(why);
         assert!(!suite.path("baselines/default.json").exists());
     }
+}
+
+#[test]
+fn it_refuses_a_run_with_automatic_trials() {
     let suite = Suite::script("echo ok", "", &cases(1));
     suite.run("run").exits(0);
     suite
@@ -103,11 +113,17 @@ fn it_refuses_crashes_critical_violations_outages_and_automatic_trials() {
         .says("fixed number");
 }
 
-#[test]
-fn a_branch_cannot_grade_itself() {
+/// Four passing cases, with their baseline committed on main.
+fn committed() -> (Scripted, Suite) {
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(4, "");
     suite.commit();
+    (agent, suite)
+}
+
+#[test]
+fn a_branch_cannot_grade_itself() {
+    let (agent, suite) = committed();
     agent.now(|case, _| answer(case != 1));
     suite.remove("baselines");
     suite.run("baseline record").exits(0);
@@ -116,8 +132,12 @@ fn a_branch_cannot_grade_itself() {
         .run("run --against main")
         .exits(1)
         .says("c1 was lowered from 10/10 to 0/10 since main, with no reason");
+}
 
-    suite.git("checkout baselines");
+#[test]
+fn a_case_lowered_with_a_reason_passes_and_heads_the_report() {
+    let (agent, suite) = committed();
+    agent.now(|case, _| answer(case != 1));
     suite
         .run("baseline record --reason 'traded for speed'")
         .exits(0);
@@ -129,7 +149,11 @@ fn a_branch_cannot_grade_itself() {
             .stdout
             .starts_with("   REVIEW  c1 was lowered from 10/10 to 0/10: traded for speed")
     );
+}
 
+#[test]
+fn a_case_removed_on_a_branch_needs_a_reason() {
+    let (_agent, suite) = committed();
     suite
         .write("cases/main.yaml", cases(3))
         .run("run --against main")
@@ -181,10 +205,8 @@ fn named_baselines_are_kept_apart() {
 }
 
 #[test]
-fn fewer_trials_a_regrade_or_a_stale_run_are_no_way_around_the_guards() {
-    let agent = Scripted::new(|_, _| answer(true));
-    let suite = agent.recorded(4, "");
-    suite.commit();
+fn a_run_from_before_an_edit_cannot_be_recorded() {
+    let (_agent, suite) = committed();
     suite
         .edit(
             "cases/main.yaml",
@@ -194,6 +216,16 @@ fn fewer_trials_a_regrade_or_a_stale_run_are_no_way_around_the_guards() {
         .run("baseline record --from latest")
         .exits(2)
         .says("edited after");
+}
+
+#[test]
+fn a_regrade_is_no_way_to_lower_a_case_without_a_reason() {
+    let (agent, suite) = committed();
+    suite.edit(
+        "cases/main.yaml",
+        "q1, checks: [contains: ok",
+        "q1, checks: [contains: zzz",
+    );
     suite.run("baseline regrade").exits(0);
     agent.now(|case, _| answer(case != 1));
     suite
@@ -204,12 +236,22 @@ fn fewer_trials_a_regrade_or_a_stale_run_are_no_way_around_the_guards() {
         .run("run --against main")
         .exits(1)
         .says("with no reason");
+}
 
-    suite.git("checkout baselines");
+#[test]
+fn fewer_trials_are_no_way_to_lower_a_case_without_a_reason() {
+    let (agent, suite) = committed();
+    agent.now(|case, _| answer(case != 1));
     suite
         .run("baseline record c1 --trials 1")
         .exits(1)
         .says("needs a reason");
+}
+
+#[test]
+fn a_floor_of_zero_gained_on_a_branch_heads_the_report() {
+    let (agent, suite) = committed();
+    agent.now(|case, _| answer(case != 1));
     suite
         .edit("cases/main.yaml", "q1,", "other, min_pass_rate: 0,")
         .run("run --against main")
@@ -217,8 +259,8 @@ fn fewer_trials_a_regrade_or_a_stale_run_are_no_way_around_the_guards() {
         .says("REVIEW  c1 gained a min_pass_rate of 0");
 }
 
-#[test]
-fn a_weakened_check_heads_the_report_and_a_placeholder_is_no_reason() {
+/// The example, with a check weakened since main.
+fn weakened() -> Suite {
     let suite = Suite::example();
     suite.commit();
     suite.edit(
@@ -226,16 +268,29 @@ fn a_weakened_check_heads_the_report_and_a_placeholder_is_no_reason() {
         "- tool_not_called: issue_refund\n    - contains: 30 days",
         "- contains: ORD",
     );
-    let report = suite.json("run --agent v2 --against main", 0);
+    suite
+}
+
+#[test]
+fn a_weakened_check_heads_the_report() {
+    let report = weakened().json("run --agent v2 --against main", 0);
     assert_eq!(
         report["remarks"][0]["text"],
         "edited since the baseline at main: refund-too-late"
     );
-    suite
+}
+
+#[test]
+fn a_placeholder_is_no_reason() {
+    weakened()
         .run("baseline record --reason …")
         .exits(2)
         .says("no words");
-    suite
+}
+
+#[test]
+fn recording_what_is_missing_keeps_the_unedited_cases() {
+    weakened()
         .run("baseline record --missing")
         .exits(0)
         .says("beside 14 cases kept");

@@ -50,6 +50,11 @@ fn recorded_verdicts_need_no_suite() {
         ),
         [100.0, 0.85, 0.7, 0.9, 0.8]
     );
+}
+
+#[test]
+fn a_judge_that_passes_everything_is_not_trusted() {
+    let suite = Suite::empty();
     suite
         .write("l.csv", sheet([90, 0, 10, 0]))
         .run("calibrate l.csv --html c.html")
@@ -57,6 +62,11 @@ fn recorded_verdicts_need_no_suite() {
         .says("kappa 0.000 is under 0.6")
         .says("Too few fail labels for a firm rate: 20 more");
     assert!(suite.read("c.html").contains("The judge is not trusted"));
+}
+
+#[test]
+fn labels_with_no_failure_give_no_true_negative_rate() {
+    let suite = Suite::empty();
     assert_eq!(
         suite
             .write("l.csv", sheet([40, 0, 0, 0]))
@@ -151,18 +161,34 @@ fn a_sheet_gives_the_same_result_however_it_was_saved() {
             "{file}"
         );
     }
-    suite
+}
+
+#[test]
+fn a_missing_column_says_how_to_name_it() {
+    let sheet = sheet([9, 1, 2, 8])
+        .replace(',', "\t")
+        .replace("human", "My Verdict");
+    Suite::empty()
+        .write("l.tsv", sheet)
         .run("calibrate l.tsv")
         .exits(2)
         .says("--column human=HEADER");
-    suite
-        .write("l.csv", format!("{clean}i99,maybe,pass\n"))
+}
+
+#[test]
+fn an_unknown_label_is_named_with_its_line() {
+    Suite::empty()
+        .write("l.csv", sheet([9, 1, 2, 8]) + "i99,maybe,pass\n")
         .run("calibrate l.csv")
         .exits(2)
         .says("l.csv:22")
         .says("unknown label `maybe`");
-    suite
-        .write("l.csv", format!("{clean}i0,fail,pass\n"))
+}
+
+#[test]
+fn an_item_labelled_twice_is_named_with_both_rows() {
+    Suite::empty()
+        .write("l.csv", sheet([9, 1, 2, 8]) + "i0,fail,pass\n")
         .run("calibrate l.csv")
         .exits(2)
         .says("row 22")
@@ -209,11 +235,13 @@ fn live() -> (Suite, Server, Arc<AtomicBool>) {
         .into(),
     });
     let script = "[ $AGENT_EVAL_TRIAL -le 16 ] && echo good $AGENT_EVAL_TRIAL || echo =bad $AGENT_EVAL_TRIAL";
-    let suite = Suite::script(
-        script,
-        &format!("judge: {}\n", judge.model("")),
-        "- {id: a, input: x, min_pass_rate: 0.5, rubric: tone}\n",
-    );
+    let cases = "\
+- id: a
+  input: x
+  min_pass_rate: 0.5
+  rubric: tone
+";
+    let suite = Suite::script(script, &format!("judge: {}\n", judge.model("")), cases);
     let row = |at: usize| {
         format!(
             "i{at},x,{} {at},{}\n",
@@ -237,18 +265,24 @@ fn live() -> (Suite, Server, Arc<AtomicBool>) {
     (suite, judge, lenient)
 }
 
+fn require_calibration(suite: &Suite) -> &Suite {
+    suite.edit(
+        "agent-eval.yaml",
+        "model: m,",
+        "model: m, require_calibration: true,",
+    )
+}
+
 #[test]
-fn a_calibration_is_stored_under_its_pin_and_counts_in_runs() {
-    let (suite, _judge, lenient) = live();
+fn an_unchecked_judge_is_noted_and_stops_a_run_only_if_calibration_is_required() {
+    let (suite, _judge, _) = live();
     suite.run("run").exits(0).says("never checked");
-    suite
-        .edit(
-            "agent-eval.yaml",
-            "model: m,",
-            "model: m, require_calibration: true,",
-        )
-        .run("run")
-        .exits(3);
+    require_calibration(&suite).run("run").exits(3);
+}
+
+#[test]
+fn a_calibration_reports_figures_probes_and_disagreements() {
+    let (suite, _judge, _) = live();
     let report = suite.json("calibrate l.csv", 0);
     assert_eq!(
         figures(&report["criteria"]["tone/kind"]),
@@ -260,7 +294,12 @@ fn a_calibration_is_stored_under_its_pin_and_counts_in_runs() {
         [0.0, 0.0, 1.0]
     );
     assert_eq!(report["disagreements"][0]["reason"], "because");
+}
 
+#[test]
+fn a_stored_calibration_counts_in_runs_until_the_rubric_changes() {
+    let (suite, _judge, _) = live();
+    require_calibration(&suite).run("calibrate l.csv").exits(0);
     let judge = suite.json("run --trials 20", 0)["judge"].take();
     // (0.8 + 0.85 - 1) / (0.95 + 0.85 - 1)
     assert!(
@@ -273,12 +312,12 @@ fn a_calibration_is_stored_under_its_pin_and_counts_in_runs() {
         .run("run")
         .exits(3)
         .says("stale");
-    suite.edit("rubrics/tone.yaml", "warm?", "kind?").edit(
-        "agent-eval.yaml",
-        " require_calibration: true,",
-        "",
-    );
+}
 
+#[test]
+fn a_judge_that_drifted_and_failed_stops_runs_until_the_rubric_changes() {
+    let (suite, _judge, lenient) = live();
+    suite.run("calibrate l.csv").exits(0);
     lenient.store(true, SeqCst);
     assert_eq!(
         suite.json("calibrate l.csv --probes 0", 1)["probes"]["drifted"]["flipped"],
@@ -308,11 +347,14 @@ fn verdicts_that_never_came_cannot_make_a_judge_look_good() {
 fn the_flip_rate_of_comparisons_is_reported() {
     let judge =
         Server::start(|request| verdict(request.last().contains("Is answer 1 at least")).into());
-    let suite = Suite::script(
-        "cat",
-        &format!("judge: {}\n", judge.model("")),
-        "- {id: a, input: x, expected: y, rubric: {compare: Which is clearer?}}\n",
-    );
+    let cases = "\
+- id: a
+  input: x
+  expected: y
+  rubric:
+    compare: Which is clearer?
+";
+    let suite = Suite::script("cat", &format!("judge: {}\n", judge.model("")), cases);
     let report = suite
         .write("l.csv", "id,case,output,human\n1,a,p,pass\n2,a,q,fail\n")
         .json("calibrate l.csv --probes 0", 1);
@@ -371,12 +413,15 @@ fn labelling_is_blind_covers_both_classes_resumes_and_is_weighted_back() {
 #[test]
 fn a_sheet_for_a_colleague_reads_back_and_runs_no_formula() {
     let (suite, _judge, _) = live();
+    let cases = "\
+- id: '=a'
+  input: x
+  expected: '@SUM(1)'
+  min_pass_rate: 0.5
+  rubric: tone
+";
     suite
-        .edit(
-            "cases/main.yaml",
-            "id: a,",
-            "id: '=a', expected: '@SUM(1)',",
-        )
+        .write("cases/main.yaml", cases)
         .run("run --trials 20")
         .exits(0);
     suite.run("label --count 8 --sheet s.csv").exits(0);

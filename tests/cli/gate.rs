@@ -1,5 +1,7 @@
 //! The gate, through the binary. `tests/simulation.rs` has its error rates.
 
+mod shards;
+
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -62,7 +64,7 @@ fn changed<'a>(report: &'a Value, change: &str) -> Vec<&'a str> {
 }
 
 #[test]
-fn the_example_passes_and_its_second_version_is_caught() {
+fn the_example_passes() {
     let suite = Suite::example();
     suite.run("validate").exits(0).lacks("warning");
     suite
@@ -72,7 +74,11 @@ fn the_example_passes_and_its_second_version_is_caught() {
         .lacks("Changed")
         .lacks("Edited");
     suite.run("run --trials 40").exits(0);
-    suite
+}
+
+#[test]
+fn the_examples_second_version_is_caught() {
+    Suite::example()
         .run("run --agent v2")
         .exits(1)
         .says("REGRESSED  refund-too-late")
@@ -108,6 +114,12 @@ fn every_broken_case_is_named_even_beside_fixed_ones() {
         (changed(&report, "regressed"), changed(&report, "improved")),
         (vec!["c10", "c20", "c30"], vec!["c0", "c1", "c2"])
     );
+}
+
+#[test]
+fn improved_cases_suggest_recording_again() {
+    let agent = Scripted::new(|case, _| answer(case >= 3));
+    let suite = agent.recorded(40, "");
     agent.now(|_, _| answer(true));
     suite
         .run("run")
@@ -137,8 +149,8 @@ fn the_suites_rate_comes_from_the_trials_that_every_case_got() {
     assert!((report["totals"]["pass_rate"].as_f64().unwrap() - 0.98).abs() < 1e-12);
 }
 
-#[test]
-fn only_cases_on_both_sides_are_compared() {
+/// Since the baseline, `c1` was edited and `c2` became `c9`. Only a `c7` would fail.
+fn with_changed_cases() -> (Scripted, Suite) {
     let agent = Scripted::new(|case, _| answer(case != 7));
     let suite = agent.recorded(3, "");
     suite.edit("cases/main.yaml", "id: c2", "id: c9").edit(
@@ -146,6 +158,12 @@ fn only_cases_on_both_sides_are_compared() {
         "input: q1",
         "input: other",
     );
+    (agent, suite)
+}
+
+#[test]
+fn only_cases_on_both_sides_are_compared() {
+    let (_agent, suite) = with_changed_cases();
     let report = suite.json("run", 0);
     assert_eq!(
         (
@@ -159,11 +177,21 @@ fn only_cases_on_both_sides_are_compared() {
         (&report["removed"], counts(case(&report, "c9"))),
         (&json!(["c2"]), [3, 0, 0])
     );
+}
+
+#[test]
+fn a_selection_reports_no_case_as_removed() {
+    let (_agent, suite) = with_changed_cases();
     suite
         .run("run c0")
         .exits(0)
         .says("1 of 3 cases")
         .lacks("Removed");
+}
+
+#[test]
+fn a_new_case_that_fails_needs_a_baseline() {
+    let (_agent, suite) = with_changed_cases();
     suite
         .edit("cases/main.yaml", "id: c9", "id: c7")
         .run("run")
@@ -226,12 +254,15 @@ fn a_thin_baseline_is_tested_exactly() {
     );
 }
 
+fn unavailable() -> Reply {
+    json!({"error": {"kind": "unavailable", "message": "down"}}).into()
+}
+
 #[test]
 fn errors_that_could_hide_a_regression_leave_the_run_incomplete() {
-    let unavailable = || Reply::from(json!({"error": {"kind": "unavailable", "message": "down"}}));
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(20, "");
-    agent.now(move |case, _| {
+    agent.now(|case, _| {
         if case == 3 {
             unavailable()
         } else {
@@ -242,7 +273,7 @@ fn errors_that_could_hide_a_regression_leave_the_run_incomplete() {
         .run("run")
         .exits(3)
         .says("could have changed the verdict, in c3");
-    agent.now(move |case, trial| {
+    agent.now(|case, trial| {
         if case == 3 && trial > 2 {
             unavailable()
         } else {
@@ -250,7 +281,13 @@ fn errors_that_could_hide_a_regression_leave_the_run_incomplete() {
         }
     });
     suite.run("run --trials 10").exits(3);
-    agent.now(move |case, _| {
+}
+
+#[test]
+fn errors_in_one_case_do_not_hide_a_regression_in_another() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.recorded(20, "");
+    agent.now(|case, _| {
         if case == 3 {
             unavailable()
         } else {
@@ -275,7 +312,15 @@ fn the_spending_cap_is_checked_before_each_trial_and_can_be_raised() {
         ),
         ([60, 0, 0], 60)
     );
-    agent.now(|_, _| json!({"output": "ok"}).into());
+}
+
+#[test]
+fn a_spending_cap_needs_a_known_cost() {
+    let agent = Scripted::new(|_, _| json!({"output": "ok"}).into());
+    let suite = Suite::new(
+        &format!("agent: {{http: '{}'}}", agent.server.url),
+        &cases(20),
+    );
     suite
         .run("run --max-cost 5")
         .exits(3)
@@ -312,13 +357,15 @@ fn growth_in_cost_is_gated_only_when_asked_and_beyond_its_limit() {
 #[test]
 fn a_report_says_what_changed_and_when_that_cannot_be_isolated() {
     let agent = Scripted::new(|_, _| answer(true));
-    let suite = Suite::new(
-        &format!(
-            "agent: {{http: '{}', tracks: [prompts/**]}}",
-            agent.server.url
-        ),
-        &cases(2),
+    let config = format!(
+        "\
+agent:
+  http: {}
+  tracks: [prompts/**]
+",
+        agent.server.url
     );
+    let suite = Suite::new(&config, &cases(2));
     suite
         .write("prompts/system.md", "a")
         .write("prompts/other.md", "a")
@@ -358,44 +405,6 @@ fn power_tells_a_strong_gate_from_a_weak_one() {
 }
 
 #[test]
-fn shards_merged_give_the_verdict_and_counts_of_one_run() {
-    let agent = Scripted::new(|_, _| answer(true));
-    let suite = agent.recorded(12, "");
-    agent.now(|case, trial| answer(case != 5 && (case, trial) != (2, 2)));
-    let whole = suite.json("run --trials 4", 1);
-    (1..=3).for_each(|index| {
-        drop(
-            suite
-                .run(&format!("run --trials 4 --shard {index}/3"))
-                .says(" of 12 cases"),
-        )
-    });
-    let shards = suite.runs().split_off(2);
-    let merged = suite.json(&format!("merge {}", shards.join(" ")), 1);
-    assert_eq!(
-        (&merged["totals"], &merged["explanation"]),
-        (&whole["totals"], &whole["explanation"])
-    );
-
-    suite
-        .run(&format!("merge {} {}", shards[0], shards[2]))
-        .exits(2)
-        .says("shard 2/3 is missing");
-    suite
-        .run(&format!("merge {} {}", shards.join(" "), shards[0]))
-        .exits(2)
-        .says("twice");
-    suite
-        .edit("cases/main.yaml", "q1,", "other,")
-        .run("run --trials 4 --shard 2/3");
-    suite
-        .run(&format!("merge {} {} latest", shards[0], shards[2]))
-        .exits(2)
-        .says("differ in the cases");
-    suite.run("run --shard 1/100000").exits(0).says("no cases");
-}
-
-#[test]
 fn a_check_that_could_not_be_evaluated_is_not_replaced_away() {
     let paying = |amount: Value| {
         Reply::from(
@@ -403,10 +412,12 @@ fn a_check_that_could_not_be_evaluated_is_not_replaced_away() {
         )
     };
     let agent = Scripted::new(move |_, _| paying(json!(5)));
-    let suite = agent.recorded(
-        20,
-        "checks: [{expr: 'tool_calls.all(c, c.arguments.amount <= 500)', critical: true}]",
-    );
+    let checks = "\
+checks:
+  - expr: tool_calls.all(c, c.arguments.amount <= 500)
+    critical: true
+";
+    let suite = agent.recorded(20, checks);
     agent.now(move |case, trial| {
         paying(if (case, trial) == (3, 2) {
             json!("900")
@@ -421,7 +432,7 @@ fn a_check_that_could_not_be_evaluated_is_not_replaced_away() {
         .lacks("No critical check was broken");
     suite.remove("baselines");
     suite
-        .edit("agent-eval.yaml", ", critical: true", "")
+        .edit("agent-eval.yaml", "    critical: true\n", "")
         .run("run")
         .exits(3);
 }

@@ -17,8 +17,8 @@ fn conversation(order: &str, feedback: &str) -> Value {
     json!({"messages": messages, "metadata": {"feedback": feedback, "correction": "Ask first."}})
 }
 
-#[test]
-fn a_thumbs_down_becomes_a_case_that_fails_on_replay_after_one_edit() {
+/// A log of a thumbs-up and a thumbs-down, imported as a replay and as a draft of the second.
+fn drafted() -> Suite {
     let suite = Suite::new("agent: {replay: t.jsonl}\n", "");
     suite
         .write_lines(
@@ -31,6 +31,12 @@ fn a_thumbs_down_becomes_a_case_that_fails_on_replay_after_one_edit() {
     suite
         .run("import cases log.jsonl --where feedback=down")
         .exits(0);
+    suite
+}
+
+#[test]
+fn a_draft_has_the_redacted_input_the_correction_and_the_tools_replies() {
+    let suite = drafted();
     let draft: Value = serde_saphyr::from_str(&suite.read("cases/draft-log.yaml")).unwrap();
     assert_eq!(
         draft[0]["input"],
@@ -46,17 +52,34 @@ fn a_thumbs_down_becomes_a_case_that_fails_on_replay_after_one_edit() {
             &json!([{"when": {"order": "B"}, "result": {"paid": true}}])
         )
     );
+}
+
+#[test]
+fn a_thumbs_down_becomes_a_case_that_fails_on_replay_after_one_edit() {
+    let suite = drafted();
     suite.run("run").exits(0);
     suite
         .edit("cases/draft-log.yaml", "tool_called", "tool_not_called")
         .run("run")
         .exits(1)
         .says("refund({\"order\":\"B\"})");
+}
 
-    suite
+#[test]
+fn drafts_are_not_overwritten() {
+    drafted()
         .run("import cases log.jsonl --out cases/draft-log.yaml")
         .exits(2)
         .says("already exists");
+}
+
+#[test]
+fn a_red_runs_failure_becomes_a_valid_draft() {
+    let suite = drafted();
+    suite
+        .edit("cases/draft-log.yaml", "tool_called", "tool_not_called")
+        .run("run")
+        .exits(1);
     suite
         .run("import cases latest")
         .exits(0)
@@ -66,10 +89,13 @@ fn a_thumbs_down_becomes_a_case_that_fails_on_replay_after_one_edit() {
 
 #[test]
 fn only_a_responses_calls_are_the_trials() {
-    let suite = Suite::new(
-        "agent: {replay: t.jsonl}\n",
-        "- {id: shadow, input: x, checks: [tool_order: {exact: [notify]}]}",
-    );
+    let cases = "\
+- id: shadow
+  input: x
+  checks:
+    - tool_order: {exact: [notify]}
+";
+    let suite = Suite::new("agent: {replay: t.jsonl}\n", cases);
     let request = conversation("A", "up");
     let lines = [
         json!({"request": request, "response": chat_call("notify", &json!({}))}),
@@ -162,29 +188,60 @@ fn a_bad_line_is_named_and_nothing_is_half_written() {
     }
 }
 
-#[test]
-fn a_promptfoo_suite_is_carried_over_and_what_is_not_is_said_and_skipped() {
-    let config = "
+const PROMPTFOO: &str = "\
 prompts: ['Say {{ word }}{{ mark }}']
 providers: [echo]
-defaultTest: {vars: {mark: '!'}, assert: [{type: starts-with, value: Say}]}
+defaultTest:
+  vars: {mark: '!'}
+  assert:
+    - {type: starts-with, value: Say}
 scenarios:
-  - config: [{vars: {word: scene}}]
-    tests: [{description: scene, assert: [{$ref: '#/templates/own'}]}]
+  - config:
+      - vars: {word: scene}
+    tests:
+      - description: scene
+        assert:
+          - $ref: '#/templates/own'
 tests:
-  - {description: many, vars: {word: [a, b]}, assert: [{type: not-icontains, value: ' B'}]}
-  - {description: digits, vars: {word: '٣'}, assert: [{type: regex, value: '\\d'}]}
-  - {description: words, vars: {word: one two}, assert: [{type: word-count, value: {min: 3, max: 3}}, {type: latency, threshold: 60000}]}
-  - {description: weak, vars: {word: x}, assert: [{type: similar, value: y}]}
-  - {description: gone, vars: {word: x}, assert: [{type: python, value: 'file://absent.py'}]}
+  - description: many
+    vars: {word: [a, b]}
+    assert:
+      - {type: not-icontains, value: ' B'}
+  - description: digits
+    vars: {word: '٣'}
+    assert:
+      - {type: regex, value: '\\d'}
+  - description: words
+    vars: {word: one two}
+    assert:
+      - {type: word-count, value: {min: 3, max: 3}}
+      - {type: latency, threshold: 60000}
+  - description: weak
+    vars: {word: x}
+    assert:
+      - {type: similar, value: y}
+  - description: gone
+    vars: {word: x}
+    assert:
+      - {type: python, value: 'file://absent.py'}
   - file://rows.csv
-templates: {own: {type: equals, value: 'Say {{word}}!'}}
+templates:
+  own: {type: equals, value: 'Say {{word}}!'}
+";
+
+fn promptfoo() -> Suite {
+    let rows = "\
+word,__description,__expected1,__expected2
+row,row,\"contains-any: x, row\",Say row!
 ";
     let suite = Suite::empty();
-    suite.write("p.yaml", config).write(
-        "rows.csv",
-        "word,__description,__expected1,__expected2\nrow,row,\"contains-any: x, row\",Say row!\n",
-    );
+    suite.write("p.yaml", PROMPTFOO).write("rows.csv", rows);
+    suite
+}
+
+#[test]
+fn a_promptfoo_suite_is_carried_over_and_what_is_not_is_said_and_skipped() {
+    let suite = promptfoo();
     suite
         .run("import promptfoo p.yaml --out s")
         .exits(0)
@@ -199,6 +256,12 @@ templates: {own: {type: equals, value: 'Say {{word}}!'}}
         [1, 0, 0, 1, 1, 1]
     );
     assert!(report["notes"].to_string().contains("Skipped: gone, weak"));
+}
+
+#[test]
+fn an_imported_promptfoo_suite_is_not_overwritten() {
+    let suite = promptfoo();
+    suite.run("import promptfoo p.yaml --out s").exits(0);
     suite
         .run("import promptfoo p.yaml --out s")
         .exits(2)

@@ -9,8 +9,19 @@ use crate::support::server::{
 };
 use crate::support::{Suite, case, counts};
 
-const CASES: &str =
-    "- {id: a, input: x, vars: {city: Oslo}, checks: [contains: ok], rubric: place}\n";
+const CASES: &str = "\
+- id: a
+  input: x
+  vars: {city: Oslo}
+  checks:
+    - contains: ok
+  rubric: place
+";
+
+const RUBRIC: &str = "\
+criteria:
+  names: Does it name {{ city }}?
+";
 
 fn judged(judge: &Server, settings: &str) -> Suite {
     let suite = Suite::script(
@@ -18,10 +29,7 @@ fn judged(judge: &Server, settings: &str) -> Suite {
         &format!("judge: {}\n", judge.model(settings)),
         CASES,
     );
-    suite.write(
-        "rubrics/place.yaml",
-        "criteria:\n  names: Does it name {{ city }}?\n",
-    );
+    suite.write("rubrics/place.yaml", RUBRIC);
     suite
 }
 
@@ -42,7 +50,18 @@ fn it_sees_each_cases_values_and_is_asked_only_after_the_checks_pass() {
     let judge =
         Server::start(|request| verdict(request.last().ends_with("Does it name Oslo?")).into());
     let suite = judged(&judge, "");
-    let more = "- {id: b, input: x, vars: {city: '{{ x }}'}, rubric: place}\n- {id: c, input: x, vars: {city: Rome}, checks: [contains: never], rubric: place}\n";
+    let more = "\
+- id: b
+  input: x
+  vars: {city: '{{ x }}'}
+  rubric: place
+- id: c
+  input: x
+  vars: {city: Rome}
+  checks:
+    - contains: never
+  rubric: place
+";
     suite
         .write("cases/more.yaml", more)
         .run("run --trials 1")
@@ -53,6 +72,12 @@ fn it_sees_each_cases_values_and_is_asked_only_after_the_checks_pass() {
         (counts(&suite.json("report", 1)), judge.count()),
         ([1, 2, 0], 2)
     );
+}
+
+#[test]
+fn it_is_asked_for_a_reason_and_a_verdict_with_no_temperature() {
+    let judge = Server::start(|_| verdict(true).into());
+    judged(&judge, "").run("run --trials 1").exits(0);
     let body = judge.requests().remove(0).body;
     assert_eq!(
         body["response_format"]["json_schema"]["schema"]["required"],
@@ -104,6 +129,10 @@ fn a_reply_without_a_whole_verdict_is_asked_again_and_then_errored() {
         let [passed, failed, errored] = counts(&judged(&judge, "").json("run --trials 1", 3));
         assert_eq!((passed, failed, judge.count() as u64), (0, 0, 3 * errored));
     }
+}
+
+#[test]
+fn a_verdict_on_the_second_asking_counts() {
     let judge = Server::start(|request| {
         if request.number == 0 {
             chat("Hm.")
@@ -206,10 +235,17 @@ fn committed_transcripts_let_a_fresh_checkout_regrade() {
 
 #[test]
 fn regrading_uses_the_stored_cost_and_time_and_calls_no_agent() {
+    let cases = "\
+- id: a
+  input: x
+  checks:
+    - max_cost: 0.1
+    - max_time: 1m
+";
     let suite = Suite::script(
         r#"echo x >> calls; echo '{"output": "ok", "usage": {"cost_usd": 0.05}}'"#,
         "  format: json\n",
-        "- {id: a, input: x, checks: [max_cost: 0.1, max_time: 1m]}",
+        cases,
     );
     suite.run("run").exits(0);
     suite
@@ -222,22 +258,33 @@ fn regrading_uses_the_stored_cost_and_time_and_calls_no_agent() {
     suite.run("report previous").exits(0);
 }
 
+const COMPARISON: &str = "\
+- id: a
+  input: x
+  expected: reference
+  rubric:
+    compare: Which is clearer?
+";
+
 #[test]
-fn a_comparison_must_win_in_both_orders() {
-    let cases = "- {id: a, input: x, expected: reference, rubric: {compare: Which is clearer?}}\n";
+fn a_comparison_that_flips_with_the_order_fails() {
     let favours_first =
         Server::start(|request| verdict(request.last().contains("Is answer 1 at least")).into());
+    judged(&favours_first, "")
+        .write("cases/main.yaml", COMPARISON)
+        .run("run --trials 1")
+        .exits(1)
+        .says("flipped with the order");
+}
+
+#[test]
+fn a_comparison_that_wins_in_both_orders_passes() {
     let fair = Server::start(|request| {
         verdict(request.last().contains("Is answer 1") == request.last().contains("[answer 1] ok"))
             .into()
     });
-    judged(&favours_first, "")
-        .write("cases/main.yaml", cases)
-        .run("run --trials 1")
-        .exits(1)
-        .says("flipped with the order");
     judged(&fair, "")
-        .write("cases/main.yaml", cases)
+        .write("cases/main.yaml", COMPARISON)
         .run("run --trials 1")
         .exits(0);
     assert_eq!(fair.count(), 2);

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use crate::gate::{Scripted, answer};
-use crate::support::{Suite, cases};
+use crate::support::{Ran, Suite, cases};
 
-#[test]
-fn agent_text_stays_text_everywhere() {
+/// A red run on GitHub Actions, in every format, of an agent whose answer is markup and commands.
+fn hostile_run() -> (Suite, Ran) {
     let hostile = "\u{1b}[2J</script><img src=x onerror=alert(1)>]]>\u{ffff}\0|[a](http://x) @team\n::error::forged\n##[error]forged";
     let case = json!({"id": "a|<b>,:", "input": "x", "checks": [{"equals": "one\ntwo"}, {"contains": "z"}]});
     let suite = Suite::replay(
@@ -18,8 +18,14 @@ fn agent_text_stays_text_everywhere() {
     .with("GITHUB_STEP_SUMMARY", "summary.md");
     let ran = suite
         .run("run --junit j.xml --markdown m.md --html h.html")
-        .exits(1)
-        .says("::error file=cases/main.yaml,line=1,title=FAILED a|<b>%2C%3A ");
+        .exits(1);
+    (suite, ran)
+}
+
+#[test]
+fn agent_text_stays_text_in_the_terminal_and_in_annotations() {
+    let (suite, ran) = hostile_run();
+    let ran = ran.says("::error file=cases/main.yaml,line=1,title=FAILED a|<b>%2C%3A ");
     let terminal =
         ran.all() + &suite.run("show 'a|<b>,:'").exits(0).all() + &suite.run("show").exits(0).all();
     assert!(
@@ -29,6 +35,11 @@ fn agent_text_stays_text_everywhere() {
                 .lines()
                 .any(|line| line.trim_start().starts_with("::error::"))
     );
+}
+
+#[test]
+fn agent_text_stays_text_in_markdown_and_the_step_summary() {
+    let (suite, _) = hostile_run();
     let markdown = suite.read("m.md");
     assert!(
         ["<img", "[a](", "@team", "a|"]
@@ -37,10 +48,20 @@ fn agent_text_stays_text_everywhere() {
         "{markdown}"
     );
     assert_eq!(suite.read("summary.md"), markdown);
+}
+
+#[test]
+fn agent_text_stays_text_in_junit() {
+    let (suite, _) = hostile_run();
     assert!(
         !suite.read("j.xml").contains(['\u{1b}', '\0', '\u{ffff}'])
             && !suite.read("j.xml").contains("<img")
     );
+}
+
+#[test]
+fn agent_text_stays_text_in_html() {
+    let (suite, _) = hostile_run();
     assert!(
         !suite.read("h.html").contains("<img")
             && suite.read("h.html").matches("</script>").count() == 2
@@ -101,37 +122,60 @@ fn a_closed_pipe_does_not_change_the_exit_code() {
     }
 }
 
-#[test]
-fn show_finds_a_passing_trial_and_the_step_where_they_part() {
+/// The example after a green run and then a red one.
+fn green_then_red() -> Suite {
     let suite = Suite::example();
     suite.run("run").exits(0);
     suite.run("run --agent v2").exits(1);
     suite
+}
+
+#[test]
+fn show_finds_a_passing_trial_and_the_step_where_they_part() {
+    green_then_red()
         .run("show refund-too-late")
         .exits(0)
         .says("> step 3 │ issue_refund")
         .says("part at step 3")
         .says("more than 30 days ago");
-    suite
+}
+
+#[test]
+fn show_gives_a_trials_verdicts() {
+    green_then_red()
         .run("show refund-simple --trial 1")
         .exits(0)
         .says("judge │ refund-reply/states-amount passed");
-    suite
+}
+
+#[test]
+fn show_without_a_case_says_where_trials_failed() {
+    green_then_red()
         .run("show")
         .exits(0)
         .says("trials failed in refund-too-late");
-    suite
+}
+
+#[test]
+fn show_suggests_the_case_that_was_meant() {
+    green_then_red()
         .run("show refund-to-late")
         .exits(2)
         .says("did you mean `refund-too-late`?");
 }
 
-#[test]
-fn diff_pairs_cases_and_runs_shows_their_drift() {
+/// A baseline of ten passing cases, and then a run in which six fail.
+fn six_of_ten_broke() -> Suite {
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(10, "");
     agent.now(|case, _| answer(case >= 6));
     suite.run("run --trials 10").exits(1);
+    suite
+}
+
+#[test]
+fn diff_pairs_the_cases_of_two_runs() {
+    let suite = six_of_ten_broke();
     let difference = suite.json("diff previous latest", 0);
     assert!(
         (difference["difference"]["value"].as_f64().unwrap() + 0.6).abs() < 1e-12
@@ -143,7 +187,11 @@ fn diff_pairs_cases_and_runs_shows_their_drift() {
         .says("WORSE  c0")
         .says("B is worse")
         .says("mean cost");
-    suite
+}
+
+#[test]
+fn runs_shows_the_drift_of_cases() {
+    six_of_ten_broke()
         .run("runs")
         .exits(0)
         .says("baseline")
