@@ -42,12 +42,16 @@ impl Scripted {
         *self.behaviour.lock().unwrap() = Box::new(behaviour);
     }
 
-    /// A suite of `count` cases, with a baseline of this agent as it is.
-    pub fn recorded(&self, count: usize, more: &str) -> Suite {
-        let suite = Suite::new(
+    fn unrecorded(&self, count: usize, more: &str) -> Suite {
+        Suite::new(
             &format!("agent: {{http: '{}'}}\n{more}", self.server.url),
             &cases(count),
-        );
+        )
+    }
+
+    /// A suite of `count` cases, with a baseline of this agent as it is.
+    pub fn recorded(&self, count: usize, more: &str) -> Suite {
+        let suite = self.unrecorded(count, more);
         suite.run("baseline record").exits(0);
         suite
     }
@@ -237,15 +241,17 @@ fn one_critical_violation_fails_and_gets_five_chances_to_show() {
 }
 
 #[test]
-fn a_thin_baseline_is_tested_exactly() {
+fn a_thin_baseline_is_pointed_out() {
     let agent = Scripted::new(|_, _| answer(false));
-    let suite = Suite::new(
-        &format!("agent: {{http: '{}'}}", agent.server.url),
-        &cases(8),
-    );
+    let suite = agent.unrecorded(8, "");
     suite.run("baseline record --trials 1").exits(0);
     suite.run("run").exits(0).says("5 trials a case or fewer");
-    agent.now(|_, _| answer(true));
+}
+
+#[test]
+fn a_thin_baseline_is_tested_exactly() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.unrecorded(8, "");
     suite.run("baseline record --trials 3").exits(0);
     agent.now(|case, _| answer(case != 4));
     assert_eq!(
@@ -300,10 +306,7 @@ fn errors_in_one_case_do_not_hide_a_regression_in_another() {
 #[test]
 fn the_spending_cap_is_checked_before_each_trial_and_can_be_raised() {
     let agent = Scripted::new(|_, _| answer(true));
-    let suite = Suite::new(
-        &format!("agent: {{http: '{}'}}", agent.server.url),
-        &cases(20),
-    );
+    let suite = agent.unrecorded(20, "");
     assert_eq!(counts(&suite.json("run --max-cost 0.1", 3)), [10, 0, 0]);
     assert_eq!(
         (
@@ -317,10 +320,7 @@ fn the_spending_cap_is_checked_before_each_trial_and_can_be_raised() {
 #[test]
 fn a_spending_cap_needs_a_known_cost() {
     let agent = Scripted::new(|_, _| json!({"output": "ok"}).into());
-    let suite = Suite::new(
-        &format!("agent: {{http: '{}'}}", agent.server.url),
-        &cases(20),
-    );
+    let suite = agent.unrecorded(20, "");
     suite
         .run("run --max-cost 5")
         .exits(3)

@@ -173,7 +173,17 @@ fn a_judge_that_is_not_the_baselines_stops_the_run_despite_the_cache() {
     assert_eq!(suite.read("calls").lines().count(), 1);
 
     suite.write("calls", "").run("baseline regrade").exits(0);
+    assert_eq!(suite.read("calls"), "");
+    suite.run("run").exits(0).says("was 10/10");
+}
+
+#[test]
+fn other_parameters_than_the_baselines_stop_the_run_before_any_trial() {
+    let (judge, _) = renamable();
+    let suite = judged(&judge, "");
+    suite.run("baseline record").exits(0);
     suite
+        .write("calls", "")
         .edit("agent-eval.yaml", "model: m,", "model: m, temperature: 0,")
         .run("run")
         .exits(3)
