@@ -56,7 +56,8 @@ impl<'a> Finding<'a> {
         }
     }
 
-    /// Of a test that something must happen.
+    /// Of a test that something must happen, and that no further act could then undo.
+    /// A test of what came last, or of exactly what happened, needs [`Self::new`].
     pub(crate) fn of_requirement(holds: bool, account: impl FnOnce() -> Mismatch + 'a) -> Self {
         Self::new(
             holds,

@@ -169,7 +169,8 @@ impl<'a> Evidence<'a> {
             return Ok(finding);
         }
         Err(Unknown::Unseen(format!(
-            "the model asked for {} (step {}), and nothing shows that it ran; to check for the request alone, use `made: false`",
+            "the model asked for {} (step {}), and nothing shows that it ran; \
+             to check for the request alone, use `tool_called` with `made: false`",
             unmade.call.name, unmade.number
         )))
     }

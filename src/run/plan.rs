@@ -231,10 +231,7 @@ impl<'a> Plan<'a> {
             .collect();
         let commit = git::commit(&config.root);
         let tools = || cases.iter().flat_map(|case| &case.tools);
-        let is_outside = !matches!(
-            config.agent.kind,
-            AgentKind::Model { .. } | AgentKind::Replay(..)
-        );
+        let is_outside = config.agent.kind.is_users_code();
         let checks = cases.iter().flat_map(|case| case.all_checks());
         Ok(Header {
             sources: Some(super::sources::of(config, commit.is_some())),

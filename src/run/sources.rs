@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 
 use crate::base::hash;
 use crate::domain::spec::Config;
-use crate::domain::spec::agent::AgentKind;
 use crate::io::{files, git};
 
 const CODE: [&str; 24] = [
@@ -63,10 +62,7 @@ fn files_near_agent(config: &Config) -> Vec<PathBuf> {
 
 /// A hash of each. In a git repository the commit stands for the files that are as it has them.
 pub(crate) fn of(config: &Config, has_commit: bool) -> BTreeMap<String, String> {
-    if matches!(
-        config.agent.kind,
-        AgentKind::Model { .. } | AgentKind::Replay(..)
-    ) {
+    if !config.agent.kind.is_users_code() {
         return BTreeMap::new();
     }
     let root = &config.root;

@@ -113,6 +113,15 @@ impl Endpoint {
 }
 
 impl AgentKind {
+    /// Whether it is the user's own code, which has source files, can touch a workspace and must
+    /// call the mocks itself.
+    pub fn is_users_code(&self) -> bool {
+        match self {
+            Self::Command { .. } | Self::Worker(_) | Self::Function { .. } | Self::Http(_) => true,
+            Self::Model { .. } | Self::Replay(..) => false,
+        }
+    }
+
     /// Where it is called, if it is not run here.
     pub fn url(&self) -> Option<&str> {
         match self {

@@ -110,6 +110,7 @@ pub enum Test {
 }
 
 impl ToolTest {
+    /// The calls that it describes. Misnamed arguments are looked for among these.
     pub fn patterns(&self) -> &[CallPattern] {
         match self {
             Self::Called { call, .. } => std::slice::from_ref(call),
@@ -123,7 +124,18 @@ impl ToolTest {
         }
     }
 
-    /// The tools that it names.
+    /// Whether an agent meets it by never calling the tools that it names.
+    fn holds_with_no_call(&self) -> bool {
+        match self {
+            Self::NotCalled(_) | Self::Approved { .. } => true,
+            Self::Called { least, .. } => *least == 0,
+            Self::Order(..) | Self::Result { .. } => false,
+            // These name no tool to keep away from.
+            Self::Only(_) | Self::ArgumentsValid | Self::NoRepeats(_) | Self::NoErrors => false,
+        }
+    }
+
+    /// The tools that it names. Misspelt and unmocked tools are looked for among these.
     pub fn names(&self) -> Vec<&str> {
         match self {
             Self::Called { .. } | Self::NotCalled(_) | Self::Order(..) => self
@@ -169,13 +181,7 @@ impl Test {
                 .collect(),
             Self::Tool(ToolTest::Only(_)) => Vec::new(),
             Self::Tool(test) => {
-                let holds_with_no_call = matches!(
-                    test,
-                    ToolTest::NotCalled(_)
-                        | ToolTest::Called { least: 0, .. }
-                        | ToolTest::Approved { .. }
-                );
-                if holds_with_no_call == negated {
+                if test.holds_with_no_call() == negated {
                     Vec::new()
                 } else {
                     vec![test]
