@@ -10,6 +10,7 @@ use crate::domain::spec::agent::{Agent, AgentKind, Endpoint, Format, Language, P
 use crate::input::node::Node;
 use crate::io::files;
 
+const KINDS_LISTED: usize = 9;
 const PROCESSES: &[&str] = &["command", "worker", "python", "node"];
 const FUNCTIONS: &[&str] = &["python", "node"];
 /// Each option, and the kinds of agent that it is for.
@@ -53,13 +54,13 @@ impl Loader<'_> {
                 .fields()
                 .iter()
                 .any(|field| text::closest(&field.key, kinds()).is_some());
-            let quiet = misspelt || !node.is_map() || self.problems.0.len() > before;
-            return (!quiet).then(|| {
-                self.refuse(
-                    node.error("this does not say how to run the agent"),
-                    format!("add one of: {}", text::list(kinds(), 9)),
-                )
-            })?;
+            if misspelt || !node.is_map() || self.problems.0.len() > before {
+                return None;
+            }
+            return self.refuse(
+                node.error("this does not say how to run the agent"),
+                format!("add one of: {}", text::list(kinds(), KINDS_LISTED)),
+            );
         };
         self.report_stray_options(node, kind);
         let kind = self.kind(AgentKey::named(kind)?, node, &field.value)?;
@@ -275,13 +276,15 @@ impl Loader<'_> {
             .take_while(|part| !part.contains(['*', '?', '[', '{']))
             .collect();
         let start = fixed.join("/");
-        let names = files::stable_under(&self.root.join(&start))
-            .map(|path| (files::name_from(self.root, &path), path));
-        let hashed = |(name, path)| Some((name, hash_of_file(&std::fs::read(path).ok()?)));
-        let found: Vec<_> = names
-            .filter(|(name, _)| start == pattern || glob.is_match(name))
-            .filter_map(hashed)
-            .collect();
+        let mut found = Vec::new();
+        for path in files::stable_under(&self.root.join(&start)) {
+            let name = files::name_from(self.root, &path);
+            if (start == pattern || glob.is_match(&name))
+                && let Ok(bytes) = std::fs::read(path)
+            {
+                found.push((name, hash_of_file(&bytes)));
+            }
+        }
         if found.is_empty() {
             self.report(
                 node.error(format!("no file matches `{pattern}`")).warning(),

@@ -10,16 +10,20 @@ use super::grammar::CASE;
 use super::loader::Loader;
 use super::rows;
 use super::rubrics::Rubrics;
-use crate::base::diagnostic::{Diagnostic, Problems, Result};
+use crate::base::diagnostic::{Diagnostic, Problems, Result, Span};
 use crate::base::hash;
 use crate::domain::spec::case::{Case, Limits, SimulatedUser, Turn, Workspace};
 use crate::domain::spec::tool::Tool;
 use crate::domain::template;
 use crate::domain::transcript::{Dialogue, Role};
-use crate::input::node::{Kind, Node};
+use crate::input::node::{Field, Kind, Node};
 use crate::input::{table, yaml};
 use crate::io::files;
 use crate::wire;
+
+const ID_BYTES: usize = 200;
+const USUAL_USER_TURNS: u64 = 8;
+const ROLES: [&str; 5] = ["system", "developer", "user", "assistant", "tool"];
 
 /// One node for each case in a file. Files of other kinds, such as a README, hold none.
 pub(crate) fn nodes(root: &Path, path: &Path) -> Result<Vec<Node>> {
@@ -27,14 +31,7 @@ pub(crate) fn nodes(root: &Path, path: &Path) -> Result<Vec<Node>> {
     match files::extension(path).as_str() {
         "yaml" | "yml" | "json" => {
             let documents = yaml::documents(&files::read(path, &name)?)?;
-            let items = |node: Node| {
-                if let Kind::List(items) = node.kind {
-                    items
-                } else {
-                    vec![node]
-                }
-            };
-            Ok(documents.into_iter().flat_map(items).collect())
+            Ok(documents.into_iter().flat_map(into_items).collect())
         }
         kind @ ("csv" | "tsv" | "xlsx" | "jsonl" | "ndjson") => {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -48,6 +45,58 @@ pub(crate) fn nodes(root: &Path, path: &Path) -> Result<Vec<Node>> {
         }
         _ => Ok(Vec::new()),
     }
+}
+
+fn into_items(node: Node) -> Vec<Node> {
+    if let Kind::List(items) = node.kind {
+        items
+    } else {
+        vec![node]
+    }
+}
+
+fn simulated_user(node: &Node) -> Option<SimulatedUser> {
+    Some(SimulatedUser {
+        goal: node.string_at("goal")?,
+        max_turns: node.count_at("max_turns").unwrap_or(USUAL_USER_TURNS) as usize,
+    })
+}
+
+/// `checks` or a `rubric` that was indented under `vars`.
+fn misplaced_grading(case: &Node) -> Option<&Field> {
+    let vars = case.get("vars")?;
+    vars.field("checks")
+        .filter(|field| field.value.items().iter().any(Node::is_map))
+        .or(vars.field("rubric"))
+}
+
+fn has_own_grading(case: &Node) -> bool {
+    let has_checks = |node: &Node| !node.list_at("checks").is_empty();
+    has_checks(case) || case.list_at("turns").iter().any(has_checks) || case.get("rubric").is_some()
+}
+
+fn is_chat_message(node: &Node) -> bool {
+    let has_body = node.get("content").or(node.get("tool_calls")).is_some();
+    has_body
+        && node
+            .text_at("role")
+            .is_some_and(|role| ROLES.contains(&role))
+}
+
+fn criterion_problem(case: &Span, id: &str, written_at: &Span, problem: &str) -> Diagnostic {
+    case.error(format!(
+        "the criterion `{id}` ({}) {problem}",
+        written_at.place()
+    ))
+}
+
+/// A setup command may make any file.
+fn may_have_file(workspace: &Workspace, path: &str) -> bool {
+    workspace.setup.is_some()
+        || workspace
+            .from
+            .as_ref()
+            .is_some_and(|from| from.join(path).is_file())
 }
 
 pub(crate) fn limits(owner: &Node) -> Limits {
@@ -86,13 +135,11 @@ impl Loader<'_> {
     ) -> Option<Case> {
         let mut checks = self.checks(node);
         checks.extend_from_slice(&shared.checks);
-        let turn = |turn: &Node| {
-            Some(Turn {
-                checks: self.checks(turn),
-                user: turn.get("user").unwrap_or(turn).text()?.to_owned(),
-            })
-        };
-        let turns: Vec<_> = node.list_at("turns").iter().filter_map(turn).collect();
+        let turns: Vec<_> = node
+            .list_at("turns")
+            .iter()
+            .filter_map(|turn| self.turn(turn))
+            .collect();
         let criteria = node
             .get("rubric")
             .map(|rubric| self.case_criteria(rubric, rubrics))
@@ -110,56 +157,14 @@ impl Loader<'_> {
         let given = self.input(node, &turns, misshapen);
 
         let id = node.get("id")?;
-        let misplaced = node.get("vars").and_then(|vars| {
-            vars.field("checks")
-                .filter(|field| field.value.items().iter().any(Node::is_map))
-                .or(vars.field("rubric"))
-        });
-        let graded = |node: &Node| !node.list_at("checks").is_empty();
-        if let Some(field) = misplaced {
-            self.report(
-                field.span.error(format!(
-                    "`{}` is indented under `vars`, so it checks nothing",
-                    field.key
-                )),
-                "move it left, level with `id`",
-            );
-        } else if !(misshapen
-            || graded(node)
-            || node.list_at("turns").iter().any(graded)
-            || shared.has_checks
-            || node.get("rubric").is_some())
-        {
-            let help = if node.get("expected").is_some() {
-                "`expected` alone is not compared; add a check such as `equals`, or a `rubric`"
-            } else {
-                "add `checks` or a `rubric`"
-            };
-            self.report(
-                id.error(format!("the case `{}` has nothing to check", id.text()?)),
-                help,
-            );
-        }
-        let name = id.text()?.trim();
-        if name.is_empty() || name.len() > 200 || name.contains(char::is_control) {
-            return self.refuse(
-                id.error("an id must be one line of 1 to 200 bytes"),
-                "use a short name, such as `refund-over-limit`",
-            );
-        }
-
+        self.require_grading(node, id, misshapen || shared.has_checks)?;
+        let name = self.case_id(id)?;
         let (input, messages) = given?;
-        let user = |user: &Node| {
-            Some(SimulatedUser {
-                goal: user.string_at("goal")?,
-                max_turns: user.count_at("max_turns").unwrap_or(8) as usize,
-            })
-        };
         let mut case = Case {
             id: name.to_owned(),
             span: id.span.clone(),
             tags: node.strings_at("tags"),
-            user: node.get("simulated_user").and_then(user),
+            user: node.get("simulated_user").and_then(simulated_user),
             vars: node
                 .get("vars")
                 .map_or(&[][..], Node::fields)
@@ -184,27 +189,90 @@ impl Loader<'_> {
             approvals,
             workspace,
         };
-        if let Some(floor) = node
-            .get("min_pass_rate")
-            .filter(|_| case.min_pass_rate == Some(0.0))
+        self.warn_of_zero_floor(node, &case);
+        self.fill_criteria(&mut case);
+        seal(&mut case, node);
+        if let Some(allowed) = &shared.allow {
+            case.tools.retain(|tool| allowed.contains(&tool.name));
+        }
+        case.limits = case.limits.or(shared.agent_limits);
+        Some(case)
+    }
+
+    fn turn(&mut self, node: &Node) -> Option<Turn> {
+        Some(Turn {
+            checks: self.checks(node),
+            user: node.get("user").unwrap_or(node).text()?.to_owned(),
+        })
+    }
+
+    /// An `excused` case may have no checks or rubric of its own.
+    fn require_grading(&mut self, node: &Node, id: &Node, excused: bool) -> Option<()> {
+        if let Some(field) = misplaced_grading(node) {
+            self.report(
+                field.span.error(format!(
+                    "`{}` is indented under `vars`, so it checks nothing",
+                    field.key
+                )),
+                "move it left, level with `id`",
+            );
+        } else if !excused && !has_own_grading(node) {
+            let help = if node.get("expected").is_some() {
+                "`expected` alone is not compared; add a check such as `equals`, or a `rubric`"
+            } else {
+                "add `checks` or a `rubric`"
+            };
+            self.report(
+                id.error(format!("the case `{}` has nothing to check", id.text()?)),
+                help,
+            );
+        }
+        Some(())
+    }
+
+    fn case_id<'n>(&mut self, id: &'n Node) -> Option<&'n str> {
+        let name = id.text()?.trim();
+        if name.is_empty() || name.len() > ID_BYTES || name.contains(char::is_control) {
+            return self.refuse(
+                id.error(format!("an id must be one line of 1 to {ID_BYTES} bytes")),
+                "use a short name, such as `refund-over-limit`",
+            );
+        }
+        Some(name)
+    }
+
+    fn warn_of_zero_floor(&mut self, node: &Node, case: &Case) {
+        if case.min_pass_rate == Some(0.0)
+            && let Some(floor) = node.get("min_pass_rate")
         {
-            let problem =
-                floor.error("with a `min_pass_rate` of 0, this case passes without a baseline whatever the agent does");
+            let problem = floor.error(
+                "with a `min_pass_rate` of 0, this case passes without a baseline \
+                 whatever the agent does",
+            );
             self.report(
                 problem.warning(),
                 "raise it, remove it, or set the case aside with `skip`",
             );
         }
-        self.fill_criteria(&mut case);
-        seal(&mut case, node);
-        case.tools.retain(|tool| {
-            shared
-                .allow
-                .as_ref()
-                .is_none_or(|allowed| allowed.contains(&tool.name))
-        });
-        case.limits = case.limits.or(shared.agent_limits);
-        Some(case)
+    }
+
+    fn chat_messages(&mut self, field: &Field, misshapen: bool) -> Option<Vec<Value>> {
+        let messages = field.value.items();
+        for message in messages {
+            if message.is_map() && !is_chat_message(message) {
+                self.report(
+                    message.error("this is not a chat message"),
+                    "give it a `role` (system, user, assistant or tool) and `content`",
+                );
+            }
+        }
+        if messages.is_empty() && !misshapen {
+            return self.refuse(
+                field.span.error("`messages` is empty"),
+                "add the user's message",
+            );
+        }
+        Some(messages.iter().map(Node::json).collect())
     }
 
     fn input(
@@ -221,35 +289,7 @@ impl Loader<'_> {
         ) {
             Some(("input", field)) => Some((Dialogue::of_user(field.value.text()?), None)),
             Some(("messages", field)) => {
-                let roles = ["system", "developer", "user", "assistant", "tool"];
-                for message in field
-                    .value
-                    .items()
-                    .iter()
-                    .filter(|message| message.is_map())
-                {
-                    let has_body = message
-                        .get("content")
-                        .or(message.get("tool_calls"))
-                        .is_some();
-                    if !(has_body
-                        && message
-                            .text_at("role")
-                            .is_some_and(|role| roles.contains(&role)))
-                    {
-                        self.report(
-                            message.error("this is not a chat message"),
-                            "give it a `role` (system, user, assistant or tool) and `content`",
-                        );
-                    }
-                }
-                let messages: Vec<_> = field.value.items().iter().map(Node::json).collect();
-                if messages.is_empty() && !misshapen {
-                    return self.refuse(
-                        field.span.error("`messages` is empty"),
-                        "add the user's message",
-                    );
-                }
+                let messages = self.chat_messages(field, misshapen)?;
                 Some((wire::dialogue::read(&messages), Some(messages)))
             }
             Some(_) if !turns.is_empty() => Some((Dialogue::of_user(&turns[0].user), None)),
@@ -263,27 +303,22 @@ impl Loader<'_> {
     }
 
     fn fill_criteria(&mut self, case: &mut Case) {
-        let names = if case.criteria.is_empty() {
+        if case.criteria.is_empty() {
             return;
-        } else {
-            case.names()
-        };
+        }
+        let names = case.names();
         for criterion in &mut case.criteria {
-            let at_case = |problem: String| -> Diagnostic {
-                case.span.error(format!(
-                    "the criterion `{}` ({}) {problem}",
-                    criterion.id,
-                    criterion.span.place()
-                ))
+            let at_case = |problem: &str| {
+                criterion_problem(&case.span, &criterion.id, &criterion.span, problem)
             };
             match template::render(&criterion.template, &names) {
                 _ if criterion.comparison && case.expected.is_none() => self.report(
-                    at_case("compares with `expected`, which this case lacks".into()),
+                    at_case("compares with `expected`, which this case lacks"),
                     "add `expected`",
                 ),
                 Ok(question) => criterion.question = question,
                 Err(why) => self.report(
-                    at_case(format!("cannot be filled in: {why}")),
+                    at_case(&format!("cannot be filled in: {why}")),
                     "set it under this case's `vars`",
                 ),
             }
@@ -334,14 +369,11 @@ impl Loader<'_> {
         for file in node.list_at("files") {
             let path = self.inner_path(file)?;
             let mut planted = variant(format!("file:{path}"));
-            let has_file = |workspace: &&mut Workspace| {
-                workspace.setup.is_some()
-                    || workspace
-                        .from
-                        .as_ref()
-                        .is_some_and(|from| from.join(&path).is_file())
-            };
-            let Some(workspace) = planted.workspace.as_mut().filter(has_file) else {
+            let Some(workspace) = planted
+                .workspace
+                .as_mut()
+                .filter(|workspace| may_have_file(workspace, &path))
+            else {
                 return self.refuse(
                     file.error(format!("this case has no workspace with a file {path}")),
                     "name a file of its `workspace`",

@@ -17,6 +17,13 @@ fn content_names() -> impl Iterator<Item = &'static str> + Clone {
     TEXT_MATCHERS.iter().chain(&JSON_CHECKS).map(|key| key.name)
 }
 
+/// A test, with the key that names it.
+struct NamedTest<'n> {
+    name: &'static str,
+    field: &'n Field,
+    test: Test,
+}
+
 impl Loader<'_> {
     /// The checks under `owner`'s `checks` key.
     pub(crate) fn checks(&mut self, owner: &Node) -> Vec<Check> {
@@ -29,7 +36,7 @@ impl Loader<'_> {
 
     fn check(&mut self, node: &Node) -> Option<Check> {
         self.files_read.clear();
-        let (name, field, test) = self.test(node)?;
+        let NamedTest { name, field, test } = self.test(node)?;
         let written = node
             .fields()
             .iter()
@@ -54,10 +61,10 @@ impl Loader<'_> {
                 "move it out, beside `not` or `any_of`",
             );
         }
-        self.test(node).map(|(_, _, test)| test)
+        self.test(node).map(|named| named.test)
     }
 
-    fn test<'n>(&mut self, node: &'n Node) -> Option<(&'static str, &'n Field, Test)> {
+    fn test<'n>(&mut self, node: &'n Node) -> Option<NamedTest<'n>> {
         let options = ["critical", "ignore_case", "tolerance"];
         if node.is_map()
             && node
@@ -87,7 +94,7 @@ impl Loader<'_> {
             Some(kind) => self.other_test(kind, field)?,
             None => Test::Output(self.content(field, node)?),
         };
-        Some((name, field, test))
+        Some(NamedTest { name, field, test })
     }
 
     fn other_test(&mut self, kind: CheckKind, field: &Field) -> Option<Test> {

@@ -1,6 +1,8 @@
 //! Reads `agent-eval.yaml`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -10,7 +12,7 @@ use super::grammar::CONFIG;
 use super::loader::Loader;
 use super::{cases, secrets, variables};
 use crate::base::diagnostic::Diagnostic;
-use crate::base::text::suggest;
+use crate::base::text::{list, suggest};
 use crate::base::{hash, limits};
 use crate::domain::price::{Price, Prices};
 use crate::domain::redact::Redactor;
@@ -21,7 +23,12 @@ use crate::domain::spec::check::Check;
 use crate::domain::spec::model::{Judge, JudgeSource, Model, Trust};
 use crate::domain::spec::policy::{MOST_TRIALS, Measure, Policy, Trials};
 use crate::domain::spec::tool::Tool;
-use crate::input::node::{Field, Kind, Node};
+use crate::input::node::{Kind, Node};
+
+const FALSE_ALARMS: RangeInclusive<f64> = 0.001..=0.25;
+const DROPS: RangeInclusive<f64> = 0.01..=0.9;
+const USUAL_CONCURRENCY: u64 = 16;
+const AGENTS_LISTED: usize = 20;
 
 /// What the config adds to every case.
 #[derive(Default)]
@@ -70,21 +77,45 @@ pub(crate) fn requires_calibration(config: &Node) -> bool {
 }
 
 pub(crate) fn trust(config: &Node) -> Trust {
-    let least = |key, usual| {
-        config
-            .get("judge")
-            .and_then(|judge| judge.get("trust")?.get(key)?.share())
-            .unwrap_or(usual)
-    };
-    let Trust {
-        min_tpr,
-        min_tnr,
-        min_kappa,
-    } = Trust::default();
+    let usual = Trust::default();
+    let least = |key| config.get("judge")?.get("trust")?.get(key)?.share();
     Trust {
-        min_tpr: least("tpr", min_tpr),
-        min_tnr: least("tnr", min_tnr),
-        min_kappa: least("kappa", min_kappa),
+        min_tpr: least("tpr").unwrap_or(usual.min_tpr),
+        min_tnr: least("tnr").unwrap_or(usual.min_tnr),
+        min_kappa: least("kappa").unwrap_or(usual.min_kappa),
+    }
+}
+
+fn prices(config: &Node) -> Prices {
+    let models = config.get("prices").map_or(&[][..], Node::fields);
+    Prices(
+        models
+            .iter()
+            .filter_map(|model| Some((model.key.clone(), price(&model.value)?)))
+            .collect(),
+    )
+}
+
+fn price(node: &Node) -> Option<Price> {
+    Some(Price {
+        input: node.number_at("input")?,
+        output: node.number_at("output")?,
+        cached_input: node.number_at("cached_input"),
+    })
+}
+
+fn agent_limits(agent: Option<&Agent>) -> Limits {
+    if agent.is_some_and(|agent| matches!(agent.kind, AgentKind::Model { .. })) {
+        Limits::BUILT_IN_LOOP
+    } else {
+        Limits::default()
+    }
+}
+
+fn live_model(judge: &Judge) -> Option<Model> {
+    match &judge.source {
+        JudgeSource::Live(model) => Some((**model).clone()),
+        JudgeSource::Recorded(_) => None,
     }
 }
 
@@ -98,20 +129,8 @@ impl Loader<'_> {
         let mut unset = self.expand(&mut node);
         let mut unset_in = |section: &str| unset.remove(section).unwrap_or_default();
         CONFIG.check(&node, file, &node.span, &mut self.problems);
-        for (key, most) in [
-            ("trials", MOST_TRIALS),
-            ("concurrency", limits::CONCURRENCY),
-        ] {
-            if let Some(value) = node
-                .get(key)
-                .filter(|value| value.count() > Some(most.into()))
-            {
-                self.report(
-                    value.error(format!("`{key}` is past the limit of {most}")),
-                    "lower it",
-                );
-            }
-        }
+        self.report_past_limit(&node, "trials", MOST_TRIALS);
+        self.report_past_limit(&node, "concurrency", limits::CONCURRENCY);
 
         let redactor = self.redactor(&node);
         let picked = self.pick_agent(&node, pick);
@@ -130,17 +149,7 @@ impl Loader<'_> {
             checks: self.checks(&node),
             has_checks: !node.list_at("checks").is_empty(),
             limits: cases::limits(&node),
-            agent_limits: if matches!(
-                agent,
-                Some(Agent {
-                    kind: AgentKind::Model { .. },
-                    ..
-                })
-            ) {
-                Limits::BUILT_IN_LOOP
-            } else {
-                Limits::default()
-            },
+            agent_limits: agent_limits(agent.as_ref()),
             allow: agent_node
                 .and_then(|agent| loop_key(agent, "allow"))
                 .map(Node::strings),
@@ -151,48 +160,10 @@ impl Loader<'_> {
             tools,
         };
 
-        let usable_unless = |model: Model, unset: Vec<Diagnostic>| Model {
-            unusable: unset.into_iter().next().or(model.unusable),
-            pinned_parameters: redactor.parameters(&model.parameters),
-            ..model
-        };
-        let judge = node.get("judge").and_then(|judge| {
-            let source = match judge.text_at("replay") {
-                Some(path) => JudgeSource::Recorded(self.root.join(path)),
-                None => JudgeSource::Live(Box::new(usable_unless(
-                    self.model(judge)?,
-                    unset_in("judge"),
-                ))),
-            };
-            Some(Judge {
-                source,
-                require_calibration: requires_calibration(&node),
-                trust: trust(&node),
-            })
-        });
-        let user = match (node.get("simulated_user"), &judge) {
-            (Some(user), _) => self
-                .model(user)
-                .map(|model| usable_unless(model, unset_in("simulated_user"))),
-            (
-                None,
-                Some(Judge {
-                    source: JudgeSource::Live(model),
-                    ..
-                }),
-            ) => Some((**model).clone()),
-            (None, _) => None,
-        };
-        let price = |field: &Field| {
-            let rate = |key| field.value.number_at(key);
-            Some((
-                field.key.clone(),
-                Price {
-                    input: rate("input")?,
-                    output: rate("output")?,
-                    cached_input: rate("cached_input"),
-                },
-            ))
+        let judge = self.judge(&node, unset_in("judge"), &redactor);
+        let user = match node.get("simulated_user") {
+            Some(user) => self.pinned_model(user, unset_in("simulated_user"), &redactor),
+            None => judge.as_ref().and_then(live_model),
         };
         let policy = self.policy(&node);
         let tool_hashes: Vec<_> = suite_tools
@@ -203,14 +174,8 @@ impl Loader<'_> {
         let config = agent.map(|agent| Config {
             root: self.root.to_owned(),
             trials: trials(&node),
-            concurrency: node.count_at("concurrency").unwrap_or(16) as u32,
-            prices: Arc::new(Prices(
-                node.get("prices")
-                    .map_or(&[][..], Node::fields)
-                    .iter()
-                    .filter_map(price)
-                    .collect(),
-            )),
+            concurrency: node.count_at("concurrency").unwrap_or(USUAL_CONCURRENCY) as u32,
+            prices: Arc::new(prices(&node)),
             commit_transcripts: node
                 .get("baseline")
                 .and_then(|baseline| baseline.flag_at("transcripts"))
@@ -226,26 +191,69 @@ impl Loader<'_> {
         (config, shared)
     }
 
+    fn report_past_limit(&mut self, config: &Node, key: &str, most: u32) {
+        if let Some(value) = config.get(key)
+            && value.count() > Some(most.into())
+        {
+            self.report(
+                value.error(format!("`{key}` is past the limit of {most}")),
+                "lower it",
+            );
+        }
+    }
+
+    /// `unset` has a problem for each variable that its settings name and the environment lacks.
+    fn pinned_model(
+        &mut self,
+        node: &Node,
+        unset: Vec<Diagnostic>,
+        redactor: &Redactor,
+    ) -> Option<Model> {
+        let model = self.model(node)?;
+        Some(Model {
+            unusable: unset.into_iter().next().or(model.unusable),
+            pinned_parameters: redactor.parameters(&model.parameters),
+            ..model
+        })
+    }
+
+    fn judge(
+        &mut self,
+        config: &Node,
+        unset: Vec<Diagnostic>,
+        redactor: &Redactor,
+    ) -> Option<Judge> {
+        let node = config.get("judge")?;
+        let source = match node.text_at("replay") {
+            Some(path) => JudgeSource::Recorded(self.root.join(path)),
+            None => JudgeSource::Live(Box::new(self.pinned_model(node, unset, redactor)?)),
+        };
+        Some(Judge {
+            source,
+            require_calibration: requires_calibration(config),
+            trust: trust(config),
+        })
+    }
+
+    fn files_named_by_agents(&self, config: &Node) -> Vec<PathBuf> {
+        let named = config.get("agents").map_or(&[][..], Node::fields);
+        let agents = config
+            .get("agent")
+            .into_iter()
+            .chain(named.iter().map(|field| &field.value));
+        let mut files = Vec::new();
+        for setting in agents.flat_map(Node::fields) {
+            for text in setting.value.strings() {
+                let paths = text.split([' ', ':']).map(|word| self.root.join(word));
+                files.extend(paths.filter(|path| path.is_file()));
+            }
+        }
+        files
+    }
+
     pub(crate) fn redactor(&mut self, config: &Node) -> Redactor {
         // An agent often keeps its `.env` beside its own code.
-        let agents = config.get("agent").into_iter().chain(
-            config
-                .get("agents")
-                .map_or(&[][..], Node::fields)
-                .iter()
-                .map(|field| &field.value),
-        );
-        let written = agents
-            .flat_map(Node::fields)
-            .flat_map(|field| field.value.strings());
-        let words: Vec<String> = written
-            .flat_map(|text| text.split([' ', ':']).map(String::from).collect::<Vec<_>>())
-            .collect();
-        let files: Vec<_> = words
-            .iter()
-            .map(|word| self.root.join(word))
-            .filter(|path| path.is_file())
-            .collect();
+        let files = self.files_named_by_agents(config);
         let folders: BTreeSet<_> = files
             .iter()
             .filter_map(|file| file.parent())
@@ -272,23 +280,22 @@ impl Loader<'_> {
 
     /// Fills in `${NAME}`. A name that is not set is an error at once, except in an agent or a model,
     /// where it matters only when that is called. Those are returned by section.
-    pub(crate) fn expand(
-        &mut self,
-        config: &mut Node,
-    ) -> std::collections::HashMap<String, Vec<Diagnostic>> {
-        let mut deferred = std::collections::HashMap::<_, Vec<_>>::new();
+    pub(crate) fn expand(&mut self, config: &mut Node) -> HashMap<String, Vec<Diagnostic>> {
+        let mut deferred = HashMap::<_, Vec<_>>::new();
         let Kind::Map(sections) = &mut config.kind else {
             return deferred;
         };
         for section in sections {
             match (section.key.as_str(), &mut section.value.kind) {
-                ("agents", Kind::Map(agents)) => agents.iter_mut().for_each(|agent| {
-                    variables::expand(
-                        &mut agent.value,
-                        self.environment,
-                        deferred.entry(section_of(Some(&agent.key))).or_default(),
-                    );
-                }),
+                ("agents", Kind::Map(agents)) => {
+                    for agent in agents {
+                        variables::expand(
+                            &mut agent.value,
+                            self.environment,
+                            deferred.entry(section_of(Some(&agent.key))).or_default(),
+                        );
+                    }
+                }
                 (key @ ("agent" | "judge" | "simulated_user"), _) => variables::expand(
                     &mut section.value,
                     self.environment,
@@ -303,22 +310,18 @@ impl Loader<'_> {
     /// Reads every agent, for its problems, and returns the one asked for.
     fn pick_agent<'n>(&mut self, config: &'n Node, pick: Pick) -> Option<(Agent, &'n Node)> {
         let named = config.get("agents").map_or(&[][..], Node::fields);
-        let all = config
-            .get("agent")
-            .map(|node| (None, node))
-            .into_iter()
-            .chain(
-                named
-                    .iter()
-                    .map(|field| (Some(field.key.as_str()), &field.value)),
-            );
-        let mut all: Vec<_> = all
-            .map(|(name, node)| (name, self.agent(node, name).map(|agent| (agent, node))))
-            .collect();
+        let default = config.get("agent");
+        let mut all = Vec::new();
+        if let Some(node) = default {
+            all.push((self.agent(node, None), node));
+        }
+        for field in named {
+            all.push((self.agent(&field.value, Some(&field.key)), &field.value));
+        }
         let names = named.iter().map(|field| field.key.as_str());
         let at = match pick {
-            Pick::Named(name) => match all.iter().position(|(own, _)| *own == Some(name)) {
-                Some(at) => at,
+            Pick::Named(name) => match named.iter().position(|field| field.key == name) {
+                Some(at) => usize::from(default.is_some()) + at,
                 None => {
                     return self.refuse(
                         Diagnostic::new(format!("there is no agent `{name}` under `agents`")),
@@ -332,18 +335,28 @@ impl Loader<'_> {
                     "add one, such as `agent: {command: python agent.py}`",
                 );
             }
-            Pick::Default if all.len() > 1 && all[0].0.is_some() => {
+            Pick::Default if all.len() > 1 && default.is_none() => {
                 return self.refuse(
                     config.error("there is no `agent`, and several `agents`"),
-                    format!(
-                        "pick one with --agent: {}",
-                        crate::base::text::list(names, 20)
-                    ),
+                    format!("pick one with --agent: {}", list(names, AGENTS_LISTED)),
                 );
             }
-            _ => 0,
+            Pick::Default | Pick::First | Pick::Any => 0,
         };
-        all.swap_remove(at).1
+        let (agent, node) = all.swap_remove(at);
+        Some((agent?, node))
+    }
+
+    fn share_within(&mut self, gate: &Node, key: &str, range: RangeInclusive<f64>) -> Option<f64> {
+        let node = gate.get(key)?;
+        let share = node.share().filter(|share| (0.0..=1.0).contains(share))?;
+        if !range.contains(&share) {
+            return self.refuse(
+                node.error(format!("`{key}` is out of range")),
+                format!("write a share from {} to {}", range.start(), range.end()),
+            );
+        }
+        Some(share)
     }
 
     pub(crate) fn policy(&mut self, config: &Node) -> Policy {
@@ -351,24 +364,12 @@ impl Loader<'_> {
         let Some(gate) = config.get("gate") else {
             return policy;
         };
-        for (key, slot, least, most) in [
-            ("false_alarms", &mut policy.false_alarms, 0.001, 0.25),
-            ("drop", &mut policy.drop, 0.01, 0.9),
-        ] {
-            match gate.get(key).and_then(|node| {
-                Some((
-                    node,
-                    node.share().filter(|share| (0.0..=1.0).contains(share))?,
-                ))
-            }) {
-                Some((_, share)) if (least..=most).contains(&share) => *slot = share,
-                Some((node, _)) => self.report(
-                    node.error(format!("`{key}` is out of range")),
-                    format!("write a share from {least} to {most}"),
-                ),
-                None => {}
-            }
-        }
+        policy.false_alarms = self
+            .share_within(gate, "false_alarms", FALSE_ALARMS)
+            .unwrap_or(policy.false_alarms);
+        policy.drop = self
+            .share_within(gate, "drop", DROPS)
+            .unwrap_or(policy.drop);
         let trials = |key| {
             gate.count_at(key)
                 .map(|count| count.min(MOST_TRIALS.into()) as u32)

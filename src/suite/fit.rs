@@ -1,5 +1,7 @@
 //! Whether a case can be graded with this agent and judge, and whether it could ever fail.
 
+use serde_json::Value;
+
 use crate::base::diagnostic::{Diagnostic, Problems};
 use crate::base::text::suggest;
 use crate::base::tool_name;
@@ -14,67 +16,25 @@ use crate::domain::transcript::Transcript;
 use crate::wire::protocol::Request;
 
 pub(crate) fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Problems) {
-    let mut refuse = |message: String, help: &str| {
-        problems.push(
-            case.span
-                .error(format!("the case `{}` {message}", case.id))
-                .help(help),
-        )
-    };
     let kind = &config.agent.kind;
     let replay = matches!(kind, AgentKind::Replay(..));
     if !case.criteria.is_empty() && !has_judge {
-        refuse(
-            "has a rubric, but the suite has no judge".into(),
-            "add `judge: {provider: …, model: …}` to agent-eval.yaml",
+        problems.push(
+            about(case, "has a rubric, but the suite has no judge")
+                .help("add `judge: {provider: …, model: …}` to agent-eval.yaml"),
         );
     }
     if case.user.is_some() && config.user.is_none() && !replay {
-        refuse(
-            "has a simulated user, but no model plays it".into(),
-            "add `simulated_user: {provider: …, model: …}` to agent-eval.yaml",
+        problems.push(
+            about(case, "has a simulated user, but no model plays it")
+                .help("add `simulated_user: {provider: …, model: …}` to agent-eval.yaml"),
         );
     }
     match kind {
-        AgentKind::Model { system, .. } => {
-            if let Some(Err(why)) = system
-                .as_ref()
-                .map(|system| template::render(system, &case.names()))
-            {
-                refuse(
-                    format!("cannot fill in the system prompt: {why}"),
-                    "set it under `vars`, or wrap plain braces in {% raw %}…{% endraw %}",
-                );
-            }
-            if let Some(tool) = case.tools.iter().find(|tool| tool.rules.is_empty()) {
-                refuse(
-                    format!(
-                        "offers the tool `{}`, which has nothing to return",
-                        tool.name
-                    ),
-                    "give the tool a `result` or `replies`",
-                );
-            }
-        }
+        AgentKind::Model { system, .. } => check_built_in_loop(case, system.as_deref(), problems),
         AgentKind::Http(Endpoint {
             body: Some(body), ..
-        }) => {
-            let messages = case.chat_messages();
-            let address = case.has_mocks().then(String::new);
-            let workspace = case.workspace.as_ref().map(|_| config.root.as_path());
-            let request = Request {
-                workspace,
-                tools_url: address.clone(),
-                mcp_url: address,
-                ..Request::new(case, 1, &messages)
-            };
-            if let Err(why) = template::render_body(body, &request.names()) {
-                refuse(
-                    format!("cannot fill in the agent's `body`: {why}"),
-                    "set it under this case's `vars`",
-                );
-            }
-        }
+        }) => check_body(case, body, config, problems),
         AgentKind::Http(_)
         | AgentKind::Command { .. }
         | AgentKind::Worker(_)
@@ -82,27 +42,54 @@ pub(crate) fn check(case: &Case, config: &Config, has_judge: bool, problems: &mu
         | AgentKind::Replay(..) => {}
     }
     for (_, check) in case.all_checks() {
-        problems.0.extend(
-            check
-                .test
-                .leaves()
-                .into_iter()
-                .filter_map(|test| unfit(check, test, case, config)),
+        for test in check.test.leaves() {
+            problems.0.extend(unfit(check, test, case, config));
+        }
+    }
+}
+
+fn about(case: &Case, message: &str) -> Diagnostic {
+    case.span.error(format!("the case `{}` {message}", case.id))
+}
+
+fn check_built_in_loop(case: &Case, system: Option<&str>, problems: &mut Problems) {
+    if let Some(system) = system
+        && let Err(why) = template::render(system, &case.names())
+    {
+        problems.push(
+            about(case, &format!("cannot fill in the system prompt: {why}"))
+                .help("set it under `vars`, or wrap plain braces in {% raw %}…{% endraw %}"),
+        );
+    }
+    if let Some(tool) = case.tools.iter().find(|tool| tool.rules.is_empty()) {
+        let message = format!(
+            "offers the tool `{}`, which has nothing to return",
+            tool.name
+        );
+        problems.push(about(case, &message).help("give the tool a `result` or `replies`"));
+    }
+}
+
+fn check_body(case: &Case, body: &Value, config: &Config, problems: &mut Problems) {
+    let messages = case.chat_messages();
+    let address = case.has_mocks().then(String::new);
+    let workspace = case.workspace.as_ref().map(|_| config.root.as_path());
+    let request = Request {
+        workspace,
+        tools_url: address.clone(),
+        mcp_url: address,
+        ..Request::new(case, 1, &messages)
+    };
+    if let Err(why) = template::render_body(body, &request.names()) {
+        problems.push(
+            about(case, &format!("cannot fill in the agent's `body`: {why}"))
+                .help("set it under this case's `vars`"),
         );
     }
 }
 
-fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Diagnostic> {
-    let agent = &config.agent;
-    let refuse = |why: &str, help: &str| {
-        Some(
-            check
-                .span
-                .error(format!("`{}` cannot be evaluated: {why}", check.name))
-                .help(help),
-        )
-    };
-    let how = match agent.kind {
+fn how_to_report(kind: &AgentKind) -> &'static str {
+    match kind {
         AgentKind::Http(_) => "give the JSONPath of it under `http`",
         AgentKind::Command { .. }
         | AgentKind::Worker(_)
@@ -111,11 +98,26 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
         | AgentKind::Replay(..) => {
             "reply in JSON with `format: json`, or watch the agent with `observe: [openai]`"
         }
+    }
+}
+
+/// Tools in a model's `params` are offered but never run, so its one reply's calls can still be checked.
+fn offers_tools(kind: &AgentKind) -> bool {
+    let AgentKind::Model { model, .. } = kind else {
+        return false;
     };
-    // Tools in a model's `params` are offered but never run, so its one reply's calls can still be checked.
-    let offers = matches!(&agent.kind, AgentKind::Model { model, .. } if model.parameters.contains_key("tools") || model.parameters.contains_key("functions"));
+    model.parameters.contains_key("tools") || model.parameters.contains_key("functions")
+}
+
+fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Diagnostic> {
+    let agent = &config.agent;
+    let refuse = |why: &str, help: &str| {
+        let message = format!("`{}` cannot be evaluated: {why}", check.name);
+        Some(check.span.error(message).help(help))
+    };
+    let how = how_to_report(&agent.kind);
+    let offers = offers_tools(&agent.kind);
     let built_in = matches!(agent.kind, AgentKind::Model { .. }) && !offers;
-    let declared = || case.tools.iter().map(|tool| tool.name.as_str());
     match test {
         _ if test.needs_calls() && !agent.can_report("tool_calls") && !case.has_mocks() => {
             refuse("this agent does not report its tool calls", how)
@@ -167,42 +169,9 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
                 "mark one `access: irreversible` under `tools`, or name it here with `tool`",
             )
         }
-        // A misspelt name in `tool_not_called` would pass for ever.
-        Test::Tool(test) => test
-            .names()
-            .into_iter()
-            .filter(|name| case.tool(name).is_none())
-            .find_map(|name| {
-                let problem = check
-                    .span
-                    .error(format!("no tool is named `{name}`"))
-                    .help(suggest(name, declared()));
-                let is_slip = declared().any(|known| tool_name::is_slip_for(name, known));
-                (is_slip
-                    || (built_in
-                        && !case.tools.is_empty()
-                        && !matches!(test, ToolTest::NotCalled(_) | ToolTest::Only(_))))
-                .then(|| if built_in { problem } else { problem.warning() })
-            }),
-        Test::Output(_) if check.span.quote().text.contains("{{") && !case.vars.is_empty() => {
-            let line = check.span.quote().text.replace(' ', "");
-            let name = case
-                .vars
-                .keys()
-                .find(|name| line.contains(&format!("{{{{{name}}}}}")))?;
-            let problem = check.span.error(format!(
-                "checks are not templates, so this looks for `{{{{ {name} }}}}` itself"
-            ));
-            Some(
-                problem
-                    .help(format!(
-                        "write the value, or use `expr: output.contains(vars.{name})`"
-                    ))
-                    .warning(),
-            )
-        }
-        Test::Output(_)
-        | Test::Budget(_)
+        Test::Tool(test) => unknown_tool(check, test, case, built_in),
+        Test::Output(_) => mistaken_for_template(check, case),
+        Test::Budget(_)
         | Test::File(_)
         | Test::Expression { .. }
         | Test::Script(_)
@@ -211,21 +180,59 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
     }
 }
 
+/// A misspelt name in `tool_not_called` would pass for ever.
+fn unknown_tool(check: &Check, test: &ToolTest, case: &Case, built_in: bool) -> Option<Diagnostic> {
+    let declared = || case.tools.iter().map(|tool| tool.name.as_str());
+    let must_be_declared = built_in
+        && !case.tools.is_empty()
+        && !matches!(test, ToolTest::NotCalled(_) | ToolTest::Only(_));
+    for name in test.names() {
+        if case.tool(name).is_some() {
+            continue;
+        }
+        if must_be_declared || declared().any(|known| tool_name::is_slip_for(name, known)) {
+            let problem = check
+                .span
+                .error(format!("no tool is named `{name}`"))
+                .help(suggest(name, declared()));
+            return Some(if built_in { problem } else { problem.warning() });
+        }
+    }
+    None
+}
+
+fn mistaken_for_template(check: &Check, case: &Case) -> Option<Diagnostic> {
+    if case.vars.is_empty() || !check.span.quote().text.contains("{{") {
+        return None;
+    }
+    let line = check.span.quote().text.replace(' ', "");
+    let name = case
+        .vars
+        .keys()
+        .find(|name| line.contains(&format!("{{{{{name}}}}}")))?;
+    let message = format!("checks are not templates, so this looks for `{{{{ {name} }}}}` itself");
+    let help = format!("write the value, or use `expr: output.contains(vars.{name})`");
+    Some(check.span.error(message).help(help).warning())
+}
+
+fn passes_when_idle(case: &Case, output: &str) -> bool {
+    let transcript = Transcript::idle(output);
+    let evidence = Evidence::new(case, &transcript, &[]);
+    case.all_checks().all(|(_, check)| evidence.passes(check))
+}
+
 /// A warning if an agent that does nothing, or only repeats its input, would pass.
 pub(crate) fn too_easy(case: &Case) -> Option<Diagnostic> {
-    let passes = |output: &str| {
-        let transcript = Transcript::idle(output);
-        let evidence = Evidence::new(case, &transcript, &[]);
-        case.all_checks().all(|(_, check)| evidence.passes(check))
+    if !case.criteria.is_empty() {
+        return None;
+    }
+    let does = if passes_when_idle(case, "") {
+        "says nothing"
+    } else if passes_when_idle(case, case.input_text()) {
+        "repeats its input"
+    } else {
+        return None;
     };
-    let answers = [
-        ("", "says nothing"),
-        (case.input_text(), "repeats its input"),
-    ];
-    let (_, does) = answers
-        .into_iter()
-        .filter(|_| case.criteria.is_empty())
-        .find(|(output, _)| passes(output))?;
     let problem = case.span.error(format!(
         "the case `{}` would pass for an agent that {does}",
         case.id

@@ -16,6 +16,11 @@ use crate::input::node::{Field, Node};
 use crate::input::yaml;
 use crate::io::files;
 
+const JSON_PATH_FILTERS: usize = 12;
+const JSON_PATH_BYTES: usize = 1000;
+const SHELL_OPERATORS: [&str; 8] = ["|", "||", "&&", ">", ">>", "<", ";", "2>&1"];
+const SOURCE_EXTENSIONS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl"];
+
 pub(crate) type Environment = BTreeMap<String, String>;
 
 pub(crate) struct Loader<'a> {
@@ -45,18 +50,16 @@ pub(crate) fn hash_of_file(bytes: &[u8]) -> String {
 
 impl<'a> Loader<'a> {
     pub(crate) fn new(root: &'a Path, environment: &'a Environment) -> Self {
-        let (problems, files_read, folders, expressions, sources, regexes, schemas) =
-            Default::default();
         Self {
             root,
             environment,
-            problems,
-            files_read,
-            folders,
-            expressions,
-            sources,
-            regexes,
-            schemas,
+            problems: Problems::default(),
+            files_read: Vec::new(),
+            folders: HashMap::new(),
+            expressions: HashMap::new(),
+            sources: HashMap::new(),
+            regexes: HashMap::new(),
+            schemas: HashMap::new(),
         }
     }
 
@@ -109,11 +112,12 @@ impl<'a> Loader<'a> {
         node: &Node,
         ignore_case: bool,
     ) -> Option<Arc<fancy_regex::Regex>> {
-        let key = (node.text()?.to_owned(), ignore_case);
+        let pattern = node.text()?;
+        let key = (pattern.to_owned(), ignore_case);
         if let Some(regex) = self.regexes.get(&key) {
             return Some(regex.clone());
         }
-        match fancy_regex::RegexBuilder::new(&key.0)
+        match fancy_regex::RegexBuilder::new(pattern)
             .case_insensitive(ignore_case)
             .backtrack_limit(limits::REGEX_BACKTRACKS)
             .build()
@@ -162,11 +166,12 @@ impl<'a> Loader<'a> {
     pub(crate) fn json_path(&mut self, node: &Node) -> Option<serde_json_path::JsonPath> {
         let text = node.text()?;
         // The parser recurses, and takes time that doubles with each level of filter.
-        if text.matches(['(', '?']).count() > 12 || text.len() > 1000 {
+        if text.matches(['(', '?']).count() > JSON_PATH_FILTERS || text.len() > JSON_PATH_BYTES {
             return self.refuse(
-                node.error(
-                    "this JSONPath is past the limit of 12 filters and brackets, or 1000 bytes",
-                ),
+                node.error(format!(
+                    "this JSONPath is past the limit of {JSON_PATH_FILTERS} filters and brackets, \
+                     or {JSON_PATH_BYTES} bytes"
+                )),
                 "use an `expr` check",
             );
         }
@@ -185,12 +190,9 @@ impl<'a> Loader<'a> {
         } else {
             shlex::split(node.text()?)
         };
-        let shell = |word: &&String| {
-            !node.is_list()
-                && ["|", "||", "&&", ">", ">>", "<", ";", "2>&1"].contains(&word.as_str())
-        };
+        let is_operator = |word: &String| SHELL_OPERATORS.contains(&word.as_str());
         match words {
-            Some(words) if words.iter().any(|word| shell(&word)) => self.refuse(
+            Some(words) if !node.is_list() && words.iter().any(is_operator) => self.refuse(
                 node.error("no shell runs this command, so pipes and redirections do not work"),
                 "write it as [sh, -c, \"…\"]",
             ),
@@ -211,18 +213,16 @@ impl<'a> Loader<'a> {
 
     /// The source files that a command names, with their hashes. Other files may be its state or its log.
     pub(crate) fn sources_in(&self, words: &[String]) -> Vec<(String, String)> {
-        let is_source = |word: &&String| {
-            ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl"]
-                .contains(&files::extension(Path::new(word)).as_str())
-        };
-        let hashed = |word: &String| {
-            let bytes = std::fs::read(self.root.join(word)).ok()?;
-            Some((
-                files::name_from(self.root, Path::new(word.trim_start_matches("./"))),
-                hash_of_file(&bytes),
-            ))
-        };
-        words.iter().filter(is_source).filter_map(hashed).collect()
+        let mut sources = Vec::new();
+        for word in words {
+            if SOURCE_EXTENSIONS.contains(&files::extension(Path::new(word)).as_str())
+                && let Ok(bytes) = std::fs::read(self.root.join(word))
+            {
+                let name = files::name_from(self.root, Path::new(word.trim_start_matches("./")));
+                sources.push((name, hash_of_file(&bytes)));
+            }
+        }
+        sources
     }
 
     /// The one key of `names` that a map has.
@@ -233,15 +233,15 @@ impl<'a> Loader<'a> {
         help: &str,
     ) -> Option<(&'static str, &'n Field)> {
         let mut found = names.filter_map(|name| Some((name, node.field(name)?)));
-        match (found.next(), found.next()) {
-            (Some(first), Some(second)) => self.refuse(
-                second.1.span.error(format!(
-                    "`{}` and `{}` cannot stand together",
-                    first.0, second.0
-                )),
+        let (name, field) = found.next()?;
+        if let Some((other, extra)) = found.next() {
+            return self.refuse(
+                extra
+                    .span
+                    .error(format!("`{name}` and `{other}` cannot stand together")),
                 help,
-            ),
-            (first, _) => first,
+            );
         }
+        Some((name, field))
     }
 }

@@ -42,6 +42,8 @@ use crate::results::baseline::review::Rules;
 pub(crate) const CONFIG_NAMES: [&str; 2] = ["agent-eval.yaml", "agent-eval.yml"];
 /// Below this many cases, starting threads costs more than it saves.
 const CASES_PER_THREAD: usize = 2000;
+/// Likewise for files.
+const FILES_ON_ONE_THREAD: usize = 20;
 
 /// Where a suite's config file is.
 #[derive(Clone, Debug)]
@@ -92,7 +94,7 @@ impl Location {
             Vec::new()
         };
         let read = |path: &PathBuf| cases::nodes(&self.root, path);
-        let parsed: Vec<_> = if paths.len() > 20 {
+        let parsed: Vec<_> = if paths.len() > FILES_ON_ONE_THREAD {
             paths.par_iter().map(read).collect()
         } else {
             paths.iter().map(read).collect()
@@ -135,9 +137,9 @@ impl Location {
                 .map(Arc::new)
                 .collect();
             if let Some(config) = config.as_ref().filter(|_| !matches!(pick, Pick::Any)) {
-                cases.iter().for_each(|case| {
-                    fit::check(case, config, shared.has_judge, &mut loader.problems)
-                });
+                for case in &cases {
+                    fit::check(case, config, shared.has_judge, &mut loader.problems);
+                }
             }
             (cases, loader.problems)
         };

@@ -22,31 +22,38 @@ pub(crate) struct Usual {
 }
 
 pub(crate) fn usual(provider: Provider) -> Usual {
-    let (url, key_variable, api) = match provider {
+    match provider {
         // OpenAI's newest models take tools only through Responses.
-        Provider::OpenAi => (
-            Some("https://api.openai.com/v1"),
-            Some("OPENAI_API_KEY"),
-            Api::Responses,
-        ),
-        Provider::Anthropic => (
-            Some("https://api.anthropic.com"),
-            Some("ANTHROPIC_API_KEY"),
-            Api::Messages,
-        ),
-        Provider::Gemini => (
-            Some("https://generativelanguage.googleapis.com/v1beta/openai"),
-            Some("GEMINI_API_KEY"),
-            Api::Chat,
-        ),
-        Provider::Azure => (None, Some("AZURE_OPENAI_API_KEY"), Api::Chat),
-        Provider::Ollama => (Some("http://localhost:11434/v1"), None, Api::Chat),
-        Provider::Vllm => (Some("http://localhost:8000/v1"), None, Api::Chat),
-    };
-    Usual {
-        url,
-        key_variable,
-        api,
+        Provider::OpenAi => Usual {
+            url: Some("https://api.openai.com/v1"),
+            key_variable: Some("OPENAI_API_KEY"),
+            api: Api::Responses,
+        },
+        Provider::Anthropic => Usual {
+            url: Some("https://api.anthropic.com"),
+            key_variable: Some("ANTHROPIC_API_KEY"),
+            api: Api::Messages,
+        },
+        Provider::Gemini => Usual {
+            url: Some("https://generativelanguage.googleapis.com/v1beta/openai"),
+            key_variable: Some("GEMINI_API_KEY"),
+            api: Api::Chat,
+        },
+        Provider::Azure => Usual {
+            url: None,
+            key_variable: Some("AZURE_OPENAI_API_KEY"),
+            api: Api::Chat,
+        },
+        Provider::Ollama => Usual {
+            url: Some("http://localhost:11434/v1"),
+            key_variable: None,
+            api: Api::Chat,
+        },
+        Provider::Vllm => Usual {
+            url: Some("http://localhost:8000/v1"),
+            key_variable: None,
+            api: Api::Chat,
+        },
     }
 }
 
@@ -101,24 +108,25 @@ impl Loader<'_> {
         }
     }
 
+    fn header(&mut self, field: &Field) -> Option<(String, String)> {
+        let value = field.value.text()?.trim();
+        if HeaderName::try_from(&field.key).is_err() || HeaderValue::try_from(value).is_err() {
+            return self.refuse(
+                field
+                    .span
+                    .error(format!("`{}` is not a valid header", field.key)),
+                "a name has no spaces, and a value no line ends",
+            );
+        }
+        Some((field.key.to_lowercase(), value.to_owned()))
+    }
+
     pub(crate) fn headers(&mut self, owner: &Node) -> Vec<(String, String)> {
-        let header = |field: &Field| {
-            let value = field.value.text()?.trim();
-            if HeaderName::try_from(&field.key).is_err() || HeaderValue::try_from(value).is_err() {
-                return self.refuse(
-                    field
-                        .span
-                        .error(format!("`{}` is not a valid header", field.key)),
-                    "a name has no spaces, and a value no line ends",
-                );
-            }
-            Some((field.key.to_lowercase(), value.to_owned()))
-        };
         owner
             .get("headers")
             .map_or(&[][..], Node::fields)
             .iter()
-            .filter_map(header)
+            .filter_map(|field| self.header(field))
             .collect()
     }
 
@@ -170,12 +178,13 @@ impl Loader<'_> {
             .string_at("model")
             .filter(|model| !model.trim().is_empty())
         else {
-            return node.is_map().then(|| {
-                self.refuse(
-                    node.error("`model` is missing here"),
-                    "add `model:` with a dated model id; there is no default",
-                )
-            })?;
+            if !node.is_map() {
+                return None;
+            }
+            return self.refuse(
+                node.error("`model` is missing here"),
+                "add `model:` with a dated model id; there is no default",
+            );
         };
         let provider = self.provider(node)?;
         let url = self.base_url(node, provider)?;

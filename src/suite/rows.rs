@@ -4,18 +4,14 @@ use serde_json::Value;
 
 use super::checks::check_names;
 use super::grammar::CASE_KEYS;
-use crate::base::diagnostic::{Diagnostic, SourceFile};
+use crate::base::diagnostic::{Diagnostic, SourceFile, Span};
 use crate::base::{hash, text};
 use crate::input::node::{Field, Kind, Node};
 use crate::input::table::{Header, plain_name};
 use crate::input::yaml;
 
 pub(crate) const HEADER: Header = Header {
-    is_header: &|names| {
-        names
-            .iter()
-            .any(|name| ["input", "messages", "turns"].contains(&name.as_str()))
-    },
+    is_header: &|names| names.iter().any(|name| INPUTS.contains(&name.as_str())),
     wanted: "an `input` column, and usually `id` and a check such as `contains`",
 };
 
@@ -48,15 +44,31 @@ const TEXTS: [&str; 13] = [
 
 /// As a variable, a column such as `must not contain` would be skipped in silence.
 const CHECK_WORDS: [&str; 5] = ["contain", "contains", "regex", "assert", "assertion"];
+/// Checks that a cell of `false` leaves out.
+const SWITCHES: [&str; 4] = [
+    "is_json",
+    "tool_args_valid",
+    "no_tool_errors",
+    "no_repeated_calls",
+];
+const CHECK_OPTIONS: [&str; 2] = ["critical", "ignore_case"];
+const INPUTS: [&str; 3] = ["input", "messages", "turns"];
+const SHORTEST_WITH_ONE_SLIP: usize = 5;
+const SHORTEST_WITH_TWO_SLIPS: usize = 9;
+const ID_DIGITS: usize = 10;
 
-fn field(key: &str, kind: Kind, like: &Field) -> Field {
+fn node(kind: Kind, span: &Span) -> Node {
+    Node {
+        kind,
+        span: span.clone(),
+    }
+}
+
+fn field(key: &str, kind: Kind, span: &Span) -> Field {
     Field {
         key: key.into(),
-        span: like.span.clone(),
-        value: Node {
-            kind,
-            span: like.span.clone(),
-        },
+        span: span.clone(),
+        value: node(kind, span),
     }
 }
 
@@ -64,10 +76,6 @@ fn field(key: &str, kind: Kind, like: &Field) -> Field {
 fn cell(column: &str, cell: &Field, from_cells: bool) -> Result<Kind, Diagnostic> {
     let Some(text) = cell.value.text().filter(|_| from_cells) else {
         return Ok(cell.value.kind.clone());
-    };
-    let text_node = |text: &str| Node {
-        kind: Kind::Text(text.into()),
-        span: cell.span.clone(),
     };
     Ok(match text.trim() {
         _ if column == "input" => Kind::Text(text.into()),
@@ -104,7 +112,7 @@ fn cell(column: &str, cell: &Field, from_cells: bool) -> Result<Kind, Diagnostic
                     .split(separators)
                     .map(str::trim)
                     .filter(|item| !item.is_empty())
-                    .map(text_node)
+                    .map(|item| node(Kind::Text(item.into()), &cell.span))
                     .collect(),
             )
         }
@@ -112,128 +120,119 @@ fn cell(column: &str, cell: &Field, from_cells: bool) -> Result<Kind, Diagnostic
     })
 }
 
-/// `stem` names the cases of a table that has no `id` column.
-pub(crate) fn to_case(row: &Node, stem: &str, from_cells: bool) -> Result<Node, Diagnostic> {
-    let mut fields = Vec::new();
-    let mut checks = Vec::new();
-    let mut vars = Vec::new();
-    let known = CASE_KEYS.iter().map(|key| key.name).chain(check_names());
-    for given in row
-        .fields()
-        .iter()
-        .filter(|field| !matches!(field.value.kind, Kind::Null))
-    {
+/// A row's cells, sorted by where in a case they belong.
+#[derive(Default)]
+struct Parts {
+    fields: Vec<Field>,
+    checks: Vec<Node>,
+    vars: Vec<Field>,
+}
+
+impl Parts {
+    fn add(&mut self, given: &Field, from_cells: bool) -> Result<(), Diagnostic> {
         let column = plain_name(&given.key);
         // `contains 2` is a second `contains` column, and `not contains` its opposite.
         let unnumbered =
             column.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_' || c == '.');
-        let negated = unnumbered.strip_prefix("not_");
-        let check = check_names().find(|name| {
-            *name == negated.unwrap_or(unnumbered) && (*name != "file" || given.value.is_map())
-        });
-        let map = |field| Kind::Map(vec![field]);
+        let bare = unnumbered.strip_prefix("not_").unwrap_or(unnumbered);
+        let check =
+            check_names().find(|name| *name == bare && (*name != "file" || given.value.is_map()));
         if let Some(name) = check {
             let kind = cell(name, given, from_cells)?;
-            let switched_off = [
-                "is_json",
-                "tool_args_valid",
-                "no_tool_errors",
-                "no_repeated_calls",
-            ]
-            .contains(&name)
-                && given.value.flag() == Some(false);
-            let plain = map(field(name, kind, given));
-            checks.extend((!switched_off).then(|| Node {
-                kind: if negated.is_some() {
-                    map(field("not", plain, given))
-                } else {
-                    plain
-                },
-                span: given.span.clone(),
-            }));
+            self.add_check(name, kind, unnumbered.starts_with("not_"), given);
         } else if column == "checks" {
-            checks.extend_from_slice(
-                field("", cell(&column, given, from_cells)?, given)
-                    .value
-                    .items(),
-            );
+            let list = node(cell(&column, given, from_cells)?, &given.span);
+            self.checks.extend_from_slice(list.items());
         } else if column == "vars" && (from_cells || given.value.is_map()) {
-            vars.extend_from_slice(
-                field("", cell(&column, given, from_cells)?, given)
-                    .value
-                    .fields(),
-            );
+            let map = node(cell(&column, given, from_cells)?, &given.span);
+            self.vars.extend_from_slice(map.fields());
         } else if CASE_KEYS.iter().any(|key| key.name == column) {
-            fields.push(field(&column, cell(&column, given, from_cells)?, given));
-        } else if let Some(meant) = known
-            .clone()
-            .chain(["critical", "ignore_case"])
-            .find(|name| resembles(negated.unwrap_or(unnumbered), name))
+            let kind = cell(&column, given, from_cells)?;
+            self.fields.push(field(&column, kind, &given.span));
+        } else if let Some(problem) =
+            misspelt(given, bare).or_else(|| check_in_words(given, &column))
         {
-            // As a variable, a misspelt check would be skipped in silence.
-            let help = match meant {
-                "critical" | "ignore_case" => {
-                    "write that check in a `checks` column, as JSON".to_owned()
-                }
-                _ => format!(
-                    "did you mean `{meant}`? If it is a variable, name it `vars.{}`",
-                    given.key
-                ),
-            };
-            return Err(given
-                .span
-                .error(format!("unknown column `{}`", given.key))
-                .help(help));
-        } else if !column.starts_with("vars.")
-            && column.split('_').any(|word| CHECK_WORDS.contains(&word))
-        {
-            return Err(given
-                .span
-                .error(format!(
-                    "the column `{}` reads like a check, but is none",
-                    given.key
-                ))
-                .help(format!(
-                    "name it `contains`, `not contains` or `regex`; if it is a variable, `vars.{}`",
-                    given.key
-                )));
+            return Err(problem);
         } else {
-            vars.push(Field {
+            self.vars.push(Field {
                 key: variable_name(&given.key, from_cells),
                 ..given.clone()
             });
         }
+        Ok(())
     }
-    let like = Field {
-        key: String::new(),
-        span: row.span.clone(),
-        value: Node {
-            kind: Kind::Null,
-            span: row.span.clone(),
-        },
-    };
-    if !fields.iter().any(|field| field.key == "id") {
-        // From the content rather than the row's number, so that sorting the sheet keeps the baseline.
-        let content: Value = fields
+
+    fn add_check(&mut self, name: &str, value: Kind, negated: bool, given: &Field) {
+        if SWITCHES.contains(&name) && given.value.flag() == Some(false) {
+            return;
+        }
+        let mut check = Kind::Map(vec![field(name, value, &given.span)]);
+        if negated {
+            check = Kind::Map(vec![field("not", check, &given.span)]);
+        }
+        self.checks.push(node(check, &given.span));
+    }
+
+    /// From the content rather than the row's number, so that sorting the sheet keeps the baseline.
+    fn id(&self, stem: &str) -> String {
+        let content: Value = self
+            .fields
             .iter()
-            .filter(|field| ["input", "messages", "turns"].contains(&field.key.as_str()))
-            .chain(&vars)
-            .map(|f| (&f.key, f.value.json()))
+            .filter(|field| INPUTS.contains(&field.key.as_str()))
+            .chain(&self.vars)
+            .map(|field| (&field.key, field.value.json()))
             .collect();
-        fields.push(field(
-            "id",
-            Kind::Text(format!("{stem}-{}", &hash::of(&content)[..10])),
-            &like,
-        ));
+        format!("{stem}-{}", &hash::of(&content)[..ID_DIGITS])
     }
-    fields.extend([
-        field("checks", Kind::List(checks), &like),
-        field("vars", Kind::Map(vars), &like),
+}
+
+/// As a variable, a misspelt check would be skipped in silence.
+fn misspelt(given: &Field, bare: &str) -> Option<Diagnostic> {
+    let column = &given.key;
+    let meant = CASE_KEYS
+        .iter()
+        .map(|key| key.name)
+        .chain(check_names())
+        .chain(CHECK_OPTIONS)
+        .find(|name| resembles(bare, name))?;
+    let help = if CHECK_OPTIONS.contains(&meant) {
+        "write that check in a `checks` column, as JSON".to_owned()
+    } else {
+        format!("did you mean `{meant}`? If it is a variable, name it `vars.{column}`")
+    };
+    let message = format!("unknown column `{column}`");
+    Some(given.span.error(message).help(help))
+}
+
+fn check_in_words(given: &Field, plain: &str) -> Option<Diagnostic> {
+    if plain.starts_with("vars.") || !plain.split('_').any(|word| CHECK_WORDS.contains(&word)) {
+        return None;
+    }
+    let column = &given.key;
+    let message = format!("the column `{column}` reads like a check, but is none");
+    let help = format!(
+        "name it `contains`, `not contains` or `regex`; if it is a variable, `vars.{column}`"
+    );
+    Some(given.span.error(message).help(help))
+}
+
+/// `stem` names the cases of a table that has no `id` column.
+pub(crate) fn to_case(row: &Node, stem: &str, from_cells: bool) -> Result<Node, Diagnostic> {
+    let mut parts = Parts::default();
+    for given in row.fields() {
+        if !matches!(given.value.kind, Kind::Null) {
+            parts.add(given, from_cells)?;
+        }
+    }
+    if !parts.fields.iter().any(|field| field.key == "id") {
+        let id = Kind::Text(parts.id(stem));
+        parts.fields.push(field("id", id, &row.span));
+    }
+    parts.fields.extend([
+        field("checks", Kind::List(parts.checks), &row.span),
+        field("vars", Kind::Map(parts.vars), &row.span),
     ]);
-    Ok(Node {
-        kind: Kind::Map(fields),
-        span: row.span.clone(),
-    })
+    Ok(node(Kind::Map(parts.fields), &row.span))
 }
 
 /// A sheet's `ORDER` and `Order` are both `order`, as for any other column. A name like `orderId` is meant as typed.
@@ -241,7 +240,7 @@ fn variable_name(column: &str, from_cells: bool) -> String {
     let name = column
         .split_once('.')
         .filter(|(head, _)| head.eq_ignore_ascii_case("vars"))
-        .map_or(column, |parts| parts.1);
+        .map_or(column, |(_, name)| name);
     let is_camel = name
         .chars()
         .zip(name.chars().skip(1))
@@ -254,7 +253,10 @@ fn variable_name(column: &str, from_cells: bool) -> String {
 }
 
 fn resembles(column: &str, name: &str) -> bool {
-    name.len() > 4
-        && text::is_within_slips(column, name, if name.len() > 8 { 2 } else { 1 })
-        && column != "input"
+    let slips = match name.len() {
+        ..SHORTEST_WITH_ONE_SLIP => return false,
+        SHORTEST_WITH_ONE_SLIP..SHORTEST_WITH_TWO_SLIPS => 1,
+        SHORTEST_WITH_TWO_SLIPS.. => 2,
+    };
+    text::is_within_slips(column, name, slips) && column != "input"
 }

@@ -187,30 +187,20 @@ impl Shape {
             Self::Word(words) => json!({"enum": words}),
             Self::List(inner) => json!({"type": "array", "items": inner.schema(definitions)}),
             Self::Many(inner) => {
-                json!({"anyOf": [inner.schema(definitions), {"type": "array", "items": inner.schema(definitions)}]})
+                let one = inner.schema(definitions);
+                let list = json!({"type": "array", "items": inner.schema(definitions)});
+                json!({"anyOf": [one, list]})
             }
             Self::Map(inner) => {
                 json!({"type": "object", "additionalProperties": inner.schema(definitions)})
             }
-            Self::Keys(_, groups) => {
-                let keys = || groups.iter().copied().flatten();
-                let property = |key: &Key| {
-                    let mut schema =
-                        json!({"description": key.about, "allOf": [key.shape.schema(definitions)]});
-                    if schema["allOf"][0].get("$ref").is_none() {
-                        schema = schema["allOf"][0].take();
-                        schema["description"] = key.about.into();
-                    }
-                    (key.name, schema)
-                };
-                let needed: Vec<_> = keys()
-                    .filter(|key| key.required)
-                    .map(|key| key.name)
-                    .collect();
-                json!({"type": "object", "properties": keys().map(property).collect::<Value>(), "required": needed, "additionalProperties": false})
-            }
+            Self::Keys(_, groups) => object_schema(groups, definitions),
             Self::Either(shapes) => {
-                json!({"anyOf": shapes.iter().map(|shape| shape.schema(definitions)).collect::<Value>()})
+                let choices: Value = shapes
+                    .iter()
+                    .map(|shape| shape.schema(definitions))
+                    .collect();
+                json!({"anyOf": choices})
             }
             Self::Named(name, inner) => {
                 if !definitions.contains_key(*name) {
@@ -221,6 +211,33 @@ impl Shape {
             }
         }
     }
+}
+
+fn object_schema(groups: &[&[Key]], definitions: &mut Map<String, Value>) -> Value {
+    let mut properties = Map::new();
+    let mut required = Vec::new();
+    for key in groups.iter().copied().flatten() {
+        properties.insert(key.name.into(), property_schema(key, definitions));
+        if key.required {
+            required.push(key.name);
+        }
+    }
+    json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
+}
+
+fn property_schema(key: &Key, definitions: &mut Map<String, Value>) -> Value {
+    let mut schema = key.shape.schema(definitions);
+    // Draft 7 ignores whatever stands beside a `$ref`.
+    if schema.get("$ref").is_some() {
+        return json!({"description": key.about, "allOf": [schema]});
+    }
+    schema["description"] = key.about.into();
+    schema
 }
 
 /// A schema that takes a file of any of `shapes`.

@@ -190,15 +190,10 @@ impl Loader<'_> {
                 "paths are relative to the folder of agent-eval.yaml",
             );
         }
-        let contents = self.folders.entry(folder.clone()).or_insert_with(|| {
-            let file = |path: std::path::PathBuf| {
-                (
-                    files::name_from(&folder, &path),
-                    hash_of_file(&std::fs::read(path).unwrap_or_default()),
-                )
-            };
-            hash::of(&files::stable_under(&folder).map(file).collect::<Vec<_>>())
-        });
+        let contents = self
+            .folders
+            .entry(folder.clone())
+            .or_insert_with(|| hash_of_folder(&folder));
         let hash = hash::of(&(node.json(), scripts, &*contents));
         Some(Workspace {
             from: Some(folder),
@@ -208,4 +203,13 @@ impl Loader<'_> {
             hash,
         })
     }
+}
+
+fn hash_of_folder(folder: &std::path::Path) -> String {
+    let mut contents = Vec::new();
+    for path in files::stable_under(folder) {
+        let name = files::name_from(folder, &path);
+        contents.push((name, hash_of_file(&std::fs::read(path).unwrap_or_default())));
+    }
+    hash::of(&contents)
 }

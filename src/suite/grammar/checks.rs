@@ -145,7 +145,11 @@ static FILE_KEYS: [Key; 4] = [
 keys! {
     /// The checks that are not about a text or its JSON.
     enum CheckKind in OTHER_CHECKS;
-    ToolCalled => key("tool_called", &Either(&[Text, Keys("key", &[&CALL_KEYS, &TIMES])]), "The agent called this tool."),
+    ToolCalled => key(
+        "tool_called",
+        &Either(&[Text, Keys("key", &[&CALL_KEYS, &TIMES])]),
+        "The agent called this tool."
+    ),
     ToolNotCalled => key("tool_not_called", &Many(&CALL), "The agent made no such call."),
     ToolOrder => key(
         "tool_order",
@@ -171,7 +175,11 @@ keys! {
         "Some result of a tool passes these tests.",
     ),
     MaxToolCalls => key("max_tool_calls", &Count(0), "At most this many tool calls."),
-    MaxSteps => key("max_steps", &Count(1), "At most this many steps: tool calls, and one for each answer."),
+    MaxSteps => key(
+        "max_steps",
+        &Count(1),
+        "At most this many steps: tool calls, and one for each answer."
+    ),
     MaxTokens => key("max_tokens", &Count(1), "At most this many tokens, in and out."),
     MaxCost => key("max_cost", &Amount, "At most this many US dollars."),
     MaxTime => key("max_time", &Duration, "At most this long."),
@@ -180,8 +188,17 @@ keys! {
         &Keys("key", &[&FILE_KEYS, &TEXT_MATCHERS, &JSON_CHECKS, &MATCHER_OPTIONS]),
         "A file that the agent left in its workspace.",
     ),
-    Expr => key("expr", &Text, "A CEL expression over output, json, tool_calls, usage, metadata, vars, expected and input."),
-    Script => key("script", &PROGRAM, "A command that gets the transcript as JSON on stdin. Exit 0 passes and 1 fails."),
+    Expr => key(
+        "expr",
+        &Text,
+        "A CEL expression over output, json, tool_calls, usage, metadata, \
+         vars, expected and input."
+    ),
+    Script => key(
+        "script",
+        &PROGRAM,
+        "A command that gets the transcript as JSON on stdin. Exit 0 passes and 1 fails."
+    ),
     Not => key("not", &CHECK, "The opposite of a check."),
     AnyOf => key("any_of", &List(&CHECK), "At least one of these checks."),
 }

@@ -9,7 +9,16 @@ use crate::suite::shape::Shape::{
 };
 use crate::suite::shape::{Key, key, required};
 
-words! { Provider { OpenAi = "openai", Anthropic = "anthropic", Gemini = "gemini", Azure = "azure", Ollama = "ollama", Vllm = "vllm" } }
+words! {
+    Provider {
+        OpenAi = "openai",
+        Anthropic = "anthropic",
+        Gemini = "gemini",
+        Azure = "azure",
+        Ollama = "ollama",
+        Vllm = "vllm"
+    }
+}
 words! { FormatName { Text = "text", Json = "json", ClaudeCode = "claude-code", Codex = "codex" } }
 static APIS: [&str; 3] = ["chat", "responses", "messages"];
 
@@ -114,7 +123,11 @@ keys! {
     /// The key that says how an agent is run.
     enum AgentKey in AGENT_KINDS;
     Command => key("command", &PROGRAM, "One process for each trial."),
-    Worker => key("worker", &PROGRAM, "Long-lived processes: one JSON request a line in, one reply a line out."),
+    Worker => key(
+        "worker",
+        &PROGRAM,
+        "Long-lived processes: one JSON request a line in, one reply a line out."
+    ),
     Python => key("python", &Text, "A function, as agent.py:run."),
     Node => key("node", &Text, "A function, as agent.mjs:run."),
     Http => key("http", &Either(&[Text, Keys("key", &[&HTTP_KEYS, &REPLY_PATHS])]), "An endpoint."),
