@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
-use crate::base::json::structured;
+use crate::base::json::{items, structured};
 use crate::domain::redact::{self, Redact, Redactor};
 use crate::domain::transcript::{Role, ToolCall, Transcript};
 use crate::wire::dialogue;
@@ -16,8 +16,10 @@ static PERSONAL: LazyLock<Regex> = LazyLock::new(|| {
     let email = r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+";
     let card = r"(?-u:\b)[3-6][0-9]{3}(?:[ -]?[0-9]){10,15}(?-u:\b)";
     let social = r"(?-u:\b)[0-9]{3}-[0-9]{2}-[0-9]{4}(?-u:\b)";
-    let phone = r"\+[0-9](?:[ .()-]{0,2}[0-9]){7,14}|(?:\([0-9]{3}\) ?|(?-u:\b)[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}(?-u:\b)";
-    Regex::new(&[email, card, social, phone].join("|")).expect("the patterns are fixed")
+    let international = r"\+[0-9](?:[ .()-]{0,2}[0-9]){7,14}";
+    let american = r"(?:\([0-9]{3}\) ?|(?-u:\b)[0-9]{3}[ .-])[0-9]{3}[ .-][0-9]{4}(?-u:\b)";
+    Regex::new(&[email, card, social, international, american].join("|"))
+        .expect("the patterns are fixed")
 });
 
 /// Fields whose whole value is a personal detail, which no pattern would know.
@@ -38,24 +40,28 @@ const PERSONAL_FIELDS: [&str; 14] = [
     "ssn",
 ];
 
+/// A shorter detail would match ordinary words.
+const SHORTEST_DETAIL_IN_TEXT: usize = 3;
+
 /// Replaces each personal detail with a stand-in, the same one every time, so that a mock's
 /// arguments still match what the input says.
 #[derive(Default)]
 struct StandIns(HashMap<String, String>);
 
+fn stand_in(detail: &str, nth: usize) -> String {
+    if detail.contains('@') {
+        format!("person{nth}@example.com")
+    } else {
+        format!("[private-{nth}]")
+    }
+}
+
 impl StandIns {
     fn of(&mut self, detail: &str) -> String {
         let nth = self.0.len() + 1;
-        let stand_in = || {
-            if detail.contains('@') {
-                format!("person{nth}@example.com")
-            } else {
-                format!("[private-{nth}]")
-            }
-        };
         self.0
             .entry(detail.to_owned())
-            .or_insert_with(stand_in)
+            .or_insert_with(|| stand_in(detail, nth))
             .clone()
     }
 
@@ -108,7 +114,7 @@ impl StandIns {
         let mut details: Vec<_> = self
             .0
             .keys()
-            .filter(|detail| detail.len() > 2)
+            .filter(|detail| detail.len() >= SHORTEST_DETAIL_IN_TEXT)
             .map(|detail| regex::escape(detail))
             .collect();
         details.sort_by_key(|detail| std::cmp::Reverse(detail.len()));
@@ -126,24 +132,16 @@ fn input(transcript: &Transcript) -> (&'static str, Value) {
     given
         .messages
         .retain(|message| message.role != Role::System);
-    let later = transcript
-        .messages
-        .iter()
-        .filter(|message| message.role == Role::User)
-        .map(|message| message.content.as_str());
     // A last remark that the agent never answered is no turn.
     let answered = transcript
         .messages
         .iter()
         .rposition(|message| message.role == Role::Assistant)
         .unwrap_or(0);
-    let later: Vec<_> = later
-        .take(
-            transcript.messages[..answered]
-                .iter()
-                .filter(|message| message.role == Role::User)
-                .count(),
-        )
+    let later: Vec<_> = transcript.messages[..answered]
+        .iter()
+        .filter(|message| message.role == Role::User)
+        .map(|message| message.content.as_str())
         .collect();
     match (&given.messages[..], given.last_text(Role::User)) {
         ([], _) => (
@@ -187,18 +185,22 @@ fn mocks(calls: &[ToolCall]) -> Map<String, Value> {
         replies
             .sort_by_key(|reply| std::cmp::Reverse(reply["when"].as_object().map_or(0, Map::len)));
         for reply in replies.iter_mut().filter_map(Value::as_object_mut) {
-            let sequence = crate::base::json::items(&reply["sequence"]);
-            if let Some(Value::Object(only)) = sequence
-                .first()
-                .filter(|first| sequence.iter().all(|other| other == *first))
-                .cloned()
-            {
-                reply.shift_remove("sequence");
-                reply.extend(only);
-            }
+            collapse_sequence(reply);
         }
     }
     tools
+}
+
+/// A sequence whose responses are all the same becomes that one response.
+fn collapse_sequence(reply: &mut Map<String, Value>) {
+    let sequence = items(&reply["sequence"]);
+    if let Some(first @ Value::Object(only)) = sequence.first()
+        && sequence.iter().all(|other| other == first)
+    {
+        let only = only.clone();
+        reply.shift_remove("sequence");
+        reply.extend(only);
+    }
 }
 
 pub(crate) struct Origin<'a> {
@@ -209,38 +211,38 @@ pub(crate) struct Origin<'a> {
     pub vars: Option<&'a Map<String, Value>>,
 }
 
+fn suggested_checks(transcript: &Transcript) -> Vec<Value> {
+    let mut names = Vec::new();
+    for call in transcript.calls() {
+        if call.is_made() && !names.contains(&&call.name) {
+            names.push(&call.name);
+        }
+    }
+    if names.is_empty() {
+        return vec![json!({"regex": r"\S"})];
+    }
+    names
+        .iter()
+        .map(|name| json!({"tool_called": name}))
+        .collect()
+}
+
 /// The suggested checks describe what the agent did. For a failure, the edit is to say what it should have done.
 pub(crate) fn case(transcript: &Transcript, origin: Origin, redactor: &Redactor) -> Value {
     let (key, said) = input(transcript);
-    let mut names: Vec<_> = Vec::new();
-    for call in transcript.calls().iter().filter(|call| call.is_made()) {
-        names.extend((!names.contains(&&call.name)).then_some(&call.name));
-    }
-    let mut checks: Vec<_> = names
-        .iter()
-        .map(|name| json!({"tool_called": name}))
-        .collect();
-    if checks.is_empty() {
-        checks.push(json!({"regex": r"\S"}));
-    }
     let mut body = json!({key: said});
-    let tools = mocks(transcript.calls());
-    let optional = [
-        (
-            "vars",
-            origin
-                .vars
-                .filter(|vars| !vars.is_empty())
-                .map(|vars| json!(vars)),
-        ),
-        ("expected", origin.expected.cloned()),
-        ("checks", Some(checks.into())),
-    ];
-    for (key, value) in optional
-        .into_iter()
-        .chain([("tools", (!tools.is_empty()).then(|| tools.into()))])
+    if let Some(vars) = origin.vars
+        && !vars.is_empty()
     {
-        value.into_iter().for_each(|value| body[key] = value);
+        body["vars"] = json!(vars);
+    }
+    if let Some(expected) = origin.expected {
+        body["expected"] = expected.clone();
+    }
+    body["checks"] = suggested_checks(transcript).into();
+    let tools = mocks(transcript.calls());
+    if !tools.is_empty() {
+        body["tools"] = tools.into();
     }
     body["metadata"] = json!({"recorded_output": transcript.output});
     body.redact(&redact::knowing(redactor, transcript));

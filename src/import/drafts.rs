@@ -19,8 +19,10 @@ use crate::input::yaml;
 use crate::io::files;
 use crate::store::journal::Reader;
 
-const HEADING: &str = "# Drafts. Each one's checks describe what the agent did; edit them to say what it should do.\n\
+const HEADING: &str = "# Drafts. Each one's checks describe what the agent did; \
+    edit them to say what it should do.\n\
     # Secrets and common personal details were replaced. Read the rest before you commit it.\n";
+const FILE_NAME_WORDS: usize = 8;
 
 pub(crate) struct Drafts<'a> {
     suite: Option<&'a Suite>,
@@ -147,7 +149,7 @@ impl<'a> Drafts<'a> {
 
     /// A name in `folder` that no file has yet.
     pub(crate) fn unused_path(&self, folder: &Path) -> PathBuf {
-        let stem = format!("draft-{}", slug(&self.name, 8));
+        let stem = format!("draft-{}", slug(&self.name, FILE_NAME_WORDS));
         let numbered = (2..).map(|nth| format!("{stem}-{nth}"));
         let mut paths = std::iter::once(stem.clone())
             .chain(numbered)

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use crate::base::diagnostic::{Diagnostic, cannot};
-use crate::base::json::{as_text, items};
+use crate::base::json::as_text;
 use crate::base::limits::RECORD_BYTES;
 use crate::domain::price::Prices;
 use crate::domain::transcript::Transcript;
@@ -25,7 +25,11 @@ pub(crate) const FORMATS: [&str; 6] = [
     "otel",
 ];
 const BATCH_BYTES: usize = 4 << 20;
-const EXPECTED: &str = "the formats are OpenAI chat messages or Responses items, Anthropic messages, Claude Code or Codex streams, and OpenTelemetry spans; --format names one";
+/// What a line counts for in a batch beyond its bytes, so that short lines fill one too.
+const LINE_OVERHEAD: usize = 256;
+const EXPECTED: &str = "the formats are OpenAI chat messages or Responses items, \
+    Anthropic messages, Claude Code or Codex streams, and OpenTelemetry spans; \
+    --format names one";
 
 /// A transcript, and where it came from.
 pub(crate) struct Logged {
@@ -84,6 +88,33 @@ enum Taken<T> {
     Filtered,
 }
 
+/// The parts of a [`Reader`] that every core may share.
+struct Sieve<'a, T> {
+    file: &'a str,
+    prices: &'a Prices,
+    filters: &'a [(String, String)],
+    convert: &'a (dyn Fn(Logged) -> Result<T, String> + Sync),
+}
+
+impl<T> Sieve<'_, T> {
+    fn take(&self, value: Value, number: usize) -> Result<Taken<T>, String> {
+        let case = value.get("case").map(|case| as_text(case).into_owned());
+        let Some(transcript) = record::read(value, self.prices)? else {
+            return Ok(Taken::Refused);
+        };
+        if !passes(&transcript, self.filters) {
+            return Ok(Taken::Filtered);
+        }
+        let logged = Logged {
+            transcript,
+            case,
+            file: self.file.to_owned(),
+            number,
+        };
+        (self.convert)(logged).map(Taken::Kept)
+    }
+}
+
 /// `key` may reach into the metadata with dots. Numbers compare by value, and text in any case.
 pub(crate) fn passes(transcript: &Transcript, filters: &[(String, String)]) -> bool {
     filters.iter().all(|(key, wanted)| {
@@ -115,6 +146,92 @@ fn not_json(error: &serde_json::Error) -> String {
             .next()
             .unwrap_or_default()
     )
+}
+
+fn parse_line(line: Vec<u8>) -> Result<Value, String> {
+    serde_json::from_slice(&line).map_err(|error| not_json(&error))
+}
+
+/// `first_line` is the number of the first line that is not blank.
+fn documents(name: &str, text: &[u8], first_line: usize) -> Result<Vec<Value>, Diagnostic> {
+    let error = match serde_json::Deserializer::from_slice(text)
+        .into_iter()
+        .collect()
+    {
+        Ok(documents) => return Ok(documents),
+        Err(error) => error,
+    };
+    let why = not_json(&error);
+    // In JSON Lines with a bad first line, the parser stumbles only on the second.
+    let is_lines = text
+        .split(|&byte| byte == b'\n')
+        .nth(first_line)
+        .is_some_and(|second| second.starts_with(b"{"));
+    let line = if is_lines { first_line } else { error.line() };
+    Err(Diagnostic::new(format!("{name}:{line}: {why}")).help(EXPECTED))
+}
+
+fn spread(mut document: Value) -> Vec<Value> {
+    if let Value::Array(values) = document {
+        return values;
+    }
+    // Benchmarks and exports often wrap their list of records in an object.
+    if let Value::Object(fields) = &mut document {
+        for field in fields.values_mut() {
+            if let Value::Array(records) = field
+                && records
+                    .first()
+                    .is_some_and(|first| first["messages"].is_array())
+            {
+                return std::mem::take(records);
+            }
+        }
+    }
+    vec![document]
+}
+
+/// One transcript for each trace, in the order in which they first appear.
+fn traces(
+    values: impl Iterator<Item = Result<Value, Diagnostic>>,
+    prices: &Prices,
+) -> Result<Vec<Transcript>, Diagnostic> {
+    let mut spans = Vec::new();
+    for value in values {
+        span::collect(&value?, &mut spans);
+    }
+    let mut traces = Vec::<Vec<_>>::new();
+    let mut order = HashMap::new();
+    for span in spans {
+        let at = *order.entry(span.trace.clone()).or_insert(traces.len());
+        if at == traces.len() {
+            traces.push(Vec::new());
+        }
+        traces[at].push(span);
+    }
+    Ok(traces
+        .into_iter()
+        .filter_map(|spans| otel::read(spans, prices))
+        .collect())
+}
+
+/// Streams of several sessions may have been appended to one file.
+fn sessions(events: &[Value], format: Format) -> Result<Vec<Transcript>, String> {
+    let mut transcripts = Vec::new();
+    for session in events
+        .chunk_by(|before, next| before["type"] != "result" && next["type"] != "thread.started")
+    {
+        let transcript = match format {
+            Format::ClaudeCode => claude_code::read(session).transcript,
+            Format::Codex => codex::read(session).transcript,
+            Format::Messages | Format::Records | Format::Spans => {
+                record::from_dialogue(dialogue::read_strictly(session)?)
+            }
+        };
+        if !transcript.messages.is_empty() {
+            transcripts.push(transcript);
+        }
+    }
+    Ok(transcripts)
 }
 
 impl<T: Send> Reader<'_, T> {
@@ -162,43 +279,18 @@ impl<T: Send> Reader<'_, T> {
             return Err(files::too_large(&name, RECORD_BYTES)
                 .help("convert it to JSON Lines, which may be any size"));
         }
-        let documents: Result<Vec<Value>, _> = serde_json::Deserializer::from_slice(&head)
+        let values: Vec<_> = documents(&name, &head, skipped)?
             .into_iter()
+            .flat_map(spread)
             .collect();
-        let documents = documents.map_err(|error| {
-            // In JSON Lines with a bad first line, the parser stumbles only on the second.
-            let is_lines = head
-                .split(|&byte| byte == b'\n')
-                .nth(skipped)
-                .is_some_and(|second| second.starts_with(b"{"));
-            Diagnostic::new(format!(
-                "{name}:{}: {}",
-                if is_lines { skipped } else { error.line() },
-                not_json(&error)
-            ))
-            .help(EXPECTED)
-        })?;
-        let spread = |document: Value| match document {
-            Value::Array(values) => values,
-            // Benchmarks and exports often wrap their list of records in an object.
-            mut wrapper => match wrapper.as_object_mut().and_then(|fields| {
-                fields.values_mut().find(|list| {
-                    items(list)
-                        .first()
-                        .is_some_and(|first| first["messages"].is_array())
-                })
-            }) {
-                Some(Value::Array(records)) => std::mem::take(records),
-                _ => vec![wrapper],
-            },
-        };
-        let values: Vec<_> = documents.into_iter().flat_map(spread).collect();
         let format = Format::of(self.format, values.first().unwrap_or(&Value::Null));
         match format {
             Format::Records => {
                 self.records(&name, values.into_iter().zip(1..).collect(), Ok, "record ")
             }
-            _ => self.whole(&name, format, values.into_iter().map(Ok)),
+            Format::Messages | Format::ClaudeCode | Format::Codex | Format::Spans => {
+                self.whole(&name, format, values.into_iter().map(Ok))
+            }
         }
     }
 
@@ -222,11 +314,10 @@ impl<T: Send> Reader<'_, T> {
                 .as_ref()
                 .is_ok_and(|(line, _)| line.trim_ascii().is_empty())
         });
-        let parse = |line: Vec<u8>| serde_json::from_slice(&line).map_err(|error| not_json(&error));
         if format != Format::Records {
             let values = lines.map(|line| {
                 line.and_then(|(line, number)| {
-                    parse(line).map_err(|why| {
+                    parse_line(line).map_err(|why| {
                         Diagnostic::new(format!("{name}:{number}: {why}"))
                             .help("mend or remove that line")
                     })
@@ -238,15 +329,15 @@ impl<T: Send> Reader<'_, T> {
             let mut batch = Vec::new();
             let mut bytes = 0;
             while bytes < BATCH_BYTES
-                && let Some(line) = lines.next().transpose()?
+                && let Some((line, number)) = lines.next().transpose()?
             {
-                bytes += line.0.len() + 256;
-                batch.push(line);
+                bytes += line.len() + LINE_OVERHEAD;
+                batch.push((line, number));
             }
             if batch.is_empty() {
                 return Ok(());
             }
-            self.records(name, batch, parse, "")?;
+            self.records(name, batch, parse_line, "")?;
         }
     }
 
@@ -258,27 +349,18 @@ impl<T: Send> Reader<'_, T> {
         parse: impl Fn(R) -> Result<Value, String> + Sync,
         unit: &str,
     ) -> Result<(), Diagnostic> {
-        let prices = self.prices;
-        let filters = self.filters;
-        let convert = self.convert;
+        let sieve = Sieve {
+            file: name,
+            prices: self.prices,
+            filters: self.filters,
+            convert: self.convert,
+        };
         let take = |(raw, number): (R, usize)| {
-            let read = || {
-                let value = parse(raw)?;
-                let case = value.get("case").map(|case| as_text(case).into_owned());
-                Ok::<_, String>(match record::read(value, prices)? {
-                    None => Taken::Refused,
-                    Some(transcript) if !passes(&transcript, filters) => Taken::Filtered,
-                    Some(transcript) => Taken::Kept(convert(Logged {
-                        transcript,
-                        case,
-                        file: name.to_owned(),
-                        number,
-                    })?),
+            parse(raw)
+                .and_then(|value| sieve.take(value, number))
+                .map_err(|why| {
+                    Diagnostic::new(format!("{name}:{unit}{number}: {why}")).help(EXPECTED)
                 })
-            };
-            read().map_err(|why| {
-                Diagnostic::new(format!("{name}:{unit}{number}: {why}")).help(EXPECTED)
-            })
         };
         for taken in batch.into_par_iter().map(take).collect::<Vec<_>>() {
             match taken? {
@@ -298,39 +380,11 @@ impl<T: Send> Reader<'_, T> {
         values: impl Iterator<Item = Result<Value, Diagnostic>>,
     ) -> Result<(), Diagnostic> {
         let transcripts = if format == Format::Spans {
-            let mut spans = Vec::new();
-            for value in values {
-                span::collect(&value?, &mut spans);
-            }
-            let mut traces = Vec::<Vec<_>>::new();
-            let mut order = HashMap::new();
-            for span in spans {
-                let at = *order.entry(span.trace.clone()).or_insert(traces.len());
-                traces.resize_with(traces.len().max(at + 1), Vec::new);
-                traces[at].push(span);
-            }
-            traces
-                .into_iter()
-                .filter_map(|spans| otel::read(spans, self.prices))
-                .collect()
+            traces(values, self.prices)?
         } else {
             let events: Vec<_> = values.collect::<Result<_, _>>()?;
-            // Streams of several sessions may have been appended to one file.
-            let sessions = events.chunk_by(|before, next| {
-                before["type"] != "result" && next["type"] != "thread.started"
-            });
-            let read = |events: &[Value]| match format {
-                Format::ClaudeCode => Ok(claude_code::read(events).transcript),
-                Format::Codex => Ok(codex::read(events).transcript),
-                Format::Messages | Format::Records | Format::Spans => {
-                    dialogue::read_strictly(events).map(record::from_dialogue)
-                }
-            };
-            let read = sessions.map(read).collect::<Result<Vec<_>, _>>();
-            let mut transcripts =
-                read.map_err(|why| Diagnostic::new(format!("{name}: {why}")).help(EXPECTED))?;
-            transcripts.retain(|transcript| !transcript.messages.is_empty());
-            transcripts
+            sessions(&events, format)
+                .map_err(|why| Diagnostic::new(format!("{name}: {why}")).help(EXPECTED))?
         };
         if transcripts.is_empty() {
             return Err(Diagnostic::new(format!(

@@ -7,16 +7,20 @@ pub(crate) mod promptfoo;
 pub(crate) mod replays;
 pub(crate) mod source;
 
+/// How much of a text is searched for words.
+const SLUG_SOURCE_LENGTH: usize = 200;
+const SLUG_BYTES: usize = 60;
+
 /// Lower-case words joined by dashes, for an id or a file's name.
 pub(crate) fn slug(text: &str, words: usize) -> String {
-    let lower = crate::base::text::clip(text, 200).to_lowercase();
+    let lower = crate::base::text::clip(text, SLUG_SOURCE_LENGTH).to_lowercase();
     let joined = lower
         .split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty())
         .take(words)
         .collect::<Vec<_>>()
         .join("-");
-    joined[..joined.floor_char_boundary(60)].to_owned()
+    joined[..joined.floor_char_boundary(SLUG_BYTES)].to_owned()
 }
 
 /// `wanted`, or `wanted-2` and so on if that is taken.

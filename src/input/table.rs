@@ -51,10 +51,9 @@ pub(crate) fn read(path: &Path, name: &str, header: &Header) -> Result<Vec<Node>
     }
 }
 
-pub(crate) fn json_lines(source: &Arc<SourceFile>) -> Result<Vec<Node>> {
-    let mut problems = Problems::default();
-    let row = |(span, line): (Span, &str)| match serde_json::from_str(line) {
-        Ok(object @ serde_json::Value::Object(_)) => Ok(Node::from_json(object, &span)),
+fn json_row(span: &Span, line: &str) -> Result<Node, Diagnostic> {
+    match serde_json::from_str(line) {
+        Ok(object @ serde_json::Value::Object(_)) => Ok(Node::from_json(object, span)),
         Ok(_) => Err(span
             .error("this line is not a JSON object")
             .help("write one `{…}` on each line")),
@@ -64,10 +63,14 @@ pub(crate) fn json_lines(source: &Arc<SourceFile>) -> Result<Vec<Node>> {
                 error.to_string().replace("line 1 ", "")
             ))
             .help("write one whole `{…}` on each line")),
-    };
+    }
+}
+
+pub(crate) fn json_lines(source: &Arc<SourceFile>) -> Result<Vec<Node>> {
+    let mut problems = Problems::default();
     let rows = source
         .lines()
-        .filter_map(|line| problems.keep(row(line)))
+        .filter_map(|(span, line)| problems.keep(json_row(&span, line)))
         .collect();
     problems.or(rows)
 }

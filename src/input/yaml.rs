@@ -72,18 +72,15 @@ impl<'de> Deserialize<'de> for Raw {
 
 fn span(source: &Arc<SourceFile>, location: Location) -> Span {
     let span = location.span();
-    let by_characters = || {
-        source
+    let start = match span.byte_offset() {
+        Some(at) => at as usize,
+        None => source
             .text
             .char_indices()
             .nth(span.offset() as usize)
-            .map_or(source.text.len(), |(at, _)| at)
+            .map_or(source.text.len(), |(at, _)| at),
     };
-    source.span(
-        span.byte_offset()
-            .map_or_else(by_characters, |at| at as usize),
-        span.byte_len().unwrap_or(1) as usize,
-    )
+    source.span(start, span.byte_len().unwrap_or(1) as usize)
 }
 
 fn node(raw: Spanned<Raw>, source: &Arc<SourceFile>) -> Node {
@@ -135,58 +132,59 @@ pub(crate) fn documents(source: &Arc<SourceFile>) -> Result<Vec<Node>, Diagnosti
 }
 
 fn explain(error: &serde_saphyr::Error, source: &Arc<SourceFile>) -> Diagnostic {
-    let at = error
+    let mut at = error
         .location()
         .map_or_else(|| source.span(0, 0), |location| span(source, location));
     let said = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let said = said.split(" at line ").next().unwrap_or_default();
     // The parser blames the value before a tab, and the tab is what needs mending.
-    let indented = || {
-        source.lines().map(|(span, _)| span).find(|span| {
-            span.text().trim_start_matches(' ').starts_with('\t')
-                && span.place().line >= at.place().line
-        })
-    };
-    let at = said.contains("tab").then(indented).flatten().unwrap_or(at);
-    let line = at.quote().text;
-    let (message, help) = match said.to_lowercase() {
-        lower
-            if ["budget", "limit", "too large", "too complex"]
-                .iter()
-                .any(|word| lower.contains(word)) =>
-        {
-            (
-                format!(
-                    "this file is past a limit: {NESTING} levels of nesting, or {YAML_NODES} values once aliases are expanded"
-                ),
-                "flatten it, or split it into several files",
-            )
-        }
-        lower if lower.contains("duplicate") => (
-            said.to_owned(),
-            "remove one of the two, or start a new list item with `- `",
-        ),
-        lower if lower.contains("tab") => (
-            format!("invalid YAML: {said}"),
-            "indent with spaces, not tabs",
-        ),
-        _ if source.text.trim_start().starts_with("```") => {
-            (format!("invalid YAML: {said}"), "remove the ``` lines")
-        }
-        _ if source.text.contains(":\u{a0}") => (
-            format!("invalid YAML: {said}"),
-            "a `:` is followed by a no-break space; replace it with a plain one",
-        ),
-        _ if line.contains(": {{") || line.contains("- {{") => (
-            format!("invalid YAML: {said}"),
-            "put quotes around a value that starts with `{{`",
-        ),
-        _ => (
-            format!("invalid YAML: {said}"),
-            "check the indentation, and quote text that holds `: ` or starts with a symbol",
-        ),
-    };
-    at.error(message).help(help)
+    if said.contains("tab")
+        && let Some(line) = next_tab_indent(source, &at)
+    {
+        at = line;
+    }
+    let lower = said.to_lowercase();
+    if ["budget", "limit", "too large", "too complex"]
+        .iter()
+        .any(|word| lower.contains(word))
+    {
+        let message = format!(
+            "this file is past a limit: {NESTING} levels of nesting, \
+             or {YAML_NODES} values once aliases are expanded"
+        );
+        return at
+            .error(message)
+            .help("flatten it, or split it into several files");
+    }
+    if lower.contains("duplicate") {
+        return at
+            .error(said)
+            .help("remove one of the two, or start a new list item with `- `");
+    }
+    let help = syntax_help(&lower, &source.text, &at.quote().text);
+    at.error(format!("invalid YAML: {said}")).help(help)
+}
+
+fn next_tab_indent(source: &Arc<SourceFile>, from: &Span) -> Option<Span> {
+    source.lines().map(|(span, _)| span).find(|span| {
+        span.text().trim_start_matches(' ').starts_with('\t')
+            && span.place().line >= from.place().line
+    })
+}
+
+/// `said` is the parser's message in lower case.
+fn syntax_help(said: &str, file: &str, line: &str) -> &'static str {
+    if said.contains("tab") {
+        "indent with spaces, not tabs"
+    } else if file.trim_start().starts_with("```") {
+        "remove the ``` lines"
+    } else if file.contains(":\u{a0}") {
+        "a `:` is followed by a no-break space; replace it with a plain one"
+    } else if line.contains(": {{") || line.contains("- {{") {
+        "put quotes around a value that starts with `{{`"
+    } else {
+        "check the indentation, and quote text that holds `: ` or starts with a symbol"
+    }
 }
 
 /// A file of one document. An empty file is null.

@@ -2,24 +2,29 @@
 
 use serde_json::{Value, json};
 
-use super::Findings;
-use super::source::{Folder, each, is_code, reference, render_each};
+use super::source::{Folder, each, file_of, render_each};
 use super::test_cases::transform;
+use super::{Findings, trajectory};
 use crate::base::diagnostic::SourceFile;
-use crate::base::hash;
-use crate::base::json::{as_text, items, word};
+use crate::base::json::{as_text, word};
 use crate::input::yaml;
 
-const RUNNERS: [(&str, &str); 2] = [
-    (
-        "promptfoo/check.mjs",
-        include_str!("../../../shims/promptfoo_check.mjs"),
-    ),
-    (
-        "promptfoo/check.py",
-        include_str!("../../../shims/promptfoo_check.py"),
-    ),
+const SET_NESTING: usize = 8;
+/// The assertions that test the output as text.
+const ON_TEXT: [&str; 10] = [
+    "equals",
+    "contains",
+    "icontains",
+    "contains-any",
+    "icontains-any",
+    "contains-all",
+    "icontains-all",
+    "starts-with",
+    "regex",
+    "is-json",
 ];
+/// Those that no check can stand in for, but a runner can carry out.
+const ONLY_BY_RUNNER: [&str; 3] = ["contains-json", "levenshtein", "is-refusal"];
 
 #[derive(Default)]
 pub(crate) struct Carried {
@@ -27,6 +32,33 @@ pub(crate) struct Carried {
     pub criteria: Vec<Value>,
     /// Why an assertion was not.
     pub lost: Vec<String>,
+}
+
+/// One assertion, with its value read and filled in.
+pub(super) struct Assertion<'a> {
+    /// Its type as written, with any `not-`.
+    pub written: &'a str,
+    pub kind: &'a str,
+    pub negated: bool,
+    pub value: Value,
+    pub settings: &'a Value,
+    pub transforms: Vec<&'a str>,
+}
+
+impl Assertion<'_> {
+    fn empty(&self) -> String {
+        format!("a `{}` has an empty value", self.written)
+    }
+
+    fn threshold(&self) -> Result<f64, String> {
+        self.settings["threshold"]
+            .as_f64()
+            .ok_or_else(|| format!("a `{}` has no threshold", self.written))
+    }
+}
+
+pub(super) fn is_script(kind: &str) -> bool {
+    matches!(kind, "javascript" | "python")
 }
 
 enum Converted {
@@ -45,7 +77,7 @@ pub(crate) struct Converter<'a> {
 }
 
 /// The items of an `any` or `all` assertion, which one string gives with commas.
-fn listed(value: &Value) -> Vec<String> {
+pub(super) fn listed(value: &Value) -> Vec<String> {
     match value {
         Value::String(text) => {
             let mut reader = csv::ReaderBuilder::new()
@@ -107,37 +139,43 @@ impl Converter<'_> {
                 if assertion["weight"] == 0 {
                     self.findings
                         .note("An assertion of weight 0 cannot fail, so it is left out.");
-                } else if kind == "assert-set" && depth < 8 {
-                    self.findings.notes.extend(
-                        assertion.get("threshold").map(|_| {
-                            "Every member of an `assert-set` must hold here, whatever its `threshold`.".into()
-                        }),
-                    );
+                } else if kind == "assert-set" && depth < SET_NESTING {
+                    if assertion.get("threshold").is_some() {
+                        self.findings.note(
+                            "Every member of an `assert-set` must hold here, \
+                             whatever its `threshold`.",
+                        );
+                    }
                     self.set(assertion, carried, depth + 1);
                 } else {
-                    match self.one(kind, assertion) {
-                        Ok(Converted::Checks(checks)) => carried.checks.extend(checks),
-                        Ok(Converted::Criterion(question)) => carried.criteria.push(
-                            json!({format!("{}-{}", kind.replace(':', "-"), carried.criteria.len() + 1): question}),
-                        ),
-                        Err(why) => {
-                            carried.lost.push(why);
-                            continue;
-                        }
-                    }
-                    *self.findings.carried.entry(kind.into()).or_default() += 1;
+                    self.carry(kind, assertion, carried);
                 }
             }
         }
+    }
+
+    fn carry(&mut self, kind: &str, assertion: &Value, carried: &mut Carried) {
+        match self.one(kind, assertion) {
+            Ok(Converted::Checks(checks)) => carried.checks.extend(checks),
+            Ok(Converted::Criterion(question)) => {
+                let id = format!("{}-{}", kind.replace(':', "-"), carried.criteria.len() + 1);
+                carried.criteria.push(json!({id: question}));
+            }
+            Err(why) => {
+                carried.lost.push(why);
+                return;
+            }
+        }
+        *self.findings.carried.entry(kind.into()).or_default() += 1;
     }
 
     fn value(&self, assertion: &Value) -> Result<Value, String> {
         match assertion["value"]
             .as_str()
             .filter(|text| text.starts_with("file://"))
-            .map(reference)
+            .map(file_of)
         {
-            Some((name, _)) if name.ends_with(".txt") => {
+            Some(name) if name.ends_with(".txt") => {
                 self.folder.text(name).map(|text| text.trim().into())
             }
             Some(_) => self.folder.inline(&assertion["value"]),
@@ -146,239 +184,174 @@ impl Converter<'_> {
         }
     }
 
-    fn one(&mut self, written: &str, assertion: &Value) -> Result<Converted, String> {
-        let (negated, kind) = written
-            .strip_prefix("not-")
-            .map_or((false, written), |kind| (true, kind));
-        let transforms: Vec<_> = [transform(self.test), word(assertion, &["transform"])]
+    fn one(&mut self, written: &str, settings: &Value) -> Result<Converted, String> {
+        let kind = written.strip_prefix("not-").unwrap_or(written);
+        let transforms = [transform(self.test), word(settings, &["transform"])]
             .into_iter()
             .filter(|code| !code.is_empty())
             .collect();
-        let is_script = matches!(kind, "javascript" | "python");
-        let value = if is_script && word(assertion, &["value"]).starts_with("file://") {
-            assertion["value"].clone()
+        let value = if is_script(kind) && word(settings, &["value"]).starts_with("file://") {
+            settings["value"].clone()
         } else {
-            self.value(assertion)?
+            self.value(settings)?
         };
-        let text = as_text(&value).into_owned();
-        let no_counterpart = || format!("`{written}` has no counterpart");
+        let assertion = Assertion {
+            written,
+            kind,
+            negated: written.starts_with("not-"),
+            value,
+            settings,
+            transforms,
+        };
 
-        if let Some(question) = question(kind, &value) {
-            if !transforms.is_empty()
-                || self.test["options"]
-                    .get("rubricPrompt")
-                    .or(assertion.get("rubricPrompt"))
-                    .is_some()
-            {
-                return Err(format!(
-                    "`{written}` with a `transform` or its own `rubricPrompt` has no counterpart"
-                ));
-            }
-            if value.is_null() {
-                return Err(format!("a `{written}` has an empty value"));
-            }
-            *self.judge = self.judge.take().or_else(|| {
-                assertion
-                    .get("provider")
-                    .or(self.test["options"].get("provider"))
-                    .cloned()
-            });
-            self.findings
-                .notes
-                .extend(assertion["threshold"].as_f64().map(|_| {
-                    "The judge answers yes or no, so a rubric's `threshold` is not used.".into()
-                }));
-            let question = if negated {
-                format!("Is the following false? {question}")
-            } else {
-                question
-            };
-            // A criterion is a template, and this text is already filled in.
-            return Ok(Converted::Criterion(
-                if question.contains("{{") || question.contains("{%") {
-                    format!("{{% raw %}}{question}{{% endraw %}}")
-                } else {
-                    question
-                },
-            ));
-        }
-        let on_text = [
-            "equals",
-            "contains",
-            "icontains",
-            "contains-any",
-            "icontains-any",
-            "contains-all",
-            "icontains-all",
-            "starts-with",
-            "regex",
-            "is-json",
-        ]
-        .contains(&kind);
-        if is_script
-            || ["contains-json", "levenshtein", "is-refusal"].contains(&kind)
-            || (on_text && (!transforms.is_empty() || self.has_tools))
-        {
-            let value = if kind.ends_with("-any") || kind.ends_with("-all") {
-                json!(listed(&value))
-            } else {
-                value
-            };
-            let schema = if kind.ends_with("-json") && !value.is_null() {
-                Some(schema(&value)?)
-            } else {
-                None
-            };
+        if let Some(question) = question(kind, &assertion.value) {
             return self
-                .script(
-                    kind,
-                    negated,
-                    schema.unwrap_or(value),
-                    assertion,
-                    &transforms,
-                )
-                .map(|check| Converted::Checks(vec![check]));
+                .criterion(&assertion, question)
+                .map(Converted::Criterion);
         }
-        if on_text
-            && kind != "is-json"
-            && kind != "equals"
-            && (text.is_empty()
-                || value.is_null()
-                || listed(&value).is_empty() && kind.contains("-a"))
-        {
-            return Err(format!("a `{written}` has an empty value"));
+        if self.needs_runner(&assertion) {
+            let check = self.script(assertion)?;
+            return Ok(Converted::Checks(vec![check]));
         }
-
-        let threshold = || {
-            assertion["threshold"]
-                .as_f64()
-                .ok_or_else(|| format!("a `{written}` has no threshold"))
-        };
-        let mut checks = match kind
-            .strip_prefix('i')
-            .filter(|rest| rest.starts_with("contains"))
-            .unwrap_or(kind)
-        {
-            "equals" => {
-                vec![
-                    json!({"equals": if value.is_object() || value.is_array() { value } else { text.into() }}),
-                ]
-            }
-            "contains" => vec![json!({"contains": text})],
-            "contains-any" => vec![json!({"contains_any": listed(&value)})],
-            "contains-all" => vec![json!({"contains_all": listed(&value)})],
-            "starts-with" => vec![json!({"starts_with": text})],
-            "regex" => vec![json!({"regex": pattern(&text)})],
-            "is-json" if value.is_null() => vec![json!({"is_json": true})],
-            "is-json" => vec![json!({"json_schema": schema(&value)?})],
-            "latency" => vec![json!({"max_time": format!("{}ms", threshold()?.ceil())})],
-            "cost" => vec![json!({"max_cost": threshold()?})],
-            "word-count" => {
-                let bound = |key: &str| {
-                    value
-                        .as_u64()
-                        .or_else(|| text.parse().ok())
-                        .or_else(|| value[key].as_u64())
-                };
-                let words =
-                    |count: u64| json!({"regex": format!(r"^\s*(?:\S+(?:\s+|$)){{{count}}}")});
-                let least = bound("min").filter(|&least| least > 0).map(words);
-                least
-                    .into_iter()
-                    .chain(bound("max").map(|most| json!({"not": words(most.saturating_add(1))})))
-                    .collect()
-            }
-            "is-valid-openai-tools-call"
-            | "is-valid-function-call"
-            | "is-valid-openai-function-call" => {
-                vec![
-                    json!({"not": {"max_tool_calls": 0}}),
-                    json!({"tool_args_valid": true}),
-                ]
-            }
-            _ => tool_checks(kind, negated, &value, assertion).ok_or_else(no_counterpart)?,
-        };
-        if kind.starts_with("icontains") {
-            checks[0]["ignore_case"] = true.into();
-        }
-        if checks.is_empty() {
-            return Err(format!("a `{written}` has an empty value"));
-        }
-        if negated && kind != "trajectory:tool-used" {
-            let mut opposites: Vec<_> = checks
-                .into_iter()
-                .map(|check| json!({"not": check}))
-                .collect();
-            checks = vec![if opposites.len() == 1 {
-                opposites.remove(0)
-            } else {
-                json!({"any_of": opposites})
-            }];
-        }
-        Ok(Converted::Checks(checks))
+        checks(&assertion).map(Converted::Checks)
     }
 
-    /// Writes the assertion into a file of its own, for one of the two runners to carry out.
-    fn script(
-        &mut self,
-        kind: &str,
-        negated: bool,
-        value: Value,
-        assertion: &Value,
-        transforms: &[&str],
-    ) -> Result<Value, String> {
-        let own = value
-            .as_str()
-            .filter(|_| matches!(kind, "javascript" | "python"));
-        for (name, _) in transforms
-            .iter()
-            .copied()
-            .chain(own)
-            .filter(|code| code.starts_with("file://"))
-            .map(reference)
-        {
-            let code = self
-                .folder
-                .text(name)
-                .map_err(|_| format!("the script {name} is missing"))?;
-            if !is_code(name)
-                || name.ends_with(".rb")
-                || name.split('/').any(|part| part == ".." || part.is_empty())
-            {
-                return Err(format!(
-                    "the script {name} must be JavaScript or Python, inside the config's folder"
-                ));
-            }
-            self.findings.note("Scripts were copied to promptfoo/files/. Anything that they import or read must be copied beside them.");
-            self.findings
-                .files
-                .insert(format!("promptfoo/files/{name}"), code);
+    fn needs_runner(&self, assertion: &Assertion) -> bool {
+        let may_not_be_the_answer = !assertion.transforms.is_empty() || self.has_tools;
+        is_script(assertion.kind)
+            || ONLY_BY_RUNNER.contains(&assertion.kind)
+            || (ON_TEXT.contains(&assertion.kind) && may_not_be_the_answer)
+    }
+
+    fn criterion(&mut self, assertion: &Assertion, mut question: String) -> Result<String, String> {
+        let settings = assertion.settings;
+        let options = &self.test["options"];
+        let has_own_prompt =
+            options.get("rubricPrompt").is_some() || settings.get("rubricPrompt").is_some();
+        if !assertion.transforms.is_empty() || has_own_prompt {
+            return Err(format!(
+                "`{}` with a `transform` or its own `rubricPrompt` has no counterpart",
+                assertion.written
+            ));
         }
-        let in_python = kind == "python" && transforms.is_empty();
-        let needs_python = kind == "python"
-            || transforms
-                .iter()
-                .any(|code| reference(code).0.ends_with(".py"));
-        self.findings.files.extend(
-            RUNNERS
-                .into_iter()
-                .zip([!in_python, needs_python])
-                .filter(|(_, needed)| *needed)
-                .map(|((name, code), _)| (name.into(), code.into())),
-        );
-        let spec = json!({"type": kind, "not": negated, "value": value, "threshold": assertion["threshold"], "config": assertion["config"], "transforms": transforms, "calls": self.has_tools});
-        // The name holds the hash, so that an edit made by importing again counts as an edit of the case.
-        let name = format!("promptfoo/{kind}-{}.json", &hash::of(&spec)[..8]);
-        self.findings
-            .files
-            .insert(name.clone(), format!("{spec:#}\n"));
-        Ok(
-            json!({"script": if in_python { ["python3", RUNNERS[1].0, &name] } else { ["node", RUNNERS[0].0, &name] }}),
-        )
+        if assertion.value.is_null() {
+            return Err(assertion.empty());
+        }
+        if self.judge.is_none() {
+            *self.judge = settings
+                .get("provider")
+                .or(options.get("provider"))
+                .cloned();
+        }
+        if settings["threshold"].as_f64().is_some() {
+            self.findings
+                .note("The judge answers yes or no, so a rubric's `threshold` is not used.");
+        }
+        if assertion.negated {
+            question = format!("Is the following false? {question}");
+        }
+        // A criterion is a template, and this text is already filled in.
+        if question.contains("{{") || question.contains("{%") {
+            question = format!("{{% raw %}}{question}{{% endraw %}}");
+        }
+        Ok(question)
     }
 }
 
-fn schema(value: &Value) -> Result<Value, String> {
+fn checks(assertion: &Assertion) -> Result<Vec<Value>, String> {
+    let kind = assertion.kind;
+    let text = as_text(&assertion.value);
+    if looks_for_nothing(assertion, &text) {
+        return Err(assertion.empty());
+    }
+    let mut checks = plain_checks(assertion, &text)?;
+    if kind.starts_with("icontains") {
+        checks[0]["ignore_case"] = true.into();
+    }
+    if checks.is_empty() {
+        return Err(assertion.empty());
+    }
+    if assertion.negated && kind != "trajectory:tool-used" {
+        return Ok(vec![opposite_of_all(checks)]);
+    }
+    Ok(checks)
+}
+
+fn looks_for_nothing(assertion: &Assertion, text: &str) -> bool {
+    let Assertion { kind, value, .. } = assertion;
+    if !ON_TEXT.contains(kind) || matches!(*kind, "is-json" | "equals") {
+        return false;
+    }
+    text.is_empty() || value.is_null() || (takes_list(kind) && listed(value).is_empty())
+}
+
+pub(super) fn takes_list(kind: &str) -> bool {
+    kind.ends_with("-any") || kind.ends_with("-all")
+}
+
+/// The checks for an assertion, before letter case and `not-` are applied.
+fn plain_checks(assertion: &Assertion, text: &str) -> Result<Vec<Value>, String> {
+    let value = &assertion.value;
+    let check = match assertion.kind {
+        "equals" if value.is_object() || value.is_array() => json!({"equals": value}),
+        "equals" => json!({"equals": text}),
+        "contains" | "icontains" => json!({"contains": text}),
+        "contains-any" | "icontains-any" => json!({"contains_any": listed(value)}),
+        "contains-all" | "icontains-all" => json!({"contains_all": listed(value)}),
+        "starts-with" => json!({"starts_with": text}),
+        "regex" => json!({"regex": pattern(text)}),
+        "is-json" if value.is_null() => json!({"is_json": true}),
+        "is-json" => json!({"json_schema": schema(value)?}),
+        "latency" => json!({"max_time": format!("{}ms", assertion.threshold()?.ceil())}),
+        "cost" => json!({"max_cost": assertion.threshold()?}),
+        "word-count" => return Ok(word_count(value, text)),
+        "is-valid-openai-tools-call"
+        | "is-valid-function-call"
+        | "is-valid-openai-function-call" => {
+            return Ok(vec![
+                json!({"not": {"max_tool_calls": 0}}),
+                json!({"tool_args_valid": true}),
+            ]);
+        }
+        _ => {
+            return trajectory::checks(assertion)
+                .ok_or_else(|| format!("`{}` has no counterpart", assertion.written));
+        }
+    };
+    Ok(vec![check])
+}
+
+fn word_count(value: &Value, text: &str) -> Vec<Value> {
+    let exact = value.as_u64().or_else(|| text.parse().ok());
+    let mut checks = Vec::new();
+    if let Some(least) = exact.or(value["min"].as_u64())
+        && least > 0
+    {
+        checks.push(at_least_words(least));
+    }
+    if let Some(most) = exact.or(value["max"].as_u64()) {
+        checks.push(json!({"not": at_least_words(most.saturating_add(1))}));
+    }
+    checks
+}
+
+fn at_least_words(count: u64) -> Value {
+    json!({"regex": format!(r"^\s*(?:\S+(?:\s+|$)){{{count}}}")})
+}
+
+fn opposite_of_all(checks: Vec<Value>) -> Value {
+    let mut opposites: Vec<_> = checks
+        .into_iter()
+        .map(|check| json!({"not": check}))
+        .collect();
+    if opposites.len() == 1 {
+        opposites.remove(0)
+    } else {
+        json!({"any_of": opposites})
+    }
+}
+
+pub(super) fn schema(value: &Value) -> Result<Value, String> {
     let Some(text) = value.as_str() else {
         return Ok(value.clone());
     };
@@ -406,77 +379,6 @@ fn question(kind: &str, value: &Value) -> Option<String> {
                 "Did the agent achieve this goal? {}",
                 value["goal"].as_str().unwrap_or(&text)
             )
-        }
-        _ => return None,
-    })
-}
-
-fn tool_checks(kind: &str, negated: bool, value: &Value, assertion: &Value) -> Option<Vec<Value>> {
-    let name = |step: &Value| {
-        step.as_str()
-            .or_else(|| step["name"].as_str())
-            .map(str::to_owned)
-    };
-    let names = |steps: &Value| each(steps).iter().map(name).collect::<Option<Vec<_>>>();
-    Some(match kind {
-        // Negated, a list means that none of them is used.
-        "trajectory:tool-used" if value.get("min").or(value.get("max")).is_none() => names(value)?
-            .into_iter()
-            .map(|name| json!({if negated { "tool_not_called" } else { "tool_called" }: name}))
-            .collect(),
-        "trajectory:tool-used" => {
-            let mut times = json!({"min": value["min"].as_u64().unwrap_or(1).min(value["max"].as_u64().unwrap_or(u64::MAX))});
-            value
-                .get("max")
-                .into_iter()
-                .for_each(|most| times["max"] = most.clone());
-            let check = json!({"tool_called": {"name": name(value)?, "times": times}});
-            vec![if negated {
-                json!({"not": check})
-            } else {
-                check
-            }]
-        }
-        "trajectory:tool-args-match" => {
-            let arguments = value
-                .get("args")
-                .or(value.get("arguments"))
-                .filter(|arguments| arguments.is_object())?;
-            vec![match word(value, &["mode"]) {
-                "exact" => {
-                    json!({"expr": format!("tool_calls.exists(call, call.name == {} && call.arguments == {arguments})", json!(name(value)?))})
-                }
-                _ => json!({"tool_called": {"name": name(value)?, "args": arguments}}),
-            }]
-        }
-        "trajectory:tool-sequence" => {
-            let steps =
-                names(value.get("steps").unwrap_or(value)).filter(|steps| !steps.is_empty())?;
-            vec![
-                json!({"tool_order": {if value["mode"] == "exact" { "exact" } else { "in_order" }: steps}}),
-            ]
-        }
-        "trajectory:step-count" if value["type"] == "tool" && value.get("pattern").is_none() => {
-            let calls = name(value).map_or_else(
-                || "tool_calls".into(),
-                |name| format!("tool_calls.filter(call, call.name == {})", json!(name)),
-            );
-            [("min", ">="), ("max", "<=")]
-                .into_iter()
-                .filter_map(|(key, sign)| {
-                    Some(json!({"expr": format!("size({calls}) {sign} {}", value[key].as_u64()?)}))
-                })
-                .collect()
-        }
-        "tool-call-f1" => {
-            let wanted = json!(listed(value));
-            let least = assertion["threshold"].as_f64().unwrap_or(1.0);
-            let made = "tool_calls.map(call, call.name).distinct()";
-            let f1 = format!(
-                "2.0 * double(size({made}.filter(name, name in {wanted}))) >= {least:?} * double(size({made}) + {})",
-                items(&wanted).len()
-            );
-            vec![json!({"expr": f1})]
         }
         _ => return None,
     })

@@ -6,8 +6,10 @@
 mod assertions;
 mod prompts;
 mod providers;
+mod scripts;
 mod source;
 mod test_cases;
+mod trajectory;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
@@ -40,6 +42,11 @@ const HARMLESS: [&str; 14] = [
     "evaluateOptions",
     "tracing",
 ];
+
+const DESCRIPTION_WORDS: usize = 8;
+const LABEL_WORDS: usize = 5;
+const PROVIDERS_LISTED: usize = 3;
+const KINDS_LISTED: usize = 50;
 
 pub(crate) struct Imported {
     /// Each file's path in the suite, and its text.
@@ -78,18 +85,7 @@ pub(crate) fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
         );
     }
     let mut findings = Findings::default();
-    for key in config
-        .as_object()
-        .into_iter()
-        .flat_map(Map::keys)
-        .filter(|key| {
-            !HARMLESS.contains(&key.as_str())
-                && !key.starts_with(['$', 'x'])
-                && !key.ends_with("Templates")
-        })
-    {
-        findings.note(format!("The top-level `{key}` is not carried over."));
-    }
+    note_unknown_keys(&config, &mut findings);
     let agents = providers::agents(
         config.get("providers").unwrap_or(&config["targets"]),
         &folder,
@@ -102,18 +98,12 @@ pub(crate) fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
     let mut taken = HashSet::new();
     let mut judge = None;
     for (test, number) in tests.iter().zip(1..) {
-        let name = Some(slug(word(test, &["description"]), 8))
+        let name = Some(slug(word(test, &["description"]), DESCRIPTION_WORDS))
             .filter(|name| !name.is_empty())
             .unwrap_or_else(|| format!("test-{number}"));
-        let wanted = |prompt: &&prompts::Prompt| {
-            test.get("prompts").is_none()
-                || items(&test["prompts"])
-                    .iter()
-                    .any(|label| *label == *prompt.label)
-        };
-        for prompt in prompts.iter().filter(wanted) {
+        for prompt in prompts.iter().filter(|prompt| runs_with(test, prompt)) {
             let id = if prompts.len() > 1 {
-                format!("{name}/{}", slug(&prompt.label, 5))
+                format!("{name}/{}", slug(&prompt.label, LABEL_WORDS))
             } else {
                 name.clone()
             };
@@ -135,12 +125,9 @@ pub(crate) fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
     }
 
     let mut suite = Map::new();
-    suite.extend(
-        config
-            .get("description")
-            .filter(|text| text.is_string())
-            .map(|text| ("description".into(), text.clone())),
-    );
+    if config["description"].is_string() {
+        suite.insert("description".into(), config["description"].clone());
+    }
     suite.extend(agents.config);
     if cases.iter().any(|case| case.get("rubric").is_some()) {
         suite.insert(
@@ -148,33 +135,9 @@ pub(crate) fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
             providers::judge(judge.as_ref(), &folder, &mut findings),
         );
     }
-    let options = &config["evaluateOptions"];
-    suite.extend(
-        options["repeat"]
-            .as_u64()
-            .filter(|&repeat| repeat > 1)
-            .map(|repeat| ("trials".into(), repeat.into())),
-    );
-    suite.extend(
-        options["maxConcurrency"]
-            .as_u64()
-            .filter(|&most| most > 0)
-            .map(|most| ("concurrency".into(), most.into())),
-    );
-    suite.extend(
-        options["timeoutMs"]
-            .as_u64()
-            .filter(|&most| most > 0)
-            .map(|most| ("limits".into(), json!({"time": format!("{most}ms")}))),
-    );
-    let mut suite = Value::from(suite);
+    add_run_options(&config["evaluateOptions"], &mut suite);
+    let suite = without_secrets(suite.into(), redactor, &mut findings);
     let written = cases.len();
-    let unredacted = suite.clone();
-    suite = redactor.clear(suite).into_inner();
-    if suite != unredacted {
-        findings
-            .note("A secret in the config was replaced with [redacted]; read it from the environment with ${NAME}.");
-    }
     let skipped = cases
         .iter()
         .filter(|case| case.get("skip").is_some())
@@ -189,6 +152,45 @@ pub(crate) fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
         report: report(&findings, written, skipped),
         files: findings.files.into_iter().collect(),
     })
+}
+
+fn note_unknown_keys(config: &Value, findings: &mut Findings) {
+    for key in config.as_object().into_iter().flat_map(Map::keys) {
+        let is_harmless = HARMLESS.contains(&key.as_str())
+            || key.starts_with(['$', 'x'])
+            || key.ends_with("Templates");
+        if !is_harmless {
+            findings.note(format!("The top-level `{key}` is not carried over."));
+        }
+    }
+}
+
+fn runs_with(test: &Value, prompt: &prompts::Prompt) -> bool {
+    test.get("prompts")
+        .is_none_or(|labels| items(labels).iter().any(|label| *label == *prompt.label))
+}
+
+fn add_run_options(options: &Value, suite: &mut Map<String, Value>) {
+    if let Some(repeat @ 2..) = options["repeat"].as_u64() {
+        suite.insert("trials".into(), repeat.into());
+    }
+    if let Some(most @ 1..) = options["maxConcurrency"].as_u64() {
+        suite.insert("concurrency".into(), most.into());
+    }
+    if let Some(most @ 1..) = options["timeoutMs"].as_u64() {
+        suite.insert("limits".into(), json!({"time": format!("{most}ms")}));
+    }
+}
+
+fn without_secrets(suite: Value, redactor: &Redactor, findings: &mut Findings) -> Value {
+    let cleared = redactor.clear(suite.clone()).into_inner();
+    if cleared != suite {
+        findings.note(
+            "A secret in the config was replaced with [redacted]; \
+             read it from the environment with ${NAME}.",
+        );
+    }
+    cleared
 }
 
 fn case(
@@ -228,7 +230,7 @@ fn case(
     if test.get("providers").is_some() && agents.count > 1 {
         lost.push(format!(
             "it runs only on {}, and a suite runs each case on any agent",
-            list(only, 3)
+            list(only, PROVIDERS_LISTED)
         ));
     }
     let parts = [
@@ -237,10 +239,10 @@ fn case(
         ("rubric", criteria.into()),
         ("metadata", test["metadata"].clone()),
     ];
-    for (key, value) in parts.into_iter().filter(|(_, value)| {
-        !items(value).is_empty() || value.as_object().is_some_and(|map| !map.is_empty())
-    }) {
-        case[key] = value;
+    for (key, value) in parts {
+        if !items(&value).is_empty() || value.as_object().is_some_and(|map| !map.is_empty()) {
+            case[key] = value;
+        }
     }
     let lost: BTreeSet<_> = lost.into_iter().collect();
     if !lost.is_empty() {
@@ -251,8 +253,9 @@ fn case(
             .join("; ")
             .into();
     }
-    lost.into_iter()
-        .for_each(|why| *converter.findings.lost.entry(why).or_default() += 1);
+    for why in lost {
+        *converter.findings.lost.entry(why).or_default() += 1;
+    }
     case
 }
 
@@ -269,7 +272,7 @@ fn report(findings: &Findings, written: usize, skipped: usize) -> Vec<String> {
                     .carried
                     .iter()
                     .map(|(kind, times)| format!("{kind} x{times}")),
-                50
+                KINDS_LISTED
             )
         ));
     }

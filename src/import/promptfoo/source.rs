@@ -17,15 +17,15 @@ pub(crate) const CODE: [&str; 7] = ["js", "mjs", "cjs", "ts", "py", "rb", "sh"];
 /// The config's folder, which `file://` paths start from.
 pub(crate) struct Folder(PathBuf);
 
-/// `file://a/b.py:name` as `a/b.py` and `name`.
-pub(crate) fn reference(text: &str) -> (&str, Option<&str>) {
+/// `file://a/b.py:name` as `a/b.py`.
+pub(crate) fn file_of(text: &str) -> &str {
     let path = text
         .trim()
         .trim_start_matches("file://")
         .trim_start_matches("./");
     match path.rsplit_once(':') {
-        Some((file, function)) if is_code(file) => (file, Some(function)),
-        _ => (path, None),
+        Some((file, _function)) if is_code(file) => file,
+        _ => path,
     }
 }
 
@@ -74,20 +74,14 @@ impl Folder {
 
     pub(crate) fn data(&self, name: &str) -> Result<Value, String> {
         let source = SourceFile::new(name, self.text(name)?);
-        let at = |problem: Diagnostic| {
-            format!(
-                "{}: {}",
-                problem
-                    .span
-                    .map_or_else(|| name.into(), |span| span.place().to_string()),
-                problem.message
-            )
-        };
         match files::extension(Path::new(name)).as_str() {
             "jsonl" => table::json_lines(&source)
                 .map(|rows| rows.iter().map(|row| row.json()).collect())
-                .map_err(|mut problems| at(problems.0.remove(0))),
-            _ => resolve(&yaml::parse(&source).map_err(at)?.json()),
+                .map_err(|mut problems| with_place(problems.0.remove(0), name)),
+            _ => {
+                let node = yaml::parse(&source).map_err(|problem| with_place(problem, name))?;
+                resolve(&node.json())
+            }
         }
     }
 
@@ -96,18 +90,29 @@ impl Folder {
         match value
             .as_str()
             .filter(|text| text.starts_with("file://"))
-            .map(reference)
+            .map(file_of)
         {
-            Some((name, _)) if is_code(name) => {
+            Some(name) if is_code(name) => {
                 Err(format!("{name} is code, which an import does not run"))
             }
-            Some((name, _)) => self.data(name),
+            Some(name) => self.data(name),
             None => Ok(value.clone()),
         }
     }
 
-    /// The files that a path or a glob names.
-    pub(crate) fn matching(&self, pattern: &str) -> Result<Vec<String>, String> {
+    /// What `read` makes of each file that a path or a glob names.
+    pub(crate) fn read_matching<T>(
+        &self,
+        pattern: &str,
+        read: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Vec<T>, String> {
+        self.matching(pattern)?
+            .iter()
+            .map(|name| read(name))
+            .collect()
+    }
+
+    fn matching(&self, pattern: &str) -> Result<Vec<String>, String> {
         if !pattern.contains(['*', '?', '{']) {
             return Ok(vec![pattern.to_owned()]);
         }
@@ -129,6 +134,13 @@ impl Folder {
         } else {
             Ok(found)
         }
+    }
+}
+
+fn with_place(problem: Diagnostic, file: &str) -> String {
+    match problem.span {
+        Some(span) => format!("{}: {}", span.place(), problem.message),
+        None => format!("{file}: {}", problem.message),
     }
 }
 
@@ -192,21 +204,20 @@ static NUNJUCKS: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
+fn unsupported(error: minijinja::Error) -> String {
+    let why = error
+        .detail()
+        .map_or_else(|| error.kind().to_string(), Into::into);
+    format!("a template uses Nunjucks that is not supported ({why})")
+}
+
 pub(crate) fn render(template: &str, vars: &Value) -> Result<String, String> {
     if !template.contains("{{") && !template.contains("{%") {
         return Ok(template.to_owned());
     }
-    let failed = |error: minijinja::Error| {
-        format!(
-            "a template uses Nunjucks that is not supported ({})",
-            error
-                .detail()
-                .map_or_else(|| error.kind().to_string(), Into::into)
-        )
-    };
     // The template engine drops one final line end, which Nunjucks keeps.
     let source = format!("{template}\n");
-    let compiled = NUNJUCKS.template_from_str(&source).map_err(failed)?;
+    let compiled = NUNJUCKS.template_from_str(&source).map_err(unsupported)?;
     let used = compiled.undeclared_variables(false);
     if let Some(name) = ["env", "_conversation"]
         .into_iter()
@@ -216,7 +227,7 @@ pub(crate) fn render(template: &str, vars: &Value) -> Result<String, String> {
             "a template reads `{name}`, which is known only while promptfoo runs"
         ));
     }
-    compiled.render(Serde(vars)).map_err(failed)
+    compiled.render(Serde(vars)).map_err(unsupported)
 }
 
 /// Renders each string by itself, so that quotes in data cannot reshape the whole.

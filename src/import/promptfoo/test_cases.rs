@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::Findings;
-use super::source::{Folder, each, is_code, reference, render};
+use super::source::{Folder, each, file_of, is_code, render};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::json::{items, word};
 use crate::input::node::Node;
@@ -14,10 +14,27 @@ use crate::io::files;
 
 const MOST_TESTS: usize = 100_000;
 /// Every assertion type of promptfoo's, so that a CSV cell which names one is not taken for `equals`.
-const TYPES: &str = "answer-relevance bleu classifier contains contains-all contains-any contains-html contains-json contains-sql contains-xml context-faithfulness \
-context-recall context-relevance conversation-relevance cost equals factuality finish-reason g-eval gleu guardrails icontains icontains-all icontains-any is-html is-json \
-is-refusal is-sql is-valid-function-call is-valid-openai-function-call is-valid-openai-tools-call is-xml javascript latency levenshtein llm-rubric max-score meteor \
-model-graded-closedqa model-graded-factuality moderation perplexity perplexity-score pi python regex rouge-n ruby select-best similar starts-with tool-call-f1 webhook word-count";
+const TYPES: &str = "\
+    answer-relevance bleu classifier contains contains-all contains-any contains-html \
+    contains-json contains-sql contains-xml context-faithfulness context-recall \
+    context-relevance conversation-relevance cost equals factuality finish-reason g-eval gleu \
+    guardrails icontains icontains-all icontains-any is-html is-json is-refusal is-sql \
+    is-valid-function-call is-valid-openai-function-call is-valid-openai-tools-call is-xml \
+    javascript latency levenshtein llm-rubric max-score meteor model-graded-closedqa \
+    model-graded-factuality moderation perplexity perplexity-score pi python regex rouge-n ruby \
+    select-best similar starts-with tool-call-f1 webhook word-count";
+const KNOWN_OPTIONS: [&str; 10] = [
+    "prefix",
+    "suffix",
+    "transform",
+    "postprocess",
+    "provider",
+    "rubricPrompt",
+    "disableVarExpansion",
+    "disableDefaultAsserts",
+    "disableConversationVar",
+    "runSerially",
+];
 
 pub(crate) fn expand(
     config: &Value,
@@ -90,77 +107,79 @@ fn note_losses(test: &mut Value, findings: &mut Findings) {
     let own = ["provider", "providerOutput", "assertScoringFunction"]
         .into_iter()
         .filter(|key| test.get(key).is_some());
-    let plain = [
-        "prefix",
-        "suffix",
-        "transform",
-        "postprocess",
-        "provider",
-        "rubricPrompt",
-        "disableVarExpansion",
-        "disableDefaultAsserts",
-        "disableConversationVar",
-        "runSerially",
-    ];
     let options = test["options"]
         .as_object()
         .into_iter()
         .flat_map(Map::keys)
-        .filter(|key| !plain.contains(&key.as_str()));
+        .filter(|key| !KNOWN_OPTIONS.contains(&key.as_str()));
     let lost: Vec<_> = own
         .map(|key| format!("a test's own `{key}` has no counterpart"))
         .chain(options.map(|key| format!("the test option `{key}` has no counterpart")))
         .collect();
     if test.get("threshold").is_some() {
-        findings
-            .note("A `threshold` let one assertion outvote another. Here every check must hold, which is stricter.");
+        findings.note(
+            "A `threshold` let one assertion outvote another. \
+             Here every check must hold, which is stricter.",
+        );
     }
     *test = merge(test, &json!({"lost": lost}));
 }
 
 fn load(tests: &Value, folder: &Folder) -> Vec<Value> {
-    let of_file =
-        |name: &String| match files::extension(Path::new(name.split('#').next().unwrap_or(name)))
-            .as_str()
-        {
-            _ if is_code(name) => Err(format!("its tests come from {name}, which is code")),
-            "csv" | "xlsx" if !folder.path(name).is_file() => {
-                Err(format!("the file {name} is missing"))
-            }
-            "csv" | "xlsx" => {
-                let header = Header {
-                    is_header: &|names| names.iter().any(|name| !name.is_empty()),
-                    wanted: "column names",
-                };
-                let rows = table::read(&folder.path(name), name, &header)
-                    .map_err(|problems| format!("{name}: {problems}"))?;
-                Ok(rows.iter().map(from_row).collect())
-            }
-            _ => folder.data(name).map(|data| each(&data).to_vec()),
+    let mut loaded = Vec::new();
+    for entry in each(tests) {
+        let Some(source) = entry.as_str().or_else(|| entry["path"].as_str()) else {
+            loaded.push(entry.clone());
+            continue;
         };
-    let entry = |entry: &Value| {
-        let source = match entry.as_str().or_else(|| entry["path"].as_str()) {
-            None => return vec![entry.clone()],
-            Some(remote) if remote.contains("://") && !remote.starts_with("file://") => Err(
-                format!("its tests come from {remote}, and an import fetches nothing"),
-            ),
-            Some(local) => folder
-                .matching(reference(local).0)
-                .and_then(|names| names.iter().map(of_file).collect::<Result<Vec<_>, _>>()),
-        };
-        source.map_or_else(|why| vec![json!({"lost": [why]})], |all| all.concat())
+        match from_source(source, folder) {
+            Ok(files) => loaded.extend(files.into_iter().flatten()),
+            Err(why) => loaded.push(json!({"lost": [why]})),
+        }
+    }
+    loaded
+}
+
+/// The tests of each file that `source` names.
+fn from_source(source: &str, folder: &Folder) -> Result<Vec<Vec<Value>>, String> {
+    if source.contains("://") && !source.starts_with("file://") {
+        return Err(format!(
+            "its tests come from {source}, and an import fetches nothing"
+        ));
+    }
+    folder.read_matching(file_of(source), |name| from_file(name, folder))
+}
+
+fn from_file(name: &str, folder: &Folder) -> Result<Vec<Value>, String> {
+    if is_code(name) {
+        return Err(format!("its tests come from {name}, which is code"));
+    }
+    let without_sheet = name.split('#').next().unwrap_or(name);
+    if !matches!(
+        files::extension(Path::new(without_sheet)).as_str(),
+        "csv" | "xlsx"
+    ) {
+        return Ok(each(&folder.data(name)?).to_vec());
+    }
+    let path = folder.path(name);
+    if !path.is_file() {
+        return Err(format!("the file {name} is missing"));
+    }
+    let header = Header {
+        is_header: &|names| names.iter().any(|name| !name.is_empty()),
+        wanted: "column names",
     };
-    each(tests).iter().flat_map(entry).collect()
+    let rows =
+        table::read(&path, name, &header).map_err(|problems| format!("{name}: {problems}"))?;
+    Ok(rows.iter().map(from_row).collect())
 }
 
 fn from_row(row: &Node) -> Value {
     let mut test = json!({"vars": {}, "options": {}, "metadata": {}});
     let mut assertions = Vec::new();
-    for (column, cell) in row
-        .fields()
-        .iter()
-        .map(|field| (field.key.as_str(), field.value.text().unwrap_or_default()))
-    {
+    for field in row.fields() {
+        let column = field.key.as_str();
+        let cell = field.value.text().unwrap_or_default();
         match column.strip_prefix("__") {
             None => test["vars"][column] = cell.into(),
             Some(name) if name.starts_with("expected") => assertions.push(from_cell(cell.trim())),
@@ -193,8 +212,13 @@ fn from_cell(cell: &str) -> Value {
     match kind {
         "fn" | "eval" => json!({"type": "javascript", "value": value}),
         "grade" => json!({"type": "llm-rubric", "value": value}),
-        "file" if is_code(reference(cell).0) => {
-            json!({"type": if reference(cell).0.ends_with(".py") { "python" } else { "javascript" }, "value": cell})
+        "file" if is_code(file_of(cell)) => {
+            let language = if file_of(cell).ends_with(".py") {
+                "python"
+            } else {
+                "javascript"
+            };
+            json!({"type": language, "value": cell})
         }
         _ if TYPES
             .split(' ')
@@ -209,46 +233,48 @@ fn from_cell(cell: &str) -> Value {
 /// Every set of variables that a test stands for.
 fn combinations(test: &Value, folder: &Folder) -> Result<Vec<Value>, String> {
     let given = match &test["vars"] {
-        Value::String(name) => folder.data(reference(name).0)?,
+        Value::String(name) => folder.data(file_of(name))?,
         vars => vars.clone(),
     };
     let mut all = vec![json!({})];
     for (name, value) in given.as_object().into_iter().flatten() {
         let expands = items(value).first().is_some_and(Value::is_string)
             && test["options"]["disableVarExpansion"] != true;
-        let choices = (if expands {
+        let written = if expands {
             items(value)
         } else {
             std::slice::from_ref(value)
-        })
-        .iter()
-        .map(|choice| values(choice, folder))
-        .collect::<Result<Vec<_>, _>>()?
-        .concat();
-        let with = |vars: &Value, choice: &Value| {
-            let mut vars = vars.clone();
-            vars[name] = choice.clone();
-            vars
         };
+        let mut choices = Vec::new();
+        for choice in written {
+            choices.extend(values(choice, folder)?);
+        }
         all = all
             .iter()
-            .flat_map(|vars| choices.iter().map(move |choice| with(vars, choice)))
+            .flat_map(|vars| choices.iter().map(move |choice| with(vars, name, choice)))
             .take(MOST_TESTS + 1)
             .collect();
     }
     // Values are templates too, and may name each other.
-    let filled = |vars: &Value| -> Result<Value, String> {
-        let fill = |(name, value): (&String, &Value)| {
-            Ok((
-                name.clone(),
-                value.as_str().map_or(Ok(value.clone()), |text| {
-                    render(text, vars).map(Value::from)
-                })?,
-            ))
-        };
-        vars.as_object().into_iter().flatten().map(fill).collect()
-    };
     all.iter().map(|vars| filled(&filled(vars)?)).collect()
+}
+
+fn with(vars: &Value, name: &str, value: &Value) -> Value {
+    let mut vars = vars.clone();
+    vars[name] = value.clone();
+    vars
+}
+
+fn filled(vars: &Value) -> Result<Value, String> {
+    let mut filled = Map::new();
+    for (name, value) in vars.as_object().into_iter().flatten() {
+        let value = match value.as_str() {
+            Some(text) => render(text, vars)?.into(),
+            None => value.clone(),
+        };
+        filled.insert(name.clone(), value);
+    }
+    Ok(filled.into())
 }
 
 fn values(value: &Value, folder: &Folder) -> Result<Vec<Value>, String> {
@@ -258,16 +284,15 @@ fn values(value: &Value, folder: &Folder) -> Result<Vec<Value>, String> {
     if !text.starts_with("file://") {
         return Ok(vec![text.strip_suffix('\n').unwrap_or(text).into()]);
     }
-    let read = |name: &String| match files::extension(Path::new(name)).as_str() {
+    folder.read_matching(file_of(text), |name| value_in_file(name, folder))
+}
+
+fn value_in_file(name: &str, folder: &Folder) -> Result<Value, String> {
+    match files::extension(Path::new(name)).as_str() {
         _ if is_code(name) => Err(format!("a variable comes from {name}, which is code")),
         "yaml" | "yml" => folder.data(name).map(|data| data.to_string().into()),
         _ => folder.text(name).map(|text| text.trim().into()),
-    };
-    folder
-        .matching(reference(text).0)?
-        .iter()
-        .map(read)
-        .collect()
+    }
 }
 
 /// The transform that applies to a test's output before any assertion.
