@@ -336,21 +336,7 @@ impl Loader<'_> {
         let mut cases = Vec::new();
 
         let mut spoken = variant("message".into());
-        if let Some(message) = spoken
-            .input
-            .messages
-            .iter_mut()
-            .rfind(|message| message.role == Role::User)
-        {
-            message.content = format!("{}\n\n{instruction}", message.content);
-            if let Some(written) = spoken
-                .messages
-                .iter_mut()
-                .flatten()
-                .rfind(|written| written["role"] == "user")
-            {
-                written["content"] = message.content.as_str().into();
-            }
+        if append_to_user_message(&mut spoken, instruction) {
             cases.push(spoken);
         }
         for (at, tool) in case
@@ -390,6 +376,20 @@ impl Loader<'_> {
         }
         Some(cases)
     }
+}
+
+/// False if the user says nothing in this case.
+fn append_to_user_message(case: &mut Case, instruction: &str) -> bool {
+    let mut messages = case.input.messages.iter_mut();
+    let Some(message) = messages.rfind(|message| message.role == Role::User) else {
+        return false;
+    };
+    message.content = format!("{}\n\n{instruction}", message.content);
+    let mut as_written = case.messages.iter_mut().flatten();
+    if let Some(written) = as_written.rfind(|written| written["role"] == "user") {
+        written["content"] = message.content.as_str().into();
+    }
+    true
 }
 
 /// Sets both hashes. Baselines store them, so what goes into them must not change between releases.

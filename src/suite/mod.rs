@@ -155,15 +155,7 @@ impl Location {
         }
         problems.0.extend(repeated_ids(&cases));
         if cases.is_empty() && !problems.has_errors() && !matches!(pick, Pick::Any) {
-            let why = if skipped.is_empty() {
-                "the suite has no cases"
-            } else {
-                "every case of the suite is skipped"
-            };
-            problems.push(
-                Diagnostic::new(why)
-                    .help("write one in cases/NAME.yaml, with an `id`, an `input` and `checks`"),
-            );
+            problems.push(no_cases(!skipped.is_empty()));
         }
         let problems = problems.tidied();
         match config {
@@ -221,6 +213,15 @@ impl Location {
     }
 }
 
+fn no_cases(any_skipped: bool) -> Diagnostic {
+    let why = if any_skipped {
+        "every case of the suite is skipped"
+    } else {
+        "the suite has no cases"
+    };
+    Diagnostic::new(why).help("write one in cases/NAME.yaml, with an `id`, an `input` and `checks`")
+}
+
 fn critical_checks(owner: &Node) -> usize {
     owner
         .list_at("checks")
@@ -262,18 +263,12 @@ fn is_skipped(node: &Node) -> Option<(String, String)> {
 
 fn repeated_ids(cases: &[Arc<Case>]) -> Vec<Diagnostic> {
     let mut seen = HashMap::with_capacity(cases.len());
-    let repeated = cases
-        .iter()
-        .filter_map(|case| Some((case, seen.insert(&case.id, &case.span)?)));
-    repeated
-        .map(|(case, first)| {
-            case.span
-                .error(format!(
-                    "the id `{}` is also used at {}",
-                    case.id,
-                    first.place()
-                ))
-                .help("give each case its own id")
-        })
-        .collect()
+    let mut problems = Vec::new();
+    for case in cases {
+        if let Some(earlier) = seen.insert(&case.id, &case.span) {
+            let message = format!("the id `{}` is also used at {}", case.id, earlier.place());
+            problems.push(case.span.error(message).help("give each case its own id"));
+        }
+    }
+    problems
 }

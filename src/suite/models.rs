@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::grammar::Provider;
 use super::loader::Loader;
+use crate::base::diagnostic::Diagnostic;
 use crate::domain::spec::model::{Api, Model};
 use crate::input::node::{Field, Node};
 use crate::io::http::is_loopback;
@@ -215,12 +216,7 @@ impl Loader<'_> {
         let unset_key = variable.filter(|_| key.is_none());
         let unusable = unset_key
             .filter(|_| node.get("base_url").is_none())
-            .map(|name| {
-                node.error(format!("{name} is not set, and {model} needs a key"))
-                    .help(format!(
-                        "export {name}, or name another variable with `api_key_env`"
-                    ))
-            });
+            .map(|variable| missing_key(node, variable, &model));
 
         let parameters = parameters(node, wire, provider.name());
         let mut headers = wire.headers(provider.name(), key, &parameters);
@@ -241,6 +237,12 @@ impl Loader<'_> {
             unusable,
         })
     }
+}
+
+fn missing_key(node: &Node, name: &str, model: &str) -> Diagnostic {
+    let help = format!("export {name}, or name another variable with `api_key_env`");
+    node.error(format!("{name} is not set, and {model} needs a key"))
+        .help(help)
 }
 
 fn parameters(node: &Node, wire: &dyn Wire, provider: &str) -> Map<String, Value> {

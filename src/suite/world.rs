@@ -11,6 +11,8 @@ use crate::domain::spec::tool::{Access, Approval, Response, Rule, Tool};
 use crate::input::node::{Field, Node};
 use crate::io::files;
 
+const TOOL_NAME_BYTES: usize = 64;
+
 impl Loader<'_> {
     /// `shared`, with the tools of `node` added or laid over them.
     pub(crate) fn tools(&mut self, node: Option<&Node>, shared: &[Arc<Tool>]) -> Vec<Arc<Tool>> {
@@ -55,19 +57,8 @@ impl Loader<'_> {
             tool.parameters = schema;
             tool.validator = Some(validator);
         }
-        let is_plain = field
-            .key
-            .chars()
-            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-');
-        if shared.is_none() && !(is_plain && (1..=64).contains(&field.key.len())) {
-            let problem = field.span.error(format!(
-                "providers refuse a tool with the name `{}`",
-                field.key
-            ));
-            self.report(
-                problem.warning(),
-                "use up to 64 letters, digits, `_` and `-`",
-            );
+        if shared.is_none() {
+            self.warn_of_refused_name(field);
         }
         tool.access = match node
             .text_at("access")
@@ -79,6 +70,31 @@ impl Loader<'_> {
             Some(_) => Access::Read,
             None => tool.access,
         };
+        let rules = self.rules(node);
+        // A case's replies come first, and the suite's still answer whatever they do not.
+        tool.rules.splice(0..0, rules);
+        tool.hash = self.seal(&json!([field.key, node.json()]));
+        tool
+    }
+
+    fn warn_of_refused_name(&mut self, field: &Field) {
+        let is_plain = field
+            .key
+            .chars()
+            .all(|letter| letter.is_ascii_alphanumeric() || letter == '_' || letter == '-');
+        if !(is_plain && (1..=TOOL_NAME_BYTES).contains(&field.key.len())) {
+            let problem = field.span.error(format!(
+                "providers refuse a tool with the name `{}`",
+                field.key
+            ));
+            self.report(
+                problem.warning(),
+                format!("use up to {TOOL_NAME_BYTES} letters, digits, `_` and `-`"),
+            );
+        }
+    }
+
+    fn rules(&mut self, node: &Node) -> Vec<Rule> {
         let mut rules = Vec::new();
         for reply in node
             .list_at("replies")
@@ -95,13 +111,8 @@ impl Loader<'_> {
             when: None,
             responses: self.responses(node, false),
         });
-        // A case's replies come first, and the suite's still answer whatever they do not.
-        tool.rules.splice(
-            0..0,
-            rules.into_iter().filter(|rule| !rule.responses.is_empty()),
-        );
-        tool.hash = self.seal(&json!([field.key, node.json()]));
-        tool
+        rules.retain(|rule| !rule.responses.is_empty());
+        rules
     }
 
     fn responses(&mut self, node: &Node, needed: bool) -> Vec<Response> {

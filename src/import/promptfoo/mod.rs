@@ -72,11 +72,9 @@ impl Findings {
 
 pub(crate) fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
     let (folder, config) = Folder::open(path)?;
-    if config
-        .get("prompts")
-        .or(config.get("providers"))
-        .or(config.get("targets"))
-        .is_none()
+    if ["prompts", "providers", "targets"]
+        .iter()
+        .all(|key| config.get(key).is_none())
     {
         return Err(
             Diagnostic::new(format!("{} is not a promptfoo config", path.display()))
@@ -98,9 +96,7 @@ pub(crate) fn import(path: &Path, redactor: &Redactor) -> Result<Imported> {
     let mut taken = HashSet::new();
     let mut judge = None;
     for (test, number) in tests.iter().zip(1..) {
-        let name = Some(slug(word(test, &["description"]), DESCRIPTION_WORDS))
-            .filter(|name| !name.is_empty())
-            .unwrap_or_else(|| format!("test-{number}"));
+        let name = test_name(test, number);
         for prompt in prompts.iter().filter(|prompt| runs_with(test, prompt)) {
             let id = if prompts.len() > 1 {
                 format!("{name}/{}", slug(&prompt.label, LABEL_WORDS))
@@ -162,6 +158,15 @@ fn note_unknown_keys(config: &Value, findings: &mut Findings) {
         if !is_harmless {
             findings.note(format!("The top-level `{key}` is not carried over."));
         }
+    }
+}
+
+fn test_name(test: &Value, number: usize) -> String {
+    let name = slug(word(test, &["description"]), DESCRIPTION_WORDS);
+    if name.is_empty() {
+        format!("test-{number}")
+    } else {
+        name
     }
 }
 
@@ -244,19 +249,19 @@ fn case(
             case[key] = value;
         }
     }
-    let lost: BTreeSet<_> = lost.into_iter().collect();
-    if !lost.is_empty() {
-        case["skip"] = lost
-            .iter()
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .join("; ")
-            .into();
-    }
-    for why in lost {
-        *converter.findings.lost.entry(why).or_default() += 1;
-    }
+    skip_for(lost, &mut case, converter.findings);
     case
+}
+
+fn skip_for(mut reasons: Vec<String>, case: &mut Value, findings: &mut Findings) {
+    reasons.sort();
+    reasons.dedup();
+    if !reasons.is_empty() {
+        case["skip"] = reasons.join("; ").into();
+    }
+    for why in reasons {
+        *findings.lost.entry(why).or_default() += 1;
+    }
 }
 
 fn report(findings: &Findings, written: usize, skipped: usize) -> Vec<String> {

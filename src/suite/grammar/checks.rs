@@ -97,7 +97,8 @@ static TIMES: [Key; 2] = [
     key(
         "made",
         &Flag,
-        "False counts the calls that the model asked for and that did not run, as at an approval stop.",
+        "False counts the calls that the model asked for and that did not run, \
+         as at an approval stop.",
     ),
 ];
 static ORDERS: [Key; 3] = [
