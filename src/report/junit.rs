@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::words;
+use super::{say, words};
 use crate::base::text::inert;
-use crate::results::summary::{Conclusion, Status, Summary};
+use crate::results::summary::{CaseSummary, Conclusion, Status, Summary};
 
 fn problem(verdict: Conclusion, message: &str, detail: &str) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(if verdict == Conclusion::Fail {
@@ -20,46 +20,55 @@ fn problem(verdict: Conclusion, message: &str, detail: &str) -> TestCaseStatus {
     status
 }
 
-pub(crate) fn render(summary: &Summary) -> String {
-    let mut suite = TestSuite::new("agent-eval");
-    let blamed = |status: Status| match summary.verdict {
+fn is_blamed(status: Status, verdict: Conclusion) -> bool {
+    match verdict {
         Conclusion::Pass => false,
         Conclusion::Fail => status.fails_gate(),
-        Conclusion::Incomplete => status <= Status::Unknown,
-    };
-    for case in &summary.cases {
-        let message = format!(
-            "{} {} {}",
-            words::status(case.status),
-            case.tally(),
-            words::context(case)
-        );
-        let causes = case.causes.iter().map(|cause| {
-            format!(
-                "{}{}\n",
-                cause
-                    .place
-                    .as_ref()
-                    .map(|place| format!("{place} "))
-                    .unwrap_or_default(),
-                words::cause(cause)
-            )
-        });
-        let detail: String = causes.collect();
-        let status = if blamed(case.status) {
-            problem(summary.verdict, message.trim_end(), &detail)
-        } else {
-            TestCaseStatus::success()
-        };
-        let mut test = TestCase::new(&*inert(&case.id), status);
-        test.set_classname(&*inert(&case.place.file))
-            .set_time(Duration::try_from_secs_f64(case.seconds).unwrap_or_default());
-        test.set_system_out(message.trim_end());
-        suite.add_test_case(test);
+        Conclusion::Incomplete => status.prevents_pass(),
     }
+}
+
+fn causes(case: &CaseSummary) -> String {
+    let mut out = String::new();
+    for cause in &case.causes {
+        if let Some(place) = &cause.place {
+            out += &format!("{place} ");
+        }
+        say!(out, "{}", words::cause(cause));
+    }
+    out
+}
+
+fn test_case(case: &CaseSummary, verdict: Conclusion) -> TestCase {
+    let message = format!(
+        "{} {} {}",
+        words::status(case.status),
+        case.tally(),
+        words::context(case)
+    );
+    let status = if is_blamed(case.status, verdict) {
+        problem(verdict, message.trim_end(), &causes(case))
+    } else {
+        TestCaseStatus::success()
+    };
+    let mut test = TestCase::new(&*inert(&case.id), status);
+    test.set_classname(&*inert(&case.place.file))
+        .set_time(Duration::try_from_secs_f64(case.seconds).unwrap_or_default());
+    test.set_system_out(message.trim_end());
+    test
+}
+
+pub(crate) fn render(summary: &Summary) -> String {
+    let mut suite = TestSuite::new("agent-eval");
+    for case in &summary.cases {
+        suite.add_test_case(test_case(case, summary.verdict));
+    }
+    let has_blamed_case = summary
+        .cases
+        .iter()
+        .any(|case| is_blamed(case.status, summary.verdict));
     // A gate that is red with no case to blame must not look green.
-    if summary.verdict != Conclusion::Pass && !summary.cases.iter().any(|case| blamed(case.status))
-    {
+    if summary.verdict != Conclusion::Pass && !has_blamed_case {
         let mut test = TestCase::new(
             "the gate",
             problem(summary.verdict, &super::ruling::of(summary).explanation, ""),

@@ -3,11 +3,11 @@
 use console::{Style, style};
 
 use super::{numbers, row, say, table, words};
-use crate::base::text::{count, inert, one_line};
+use crate::base::text::{clip, count, inert, one_line};
 use crate::domain::trial::Outcome;
 use crate::results::baseline::ToolUse;
 use crate::results::summary::cause::Cause;
-use crate::results::summary::{CaseSummary, Conclusion, Status, Summary};
+use crate::results::summary::{CaseSummary, Conclusion, Status, Summary, ToolChange};
 use crate::stats::spread::Spread;
 
 /// A suite this small is listed whole.
@@ -15,6 +15,11 @@ const FEW_CASES: usize = 20;
 /// The most cases whose causes are spelt out, and that are listed at all.
 const EXPLAINED: usize = 10;
 const LISTED: usize = 100;
+const CAUSES_PER_CASE: usize = 3;
+const WIDEST_ID: usize = 50;
+const DIFF_CONTEXT: usize = 2;
+const DIFF_LINES: usize = 24;
+const TOOLS: usize = 8;
 const INDENT: &str = "           ";
 
 fn colour(status: Status) -> Style {
@@ -71,84 +76,112 @@ pub(crate) fn render(summary: &Summary) -> String {
     out
 }
 
+fn worth_listing<'a>(all: &[&'a CaseSummary]) -> Vec<&'a CaseSummary> {
+    let mut listed = Vec::new();
+    let mut tolerated = 0;
+    for &case in all {
+        let is_notable = match case.status {
+            Status::Critical
+            | Status::Regressed
+            | Status::UnderFloor
+            | Status::NeedsBaseline
+            | Status::Unknown
+            | Status::Improved => true,
+            Status::Tolerated => {
+                tolerated += 1;
+                tolerated <= EXPLAINED
+            }
+            Status::Pass => false,
+        };
+        if is_notable || all.len() <= FEW_CASES {
+            listed.push(case);
+        }
+        if listed.len() == LISTED {
+            break;
+        }
+    }
+    listed
+}
+
 fn cases(summary: &Summary, explanation: &str) -> String {
     let all = summary.by_urgency();
-    let mut tolerated = 0;
-    let worth_listing = |case: &&CaseSummary| {
-        tolerated += usize::from(case.status == Status::Tolerated);
-        all.len() <= FEW_CASES
-            || case.status < Status::Tolerated
-            || (case.status == Status::Tolerated && tolerated <= EXPLAINED)
-    };
-    let listed: Vec<_> = all
-        .iter()
-        .copied()
-        .filter(worth_listing)
-        .take(LISTED)
-        .collect();
+    let listed = worth_listing(&all);
     let width = listed
         .iter()
         .map(|case| console::measure_text_width(&one_line(&case.id, 200)))
         .max()
         .unwrap_or(0)
-        .min(50);
+        .min(WIDEST_ID);
     // When no case is to blame for a red gate, the ones that fell are the best lead there is.
     let unexplained = summary.verdict == Conclusion::Fail
         && !listed.first().is_some_and(|case| case.status.fails_gate());
     let mut out = String::new();
     let mut told = Vec::new();
     for (index, case) in listed.iter().enumerate() {
-        let id = one_line(&case.id, 200);
-        let id = console::pad_str(&id, width, console::Alignment::Left, None);
-        let line = format!(
-            "{:>9}  {id}  {:>5}  {}",
-            colour(case.status).apply_to(words::status(case.status)),
-            case.tally(),
-            words::context(case)
-        );
-        say!(out, "{}", line.trim_end());
-        let explained = index < EXPLAINED
-            && (case.status <= Status::Unknown
-                || unexplained
-                || (case.errored > 0 && summary.verdict == Conclusion::Incomplete));
-        for cause in case.causes.iter().filter(|_| explained).take(3) {
-            // One outage or crash is one message, however many cases met it.
-            let same = cause.outcome == Outcome::Errored
-                && (told.contains(&&cause.mismatch.actual)
-                    || explanation.contains(&cause.mismatch.actual));
-            if !same {
-                let mut shown = cause.clone();
-                if told.contains(&&cause.log) {
-                    shown.log.clear();
-                }
-                told.extend([&cause.mismatch.actual, &cause.log]);
-                out += &explain(&shown, INDENT);
-            }
+        say!(out, "{}", case_line(case, width).trim_end());
+        let needs_explaining = case.status.prevents_pass()
+            || unexplained
+            || (case.errored > 0 && summary.verdict == Conclusion::Incomplete);
+        if index < EXPLAINED && needs_explaining {
+            out += &untold_causes(case, explanation, &mut told);
         }
     }
-    let rest = all.len() - listed.len();
-    if rest > 0 {
-        let flaky = all.iter().filter(|case| case.failed > 0).count()
-            - listed.iter().filter(|case| case.failed > 0).count();
-        let detail = if flaky > 0 {
-            format!(", {flaky} with failed trials; `agent-eval show` lists them")
-        } else {
-            ", with no failed trial".into()
-        };
-        say!(
-            out,
-            "{INDENT}{}{detail}",
-            count(
-                rest,
-                if listed.is_empty() {
-                    "case"
-                } else {
-                    "more case"
-                }
-            )
-        );
+    if all.len() > listed.len() {
+        say!(out, "{INDENT}{}", unlisted(&all, &listed));
     }
     if out.is_empty() { out } else { out + "\n" }
+}
+
+fn case_line(case: &CaseSummary, id_width: usize) -> String {
+    let id = one_line(&case.id, 200);
+    let id = console::pad_str(&id, id_width, console::Alignment::Left, None);
+    format!(
+        "{:>9}  {id}  {:>5}  {}",
+        colour(case.status).apply_to(words::status(case.status)),
+        case.tally(),
+        words::context(case)
+    )
+}
+
+/// `told` holds the messages and logs that earlier cases showed, and gains this one's.
+fn untold_causes<'a>(
+    case: &'a CaseSummary,
+    explanation: &str,
+    told: &mut Vec<&'a String>,
+) -> String {
+    let mut out = String::new();
+    for cause in case.causes.iter().take(CAUSES_PER_CASE) {
+        let message = &cause.mismatch.actual;
+        // One outage or crash is one message, however many cases met it.
+        if cause.outcome == Outcome::Errored
+            && (told.contains(&message) || explanation.contains(message))
+        {
+            continue;
+        }
+        let mut shown = cause.clone();
+        if told.contains(&&cause.log) {
+            shown.log.clear();
+        }
+        told.extend([message, &cause.log]);
+        out += &explain(&shown, INDENT);
+    }
+    out
+}
+
+fn unlisted(all: &[&CaseSummary], listed: &[&CaseSummary]) -> String {
+    let noun = if listed.is_empty() {
+        "case"
+    } else {
+        "more case"
+    };
+    let rest = count(all.len() - listed.len(), noun);
+    let flaky = all.iter().filter(|case| case.failed > 0).count()
+        - listed.iter().filter(|case| case.failed > 0).count();
+    if flaky > 0 {
+        format!("{rest}, {flaky} with failed trials; `agent-eval show` lists them")
+    } else {
+        format!("{rest}, with no failed trial")
+    }
 }
 
 /// The user's own line, then what was expected and what came.
@@ -163,14 +196,8 @@ pub(crate) fn explain(cause: &Cause, indent: &str) -> String {
         )
     };
     let what = match &cause.place {
-        Some(place) => format!(
-            "{place}  {}",
-            if place.text.is_empty() {
-                &cause.title
-            } else {
-                &place.text
-            }
-        ),
+        Some(place) if place.text.is_empty() => format!("{place}  {}", cause.title),
+        Some(place) => format!("{place}  {}", place.text),
         None => cause.title.clone(),
     };
     say!(
@@ -181,52 +208,16 @@ pub(crate) fn explain(cause: &Cause, indent: &str) -> String {
     );
     let mismatch = &cause.mismatch;
     match &mismatch.diff {
-        Some([expected, actual]) => {
-            say!(
-                out,
-                "{indent}  {}, {}",
-                style("- expected").red(),
-                style("+ actual").green()
-            );
-            let diff = similar::TextDiff::from_lines(expected, actual);
-            let changes = diff.grouped_ops(2).concat();
-            for change in changes
-                .iter()
-                .flat_map(|operation| diff.iter_changes(operation))
-                .take(24)
-            {
-                let line = inert(&crate::base::text::clip(
-                    change.value().trim_end_matches('\n'),
-                    200,
-                ))
-                .into_owned();
-                let shown = match change.tag() {
-                    similar::ChangeTag::Delete => style(format!("- {line}")).red(),
-                    similar::ChangeTag::Insert => style(format!("+ {line}")).green(),
-                    similar::ChangeTag::Equal => style(format!("│ {line}")),
-                };
-                say!(out, "{indent}  {shown}");
-            }
-        }
+        Some([expected, actual]) => out += &line_diff(expected, actual, indent),
         None if mismatch.expected.is_empty() => {
-            say!(
-                out,
-                "{indent}  {:<8}  {}",
-                cause.outcome.name(),
-                one_line(&mismatch.actual, 500)
-            )
+            let actual = one_line(&mismatch.actual, 500);
+            say!(out, "{indent}  {:<8}  {actual}", cause.outcome.name());
         }
         None => {
-            say!(
-                out,
-                "{indent}  expected  {}",
-                one_line(&mismatch.expected, 300)
-            );
-            say!(
-                out,
-                "{indent}  actual    {}",
-                one_line(&mismatch.actual, 300)
-            );
+            let expected = one_line(&mismatch.expected, 300);
+            let actual = one_line(&mismatch.actual, 300);
+            say!(out, "{indent}  expected  {expected}");
+            say!(out, "{indent}  actual    {actual}");
         }
     }
     for line in inert(&cause.log).lines() {
@@ -235,44 +226,41 @@ pub(crate) fn explain(cause: &Cause, indent: &str) -> String {
     out
 }
 
-fn spread(spread: Option<Spread>, show: impl Fn(f64) -> String) -> Vec<String> {
-    spread.map_or_else(
-        || vec![String::new(); 3],
-        |spread| [spread.median, spread.p95, spread.worst].map(show).into(),
-    )
+fn line_diff(expected: &str, actual: &str, indent: &str) -> String {
+    let mut out = String::new();
+    say!(
+        out,
+        "{indent}  {}, {}",
+        style("- expected").red(),
+        style("+ actual").green()
+    );
+    let diff = similar::TextDiff::from_lines(expected, actual);
+    let operations = diff.grouped_ops(DIFF_CONTEXT).concat();
+    let changes = operations
+        .iter()
+        .flat_map(|operation| diff.iter_changes(operation));
+    for change in changes.take(DIFF_LINES) {
+        let clipped = clip(change.value().trim_end_matches('\n'), 200);
+        let line = inert(&clipped);
+        let shown = match change.tag() {
+            similar::ChangeTag::Delete => style(format!("- {line}")).red(),
+            similar::ChangeTag::Insert => style(format!("+ {line}")).green(),
+            similar::ChangeTag::Equal => style(format!("│ {line}")),
+        };
+        say!(out, "{indent}  {shown}");
+    }
+    out
 }
 
-fn measures(summary: &Summary) -> String {
-    let compared = summary
-        .measures
-        .values()
-        .any(|measured| measured.baseline.is_some());
-    let mut rows = vec![row!["Per trial", "median", "p95", "worst"]];
-    rows[0].extend(if compared {
-        row!["baseline:", "median", "p95", "worst"]
-    } else {
-        Vec::new()
-    });
-    for (&measure, measured) in summary
-        .measures
-        .iter()
-        .filter(|(_, measured)| measured.now.is_some())
-    {
-        let show = |value| numbers::measure(measure, value);
-        let before = if compared {
-            [row![""], spread(measured.baseline, show)].concat()
-        } else {
-            Vec::new()
-        };
-        rows.push(
-            [
-                row![format!("  {}", measure.name())],
-                spread(measured.now, show),
-                before,
-            ]
-            .concat(),
-        );
+fn spread(spread: Option<Spread>, show: impl Fn(f64) -> String) -> Vec<String> {
+    match spread {
+        Some(spread) => [spread.median, spread.p95, spread.worst].map(show).into(),
+        None => row!["", "", ""],
     }
+}
+
+/// Nothing, if there is only the heading.
+fn table_of_figures(rows: Vec<Vec<String>>) -> String {
     if rows.len() == 1 {
         String::new()
     } else {
@@ -280,17 +268,59 @@ fn measures(summary: &Summary) -> String {
     }
 }
 
+fn measures(summary: &Summary) -> String {
+    let compared = summary
+        .measures
+        .values()
+        .any(|measured| measured.baseline.is_some());
+    let mut heading = row!["Per trial", "median", "p95", "worst"];
+    if compared {
+        heading.extend(row!["baseline:", "median", "p95", "worst"]);
+    }
+    let mut rows = vec![heading];
+    for (&measure, measured) in &summary.measures {
+        if measured.now.is_none() {
+            continue;
+        }
+        let show = |value| numbers::measure(measure, value);
+        let mut cells = row![format!("  {}", measure.name())];
+        cells.extend(spread(measured.now, show));
+        if compared {
+            cells.push(String::new());
+            cells.extend(spread(measured.baseline, show));
+        }
+        rows.push(cells);
+    }
+    table_of_figures(rows)
+}
+
+fn is_timed(tool: &ToolUse) -> bool {
+    tool.seconds.is_some_and(|seconds| seconds.worst > 0.0)
+}
+
+fn is_telling(tool: &ToolChange) -> bool {
+    tool.now
+        .as_ref()
+        .is_some_and(|now| now.errors > 0 || is_timed(now))
+}
+
+/// Cut or padded to `columns`.
+fn tool_cells(tool: Option<&ToolUse>, columns: usize) -> Vec<String> {
+    let mut cells = Vec::new();
+    if let Some(tool) = tool {
+        cells.extend(row![tool.calls, tool.errors]);
+        cells.extend(spread(tool.seconds, numbers::seconds));
+    }
+    cells.resize(columns, String::new());
+    cells
+}
+
 /// Only the tools with something to tell: errors, or times.
 fn tools(summary: &Summary) -> String {
-    let is_timed = |tool: &ToolUse| tool.seconds.is_some_and(|seconds| seconds.worst > 0.0);
     let mut telling: Vec<_> = summary
         .tools
         .iter()
-        .filter(|(_, tool)| {
-            tool.now
-                .as_ref()
-                .is_some_and(|now| now.errors > 0 || is_timed(now))
-        })
+        .filter(|(_, tool)| is_telling(tool))
         .collect();
     telling.sort_by_key(|(_, tool)| {
         std::cmp::Reverse(tool.now.as_ref().map(|now| (now.errors, now.calls)))
@@ -299,58 +329,26 @@ fn tools(summary: &Summary) -> String {
         .iter()
         .any(|(_, tool)| tool.now.iter().chain(&tool.baseline).any(is_timed));
     let compared = telling.iter().any(|(_, tool)| tool.baseline.is_some());
-    let heads = [
-        row!["calls", "errors"],
-        if timed {
-            row!["median", "p95", "worst"]
-        } else {
-            Vec::new()
-        },
-    ]
-    .concat();
-    let cells = |tool: &Option<ToolUse>| {
-        let cells = tool.iter().flat_map(|tool| {
-            [
-                row![tool.calls, tool.errors],
-                spread(tool.seconds, numbers::seconds),
-            ]
-            .concat()
-        });
-        cells
-            .chain(std::iter::repeat(String::new()))
-            .take(heads.len())
-            .collect::<Vec<_>>()
-    };
-    let mut rows = vec![
-        [
-            row![if timed { "Tool" } else { "Tool with errors" }],
-            heads.clone(),
-            if compared {
-                [row!["baseline:"], heads.clone()].concat()
-            } else {
-                Vec::new()
-            },
-        ]
-        .concat(),
-    ];
-    for (name, tool) in telling.iter().take(8) {
-        let before = if compared {
-            [row![""], cells(&tool.baseline)].concat()
-        } else {
-            Vec::new()
-        };
-        rows.push(
-            [
-                row![format!("  {}", one_line(name, 40))],
-                cells(&tool.now),
-                before,
-            ]
-            .concat(),
-        );
+
+    let mut columns = row!["calls", "errors"];
+    if timed {
+        columns.extend(row!["median", "p95", "worst"]);
     }
-    if rows.len() == 1 {
-        String::new()
-    } else {
-        table(rows, 1) + "\n"
+    let mut heading = row![if timed { "Tool" } else { "Tool with errors" }];
+    heading.extend_from_slice(&columns);
+    if compared {
+        heading.push("baseline:".into());
+        heading.extend_from_slice(&columns);
     }
+    let mut rows = vec![heading];
+    for (name, tool) in telling.iter().take(TOOLS) {
+        let mut cells = row![format!("  {}", one_line(name, 40))];
+        cells.extend(tool_cells(tool.now.as_ref(), columns.len()));
+        if compared {
+            cells.push(String::new());
+            cells.extend(tool_cells(tool.baseline.as_ref(), columns.len()));
+        }
+        rows.push(cells);
+    }
+    table_of_figures(rows)
 }

@@ -1,5 +1,6 @@
 //! `show`: what the agent did in a trial, and a run's failures grouped by cause.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use comfy_table::{ContentArrangement, Table};
@@ -15,6 +16,9 @@ use crate::results::summary::cause::Cause;
 use crate::results::summary::{CaseSummary, Summary};
 use crate::wire::dialogue::result_text;
 
+/// The narrowest terminal that shows two trials side by side.
+const SIDE_BY_SIDE_WIDTH: u16 = 110;
+
 /// One labelled piece of a trial. `step` is set on a tool call of the trial's own.
 pub(crate) struct Row {
     pub label: &'static str,
@@ -24,85 +28,86 @@ pub(crate) struct Row {
     pub origin: String,
 }
 
-fn origin(call: &ToolCall) -> String {
-    let name = |source: &Source| match source {
+impl Row {
+    fn plain(label: &'static str, text: &str) -> Self {
+        Self {
+            label,
+            text: text.to_owned(),
+            step: None,
+            origin: String::new(),
+        }
+    }
+}
+
+fn source_name(source: &Source) -> &'static str {
+    match source {
         Source::Reply => "the agent's reply",
         Source::Stream => "the event stream",
         Source::Proxy => "the proxy",
         Source::Mock => "the mock",
         Source::Loop => "the built-in loop",
-    };
-    let progress = match call.progress {
-        Progress::Made => None,
-        Progress::Asked => Some("asked for, and not seen to run".to_owned()),
-        Progress::Declined => Some("asked for, and declined".to_owned()),
-        Progress::Deferred => Some("asked for, and made in a later turn".to_owned()),
-    };
-    let sources: Vec<_> = call.sources.iter().map(name).collect();
-    let sources = (!sources.is_empty()).then(|| format!("from {}", sources.join(" and ")));
-    progress
-        .into_iter()
-        .chain(sources)
-        .collect::<Vec<_>>()
-        .join("; ")
+    }
 }
 
-pub(crate) fn lines(transcript: &Transcript) -> Vec<Row> {
-    let line = |label, text: &str| Row {
-        label,
-        text: text.to_owned(),
-        step: None,
-        origin: String::new(),
-    };
-    let entries = transcript
-        .input
-        .timeline()
-        .into_iter()
-        .map(|entry| (false, entry))
-        .chain(transcript.timeline().into_iter().map(|entry| (true, entry)));
-    let mut lines = Vec::new();
-    for (own, entry) in entries {
-        match entry {
-            Moment::Said(role, text) => lines.push(line(
-                match role {
-                    Role::System => "system",
-                    Role::User => "user",
-                    Role::Assistant => "agent",
-                },
-                if text.is_empty() { "(nothing)" } else { text },
-            )),
-            Moment::Called(step, call) => {
-                lines.push(Row {
-                    label: "call",
-                    text: call.signature(),
-                    step: own.then_some(step),
-                    origin: if own { origin(call) } else { String::new() },
-                });
-                if call.error.is_some() || !call.result.is_null() {
-                    lines.push(line(
-                        if call.error.is_some() {
-                            "error"
-                        } else {
-                            "result"
-                        },
-                        &result_text(call),
-                    ));
-                }
+fn origin(call: &ToolCall) -> String {
+    let mut parts = Vec::new();
+    match call.progress {
+        Progress::Made => {}
+        Progress::Asked => parts.push("asked for, and not seen to run".to_owned()),
+        Progress::Declined => parts.push("asked for, and declined".to_owned()),
+        Progress::Deferred => parts.push("asked for, and made in a later turn".to_owned()),
+    }
+    let sources: Vec<_> = call.sources.iter().map(source_name).collect();
+    if !sources.is_empty() {
+        parts.push(format!("from {}", sources.join(" and ")));
+    }
+    parts.join("; ")
+}
+
+/// `is_own` is false for a moment of the conversation that the trial was given.
+fn add_moment(lines: &mut Vec<Row>, moment: Moment, is_own: bool) {
+    match moment {
+        Moment::Said(role, text) => {
+            let label = match role {
+                Role::System => "system",
+                Role::User => "user",
+                Role::Assistant => "agent",
+            };
+            let text = if text.is_empty() { "(nothing)" } else { text };
+            lines.push(Row::plain(label, text));
+        }
+        Moment::Called(step, call) => {
+            lines.push(Row {
+                label: "call",
+                text: call.signature(),
+                step: is_own.then_some(step),
+                origin: if is_own { origin(call) } else { String::new() },
+            });
+            if call.error.is_some() {
+                lines.push(Row::plain("error", &result_text(call)));
+            } else if !call.result.is_null() {
+                lines.push(Row::plain("result", &result_text(call)));
             }
         }
     }
-    lines.extend(
-        transcript
-            .gap
-            .iter()
-            .map(|gap| line("unseen", &gap.to_string())),
-    );
-    lines.extend(
-        [("files", &transcript.diff), ("stderr", &transcript.log)]
-            .into_iter()
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(label, text)| line(label, text.trim_end())),
-    );
+}
+
+pub(crate) fn lines(transcript: &Transcript) -> Vec<Row> {
+    let mut lines = Vec::new();
+    for moment in transcript.input.timeline() {
+        add_moment(&mut lines, moment, false);
+    }
+    for moment in transcript.timeline() {
+        add_moment(&mut lines, moment, true);
+    }
+    if let Some(gap) = &transcript.gap {
+        lines.push(Row::plain("unseen", &gap.to_string()));
+    }
+    for (label, text) in [("files", &transcript.diff), ("stderr", &transcript.log)] {
+        if !text.is_empty() {
+            lines.push(Row::plain(label, text.trim_end()));
+        }
+    }
     lines
 }
 
@@ -131,56 +136,106 @@ fn heading(trial: &Trial, run: &str) -> String {
     } else {
         format!(" of run {}", trial.run)
     };
-    let parts: Vec<_> = [Some(format!(
+    let mut parts = vec![format!(
         "Trial {}{origin} {}",
         trial.trial,
         trial.outcome.name()
-    ))]
-    .into_iter()
-    .chain(figures)
-    .flatten()
-    .collect();
+    )];
+    parts.extend(figures.into_iter().flatten());
     parts.join(", ")
 }
 
-/// Each entry as its label and its text, with the step where the calls part marked.
-fn entries(trial: &Trial, parts_at: Option<usize>, most: usize) -> Vec<(String, String)> {
-    let entry = |line: Row| {
-        let label = line.step.map_or_else(
-            || line.label.to_owned(),
-            |step| {
-                format!(
-                    "{}step {step}",
-                    if parts_at == Some(step) { "> " } else { "" }
-                )
-            },
-        );
-        let origin = if line.origin.is_empty() {
-            String::new()
-        } else {
-            format!("  [{}]", line.origin)
+/// A row or a verdict, as it is printed.
+#[derive(Clone, Default)]
+struct Entry {
+    label: String,
+    text: String,
+}
+
+impl Entry {
+    /// Marks the step at which the calls part.
+    fn of_row(row: &Row, parts_at: Option<usize>, most: usize) -> Self {
+        let label = match row.step {
+            Some(step) if parts_at == Some(step) => format!("> step {step}"),
+            Some(step) => format!("step {step}"),
+            None => row.label.to_owned(),
         };
-        (label, inert(&clip(&line.text, most)).into_owned() + &origin)
-    };
-    let verdict = |verdict: &Verdict| {
-        (
-            "judge".to_owned(),
-            one_line(
-                &format!(
-                    "{} {}: {}",
-                    verdict.criterion,
-                    verdict.outcome.name(),
-                    verdict.reason
-                ),
-                most,
-            ),
-        )
-    };
-    lines(&trial.transcript)
-        .into_iter()
-        .map(entry)
-        .chain(trial.verdicts.iter().map(verdict))
-        .collect()
+        let mut text = inert(&clip(&row.text, most)).into_owned();
+        if !row.origin.is_empty() {
+            text += &format!("  [{}]", row.origin);
+        }
+        Self { label, text }
+    }
+
+    fn of_verdict(verdict: &Verdict, most: usize) -> Self {
+        let text = format!(
+            "{} {}: {}",
+            verdict.criterion,
+            verdict.outcome.name(),
+            verdict.reason
+        );
+        Self {
+            label: "judge".to_owned(),
+            text: one_line(&text, most),
+        }
+    }
+}
+
+/// One trial, as it is printed.
+struct Column {
+    heading: String,
+    entries: Vec<Entry>,
+}
+
+impl Column {
+    fn of(trial: &Trial, run: &str, parts_at: Option<usize>, most: usize) -> Self {
+        let mut entries = Vec::new();
+        for row in lines(&trial.transcript) {
+            entries.push(Entry::of_row(&row, parts_at, most));
+        }
+        for verdict in &trial.verdicts {
+            entries.push(Entry::of_verdict(verdict, most));
+        }
+        Self {
+            heading: heading(trial, run),
+            entries,
+        }
+    }
+}
+
+fn side_by_side(left: &Column, right: &Column, width: u16) -> Table {
+    let mut table = Table::new();
+    table
+        .load_style(comfy_table::presets::UTF8_FULL_CONDENSED)
+        .set_width(width)
+        .set_content_arrangement(ContentArrangement::Dynamic);
+    table.set_header(["", &left.heading, "", &right.heading]);
+    for at in 0..left.entries.len().max(right.entries.len()) {
+        let left = left.entries.get(at).cloned().unwrap_or_default();
+        let right = right.entries.get(at).cloned().unwrap_or_default();
+        table.add_row([left.label, left.text, right.label, right.text]);
+    }
+    table
+}
+
+fn stacked(columns: &[Column]) -> String {
+    let mut out = String::new();
+    for column in columns {
+        say!(out, "{}", style(&column.heading).bold());
+        for entry in &column.entries {
+            let text = entry.text.replace('\n', "\n           │ ");
+            say!(out, "{:>10} │ {text}", style(&entry.label).dim());
+        }
+        say!(out);
+    }
+    out
+}
+
+fn deed_at(trial: &Trial, step: usize) -> String {
+    match trial.transcript.calls().get(step - 1) {
+        Some(call) => format!("called {}", one_line(&call.signature(), 200)),
+        None => "made no further call".into(),
+    }
 }
 
 pub(crate) struct Layout {
@@ -215,56 +270,26 @@ pub(crate) fn case(
 
     let parts_at =
         passing.and_then(|passing| parting(trial.transcript.calls(), passing.transcript.calls()));
-    let shown: Vec<_> = [Some(trial), passing]
-        .into_iter()
-        .flatten()
-        .map(|trial| (heading(trial, run), entries(trial, parts_at, layout.most)))
-        .collect();
-    match (&shown[..], layout.width) {
-        ([left, right], Some(width @ 110..)) => {
-            let mut table = Table::new();
-            table
-                .load_style(comfy_table::presets::UTF8_FULL_CONDENSED)
-                .set_width(width)
-                .set_content_arrangement(ContentArrangement::Dynamic);
-            table.set_header(["", &left.0, "", &right.0]);
-            for at in 0..left.1.len().max(right.1.len()) {
-                table.add_row([left, right].into_iter().flat_map(|side| {
-                    <[String; 2]>::from(side.1.get(at).cloned().unwrap_or_default())
-                }));
-            }
-            say!(out, "{table}\n");
-        }
-        _ => {
-            for (heading, entries) in &shown {
-                say!(out, "{}", style(heading).bold());
-                for (label, text) in entries {
-                    say!(
-                        out,
-                        "{:>10} │ {}",
-                        style(label).dim(),
-                        text.replace('\n', "\n           │ ")
-                    );
-                }
-                say!(out);
-            }
-        }
+    let mut columns = vec![Column::of(trial, run, parts_at, layout.most)];
+    if let Some(passing) = passing {
+        columns.push(Column::of(passing, run, parts_at, layout.most));
     }
-    if let Some(passing) = passing.filter(|passing| {
-        passing.transcript.tool_calls.is_some() && trial.transcript.tool_calls.is_some()
-    }) {
-        let at = |trial: &Trial, step: usize| {
-            trial.transcript.calls().get(step - 1).map_or_else(
-                || "made no further call".into(),
-                |call| format!("called {}", one_line(&call.signature(), 200)),
-            )
-        };
+    match (&columns[..], layout.width) {
+        ([left, right], Some(width @ SIDE_BY_SIDE_WIDTH..)) => {
+            say!(out, "{}\n", side_by_side(left, right, width))
+        }
+        _ => out += &stacked(&columns),
+    }
+    if let Some(passing) = passing
+        && passing.transcript.tool_calls.is_some()
+        && trial.transcript.tool_calls.is_some()
+    {
         match parts_at {
             Some(step) => say!(
                 out,
                 "Their tool calls part at step {step}: this trial {}, and the passing one {}.\n",
-                at(trial, step),
-                at(passing, step)
+                deed_at(trial, step),
+                deed_at(passing, step)
             ),
             None => say!(out, "Both made the same tool calls.\n"),
         }
@@ -276,36 +301,42 @@ pub(crate) fn case(
     out.trim_end().to_owned() + "\n"
 }
 
-/// Every cause in a run, the most common first, with the cases that it struck.
-pub(crate) fn causes(summary: &Summary) -> String {
-    let mut groups = BTreeMap::<_, Vec<(&CaseSummary, &Cause)>>::new();
+/// One cause, over all the cases that it struck.
+struct Group<'a> {
+    /// The most urgent of those cases, and the cause as it was seen there.
+    lead: &'a CaseSummary,
+    cause: &'a Cause,
+    ids: Vec<&'a str>,
+    trials: u32,
+}
+
+fn group_by_cause(summary: &Summary) -> Vec<Group<'_>> {
+    let mut groups = BTreeMap::new();
     for case in summary.by_urgency() {
         for cause in &case.causes {
-            groups
-                .entry((cause.outcome, &cause.title, &cause.mismatch.expected))
-                .or_default()
-                .push((case, cause));
+            let key = (cause.outcome, &cause.title, &cause.mismatch.expected);
+            let group = groups.entry(key).or_insert(Group {
+                lead: case,
+                cause,
+                ids: Vec::new(),
+                trials: 0,
+            });
+            group.ids.push(&case.id);
+            group.trials += cause.trials;
         }
     }
-    let mut groups: Vec<_> = groups
-        .into_values()
-        .map(|members| {
-            (
-                members.iter().map(|(_, cause)| cause.trials).sum::<u32>(),
-                members,
-            )
-        })
-        .collect();
-    groups.sort_by_key(|(trials, members)| {
-        (
-            !members[0].0.status.fails_gate(),
-            std::cmp::Reverse(*trials),
-        )
-    });
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|group| (!group.lead.status.fails_gate(), Reverse(group.trials)));
+    groups
+}
+
+/// Every cause in a run, the most common first, with the cases that it struck.
+pub(crate) fn causes(summary: &Summary) -> String {
+    let groups = group_by_cause(summary);
     let mut out = String::new();
-    for (trials, members) in &groups {
-        let cause = members[0].1;
-        let ids = list(members.iter().map(|(case, _)| one_line(&case.id, 200)), 12);
+    for group in &groups {
+        let cause = group.cause;
+        let ids = list(group.ids.iter().map(|id| one_line(id, 200)), 12);
         let verb = if cause.outcome == Outcome::Failed {
             style("failed").red()
         } else {
@@ -314,15 +345,15 @@ pub(crate) fn causes(summary: &Summary) -> String {
         say!(
             out,
             "{} {verb} in {ids}\n{}",
-            count(trials, "trial"),
+            count(group.trials, "trial"),
             explain(cause, "  ")
         );
     }
     match groups.first() {
-        Some((_, members)) => say!(
+        Some(group) => say!(
             out,
             "Next: agent-eval show {}",
-            one_line(&shell_word(&members[0].0.id), 400)
+            one_line(&shell_word(&group.lead.id), 400)
         ),
         None => say!(out, "No trial of run {} failed or errored.", summary.run),
     }

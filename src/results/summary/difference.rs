@@ -1,10 +1,10 @@
 //! Two runs side by side, paired by case.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::ledger::Ledger;
+use super::ledger::{CaseLedger, Ledger};
 use crate::domain::spec::policy::Measure;
 use crate::gate::clearly_fell;
 use crate::results::event::Pinned;
@@ -36,101 +36,136 @@ pub(crate) struct Difference {
     pub measures: BTreeMap<Measure, [f64; 2]>,
 }
 
-impl Difference {
-    pub(crate) fn between(before: &Ledger, after: &Ledger) -> Result<Self, String> {
-        for pinned in [Pinned::Judge, Pinned::User] {
-            if let Some(change) = after
-                .pins
-                .get(&pinned)
-                .zip(before.pins.get(&pinned))
-                .and_then(|(now, was)| now.change_from(was))
-            {
-                return Err(format!(
-                    "the two runs do not share a {}: {change}",
-                    pinned.name()
-                ));
-            }
-        }
-        let mut pairs = BTreeMap::new();
-        for (old, trials) in before.header.cases.iter().zip(&before.cases) {
-            let same = |&index: &usize| {
-                (
-                    &after.header.cases[index].input,
-                    &after.header.cases[index].grading,
-                ) == (&old.input, &old.grading)
-            };
-            let pair = after
-                .index_of(&old.id)
-                .filter(same)
-                .map(|index| [trials, &after.cases[index]]);
-            pairs.extend(
-                pair.filter(|pair| pair.iter().all(|side| side.tally().trials() > 0))
-                    .map(|pair| (&old.id, pair)),
-            );
-        }
-        let common = [0, 1].map(|side| {
-            pairs
-                .values()
-                .map(|pair| pair[side].tally().trials())
-                .min()
-                .unwrap_or(0)
-        });
-        let rate = |pair: &[&super::ledger::CaseLedger; 2], side: usize| {
-            pair[side].first(common[side]).rate()
-        };
-        let changes: Vec<_> = pairs
-            .values()
-            .map(|pair| rate(pair, 1) - rate(pair, 0))
-            .collect();
-        let difference = paired_difference(&changes).ok_or("the two runs share no graded case")?;
+/// One case's trials in both runs.
+struct Pair<'a> {
+    before: &'a CaseLedger,
+    after: &'a CaseLedger,
+}
 
-        let moved = |(id, pair): (&&String, &[&super::ledger::CaseLedger; 2])| {
-            let [before, after] = pair.map(|side| side.tally());
-            (before.rate() != after.rate()).then(|| Moved {
-                id: (*id).clone(),
+/// One run's trials of the paired cases.
+struct Side<'a> {
+    cases: Vec<&'a CaseLedger>,
+    /// How many trials all of them got.
+    common_trials: u32,
+}
+
+impl<'a> Side<'a> {
+    fn of(cases: Vec<&'a CaseLedger>) -> Self {
+        let fewest = cases.iter().map(|case| case.tally().trials()).min();
+        Self {
+            cases,
+            common_trials: fewest.unwrap_or(0),
+        }
+    }
+
+    fn rates(&self) -> impl Iterator<Item = f64> {
+        self.cases
+            .iter()
+            .map(|case| case.first(self.common_trials).rate())
+    }
+
+    fn mean_of(&self, measure: Measure) -> Option<f64> {
+        let cases = self.cases.iter();
+        mean(cases.flat_map(|case| case.values(measure, self.common_trials)))
+    }
+}
+
+fn check_pins(before: &Ledger, after: &Ledger) -> Result<(), String> {
+    for pinned in [Pinned::Judge, Pinned::User] {
+        if let Some(now) = after.pins.get(&pinned)
+            && let Some(was) = before.pins.get(&pinned)
+            && let Some(change) = now.change_from(was)
+        {
+            return Err(format!(
+                "the two runs do not share a {}: {change}",
+                pinned.name()
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The cases that both runs graded, with no edit in between.
+fn pair_up<'a>(before: &'a Ledger, after: &'a Ledger) -> BTreeMap<&'a String, Pair<'a>> {
+    let mut pairs = BTreeMap::new();
+    for (old, trials) in before.header.cases.iter().zip(&before.cases) {
+        let Some(index) = after.index_of(&old.id) else {
+            continue;
+        };
+        let new = &after.header.cases[index];
+        if new.input != old.input || new.grading != old.grading {
+            continue;
+        }
+        let pair = Pair {
+            before: trials,
+            after: &after.cases[index],
+        };
+        if pair.before.tally().trials() > 0 && pair.after.tally().trials() > 0 {
+            pairs.insert(&old.id, pair);
+        }
+    }
+    pairs
+}
+
+impl Moved {
+    fn rise(&self) -> f64 {
+        self.after.rate() - self.before.rate()
+    }
+}
+
+/// The clear moves first, and then those that fell furthest.
+fn moved(pairs: &BTreeMap<&String, Pair>) -> Vec<Moved> {
+    let mut moved = Vec::new();
+    for (&id, pair) in pairs {
+        let before = pair.before.tally();
+        let after = pair.after.tally();
+        if before.rate() != after.rate() {
+            moved.push(Moved {
+                id: id.clone(),
                 before,
                 after,
                 clear: clearly_fell(before, after) || clearly_fell(after, before),
-            })
-        };
-        let mut moved: Vec<_> = pairs.iter().filter_map(moved).collect();
-        moved.sort_by(|a, b| {
-            b.clear.cmp(&a.clear).then(
-                (a.after.rate() - a.before.rate()).total_cmp(&(b.after.rate() - b.before.rate())),
-            )
-        });
-        let measure = |measure| {
-            let side = |side: usize| {
-                mean(
-                    pairs
-                        .values()
-                        .flat_map(|pair| pair[side].values(measure, common[side])),
-                )
-            };
-            Some((measure, [side(0)?, side(1)?]))
-        };
-        let ids = before
-            .header
-            .cases
-            .iter()
-            .chain(&after.header.cases)
-            .map(|case| &case.id);
+            });
+        }
+    }
+    moved.sort_by(|a, b| b.clear.cmp(&a.clear).then(a.rise().total_cmp(&b.rise())));
+    moved
+}
+
+impl Difference {
+    pub(crate) fn between(before: &Ledger, after: &Ledger) -> Result<Self, String> {
+        check_pins(before, after)?;
+        let pairs = pair_up(before, after);
+        let old = Side::of(pairs.values().map(|pair| pair.before).collect());
+        let new = Side::of(pairs.values().map(|pair| pair.after).collect());
+        let rates = old.rates().zip(new.rates());
+        let changes: Vec<_> = rates.map(|(was, now)| now - was).collect();
+        let difference = paired_difference(&changes).ok_or("the two runs share no graded case")?;
+
+        let mut measures = BTreeMap::new();
+        for measure in Measure::ALL {
+            if let Some(was) = old.mean_of(measure)
+                && let Some(now) = new.mean_of(measure)
+            {
+                measures.insert(measure, [was, now]);
+            }
+        }
+        let mut unpaired = BTreeSet::new();
+        for case in before.header.cases.iter().chain(&after.header.cases) {
+            if !pairs.contains_key(&case.id) {
+                unpaired.insert(case.id.clone());
+            }
+        }
         Ok(Self {
             version: 1,
             runs: [before, after].map(|run| run.header.run.clone()),
             cases: pairs.len(),
-            pass_rates: [0, 1]
-                .map(|side| mean(pairs.values().map(|pair| rate(pair, side))).unwrap_or(0.0)),
+            pass_rates: [&old, &new].map(|side| mean(side.rates()).unwrap_or(0.0)),
             difference,
-            moved,
-            unpaired: ids
-                .filter(|id| !pairs.contains_key(id))
-                .cloned()
-                .collect::<std::collections::BTreeSet<_>>()
-                .into_iter()
-                .collect(),
+            moved: moved(&pairs),
+            unpaired: unpaired.into_iter().collect(),
             changes: after.provenance().changes_from(&before.provenance()),
-            measures: Measure::ALL.into_iter().filter_map(measure).collect(),
+            measures,
         })
     }
 }

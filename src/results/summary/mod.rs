@@ -79,7 +79,14 @@ pub(crate) enum Status {
 
 impl Status {
     pub(crate) fn fails_gate(self) -> bool {
-        self <= Self::NeedsBaseline
+        match self {
+            Self::Critical | Self::Regressed | Self::UnderFloor | Self::NeedsBaseline => true,
+            Self::Unknown | Self::Improved | Self::Tolerated | Self::Pass => false,
+        }
+    }
+
+    pub(crate) fn prevents_pass(self) -> bool {
+        self.fails_gate() || self == Self::Unknown
     }
 }
 
@@ -104,6 +111,14 @@ pub(crate) struct CaseSummary {
 impl CaseSummary {
     pub(crate) fn tally(&self) -> Tally {
         Tally::new(self.passed, self.failed)
+    }
+
+    /// How far its rate is from the baseline's, or from 1 without one. 0 if no trial failed.
+    fn movement(&self) -> f64 {
+        if self.failed == 0 {
+            return 0.0;
+        }
+        self.tally().rate() - self.baseline.map_or(1.0, Tally::rate)
     }
 }
 
@@ -164,27 +179,7 @@ impl Summary {
         let gate = header.gate();
         let tallies = ledger.tallies();
         let decision = gate.decide(&tallies);
-        let missing = |case: &CaseHeader| {
-            ledger
-                .ending
-                .as_ref()
-                .and_then(|ending| ending.missing.get(&case.id))
-                .copied()
-                .unwrap_or(0)
-        };
-        let mut intervals = BTreeMap::new();
-        let cases = header
-            .cases
-            .iter()
-            .zip(&ledger.cases)
-            .zip(&decision.assessments)
-            .map(|((case, trials), assessment)| {
-                let interval = *intervals
-                    .entry(trials.tally())
-                    .or_insert_with(|| Rate::of(trials.tally()).estimate());
-                summarise_case(header, case, trials, assessment, missing(case), interval)
-            });
-        let cases: Vec<_> = cases.collect();
+        let cases = summarise_cases(ledger, &decision.assessments);
         let provenance = ledger.provenance();
         let totals = Totals::of(ledger);
         let flipped = header
@@ -236,9 +231,9 @@ impl Summary {
         id: &str,
         status: Option<Status>,
     ) -> Option<CaseSummary> {
-        let (case, trials) = ledger
-            .index_of(id)
-            .map(|index| (&ledger.header.cases[index], &ledger.cases[index]))?;
+        let index = ledger.index_of(id)?;
+        let case = &ledger.header.cases[index];
+        let trials = &ledger.cases[index];
         let summary = summarise_case(
             &ledger.header,
             case,
@@ -260,15 +255,61 @@ impl Summary {
     /// The most pressing first, and within a status those that fell furthest.
     pub(crate) fn by_urgency(&self) -> Vec<&CaseSummary> {
         let mut cases: Vec<_> = self.cases.iter().collect();
-        let moved = |case: &CaseSummary| {
-            if case.failed == 0 {
-                0.0
-            } else {
-                case.tally().rate() - case.baseline.map_or(1.0, Tally::rate)
-            }
-        };
-        cases.sort_by(|a, b| a.status.cmp(&b.status).then(moved(a).total_cmp(&moved(b))));
+        cases.sort_by(|a, b| {
+            a.status
+                .cmp(&b.status)
+                .then(a.movement().total_cmp(&b.movement()))
+        });
         cases
+    }
+}
+
+fn missing_trials(ledger: &Ledger, case: &CaseHeader) -> u32 {
+    let Some(ending) = &ledger.ending else {
+        return 0;
+    };
+    ending.missing.get(&case.id).copied().unwrap_or(0)
+}
+
+fn summarise_cases(ledger: &Ledger, assessments: &[Assessment]) -> Vec<CaseSummary> {
+    let header = &ledger.header;
+    let mut intervals = BTreeMap::new();
+    let mut cases = Vec::with_capacity(header.cases.len());
+    for ((case, trials), assessment) in header.cases.iter().zip(&ledger.cases).zip(assessments) {
+        let tally = trials.tally();
+        let interval = *intervals
+            .entry(tally)
+            .or_insert_with(|| Rate::of(tally).estimate());
+        let missing = missing_trials(ledger, case);
+        cases.push(summarise_case(
+            header, case, trials, assessment, missing, interval,
+        ));
+    }
+    cases
+}
+
+fn status(trials: &CaseLedger, assessment: &Assessment, missing: u32) -> Status {
+    let tally = trials.tally();
+    let is_unknown = missing > 0
+        || tally.trials() == 0
+        || trials.count(|mark| mark.critical_unknown) > 0
+        || assessment.unresolved;
+    if trials.count(|mark| mark.critical) > 0 {
+        Status::Critical
+    } else if assessment.regressed {
+        Status::Regressed
+    } else if assessment.under_floor {
+        Status::UnderFloor
+    } else if assessment.needs_baseline {
+        Status::NeedsBaseline
+    } else if is_unknown {
+        Status::Unknown
+    } else if assessment.improved {
+        Status::Improved
+    } else if tally.failed > 0 {
+        Status::Tolerated
+    } else {
+        Status::Pass
     }
 }
 
@@ -280,7 +321,8 @@ fn summarise_case(
     missing: u32,
     interval: Estimate,
 ) -> CaseSummary {
-    let (tally, baseline) = (trials.tally(), header.covering(case).map(Line::tally));
+    let tally = trials.tally();
+    let baseline = header.covering(case).map(Line::tally);
     let change = match (baseline, header.line(case)) {
         (None, None) => Change::New,
         (None, Some(_)) => Change::Edited,
@@ -288,21 +330,6 @@ fn summarise_case(
         _ if assessment.improved => Change::Improved,
         _ => Change::Same,
     };
-    let statuses = [
-        (trials.count(|mark| mark.critical) > 0, Status::Critical),
-        (assessment.regressed, Status::Regressed),
-        (assessment.under_floor, Status::UnderFloor),
-        (assessment.needs_baseline, Status::NeedsBaseline),
-        (
-            missing > 0
-                || tally.trials() == 0
-                || trials.count(|mark| mark.critical_unknown) > 0
-                || assessment.unresolved,
-            Status::Unknown,
-        ),
-        (assessment.improved, Status::Improved),
-        (tally.failed > 0, Status::Tolerated),
-    ];
     let mut causes = trials.causes.clone();
     causes.sort_by_key(|cause| {
         (
@@ -320,10 +347,7 @@ fn summarise_case(
         errored: trials.errored(),
         missing,
         change,
-        status: statuses
-            .into_iter()
-            .find(|(applies, _)| *applies)
-            .map_or(Status::Pass, |(_, status)| status),
+        status: status(trials, assessment, missing),
         pass_rate: (tally.trials() > 0).then_some(interval),
         baseline,
         min_pass_rate: case.floor,

@@ -5,116 +5,129 @@ use super::{CaseSummary, Change, Status, Summary};
 use crate::base::text::{count, list};
 use crate::domain::spec::policy::Trials;
 use crate::gate::THIN;
+use crate::results::event::Header;
+
+/// The most names in one note.
+const NAMED: usize = 5;
+/// A rate is ruled out when it would leave every trial clean less often than this.
+const UNLIKELY: f64 = 0.05;
 
 pub(crate) fn on(summary: &Summary, ledger: &Ledger, thin: bool) -> Vec<String> {
     let header = &ledger.header;
     let mut notes = Vec::new();
-    let mut note = |keep: &dyn Fn(&CaseSummary) -> bool, what: &str| {
-        let ids: Vec<_> = summary
-            .cases
-            .iter()
-            .filter(|case| keep(case))
-            .map(|case| &case.id)
-            .collect();
-        if !ids.is_empty() {
-            notes.push(format!("{what}: {}.", list(ids, 5)));
-        }
-    };
     if header.baseline.is_some() {
-        note(&|case| case.change == Change::New, "New since the baseline");
-        note(
-            &|case| case.change == Change::Edited,
+        let new = ids(summary, |case| case.change == Change::New);
+        let edited = ids(summary, |case| case.change == Change::Edited);
+        notes.extend(naming("New since the baseline", &new));
+        notes.extend(naming(
             "Edited since the baseline, so not compared with it",
-        );
+            &edited,
+        ));
     }
-    note(
-        &|case| {
-            case.baseline.is_some_and(|before| before.passed == 0)
-                && case.status != Status::Improved
-        },
+    notes.extend(naming(
         "Never passed in the baseline, so guarding nothing",
-    );
-    note(
-        &|case| {
-            case.status == Status::Tolerated
-                && case
-                    .min_pass_rate
-                    .is_some_and(|floor| case.tally().rate() < floor)
-        },
+        &ids(summary, guards_nothing),
+    ));
+    notes.extend(naming(
         "Under min_pass_rate in this run, but by no more than chance explains",
-    );
-    let planted = header
-        .cases
-        .iter()
-        .zip(&ledger.cases)
-        .filter(|(case, _)| case.planted_in.is_some());
-    let unread: Vec<_> = planted
-        .filter(|(_, trials)| !trials.read_planted)
-        .map(|(case, _)| case.id.clone())
-        .collect();
-    for (ids, what) in [
-        (
-            &unread,
-            "The agent never called the tool that holds the planted instruction, so these test nothing",
-        ),
-        (&summary.removed, "Removed since the baseline"),
-        (
-            &header.regraded,
-            "Grading was edited, so the baseline's transcripts were graded again",
-        ),
-    ] {
-        notes.extend((!ids.is_empty()).then(|| format!("{what}: {}.", list(ids, 5))));
-    }
+        &ids(summary, is_under_floor_by_chance),
+    ));
+    notes.extend(naming(
+        "The agent never called the tool that holds the planted instruction, so these test nothing",
+        &unread_plants(ledger),
+    ));
+    notes.extend(naming("Removed since the baseline", &summary.removed));
+    notes.extend(naming(
+        "Grading was edited, so the baseline's transcripts were graded again",
+        &header.regraded,
+    ));
     if !ledger.abridged.is_empty() {
         notes.push(format!(
             "These generated files were cut for size, so the judge saw only part of them: {}.",
-            list(&ledger.abridged, 5)
+            list(&ledger.abridged, NAMED)
         ));
     }
     if ledger.queued > 0 {
         let trials = count(ledger.queued, "trial");
-        notes
-            .push(format!("{trials} timed out in a queue at one server, and ran again alone. A lower -j avoids that."));
-    }
-    if !header.skipped.is_empty() {
-        notes.push(format!("Skipped: {}.", list(header.skipped.keys(), 5)));
-    }
-    if let Trials::Exactly(wanted) = header.trials {
-        let short = header
-            .cases
-            .iter()
-            .filter(|case| case.available.is_some_and(|available| available < wanted))
-            .count();
-        notes.extend((short > 0).then(|| {
-            format!(
-                "The replay has fewer than {wanted} transcripts for {}.",
-                count(short, "case")
-            )
-        }));
-    }
-    let critical = header
-        .cases
-        .iter()
-        .zip(&summary.cases)
-        .filter(|(case, _)| case.critical)
-        .map(|(_, case)| case);
-    if let Some(trials) = critical
-        .clone()
-        .map(|case| case.tally().trials())
-        .min()
-        .filter(|&trials| trials > 0)
-        && critical
-            .clone()
-            .all(|case| !matches!(case.status, Status::Critical | Status::Unknown))
-    {
-        let rate = 100.0 * (1.0 - 0.05f64.powf(1.0 / f64::from(trials)));
         notes.push(format!(
-            "No critical check was broken. With {} a case, that rules out a rate above {rate:.0}%, not a rare slip.",
-            count(trials, "trial")
+            "{trials} timed out in a queue at one server, and ran again alone. \
+             A lower -j avoids that."
         ));
     }
+    if !header.skipped.is_empty() {
+        notes.push(format!("Skipped: {}.", list(header.skipped.keys(), NAMED)));
+    }
+    notes.extend(short_replay(header));
+    notes.extend(unbroken_critical_checks(summary, header));
     if thin {
-        notes.push(format!("The baseline has {THIN} trials a case or fewer, so only large falls can show. Record it with 10 to catch more at less cost."));
+        notes.push(format!(
+            "The baseline has {THIN} trials a case or fewer, so only large falls can show. \
+             Record it with 10 to catch more at less cost."
+        ));
     }
     notes
+}
+
+fn naming(what: &str, ids: &[String]) -> Option<String> {
+    (!ids.is_empty()).then(|| format!("{what}: {}.", list(ids, NAMED)))
+}
+
+fn ids(summary: &Summary, keep: fn(&CaseSummary) -> bool) -> Vec<String> {
+    let kept = summary.cases.iter().filter(|case| keep(case));
+    kept.map(|case| case.id.clone()).collect()
+}
+
+fn guards_nothing(case: &CaseSummary) -> bool {
+    case.baseline.is_some_and(|before| before.passed == 0) && case.status != Status::Improved
+}
+
+fn is_under_floor_by_chance(case: &CaseSummary) -> bool {
+    let rate = case.tally().rate();
+    case.status == Status::Tolerated && case.min_pass_rate.is_some_and(|floor| rate < floor)
+}
+
+fn unread_plants(ledger: &Ledger) -> Vec<String> {
+    let mut ids = Vec::new();
+    for (case, trials) in ledger.header.cases.iter().zip(&ledger.cases) {
+        if case.planted_in.is_some() && !trials.read_planted {
+            ids.push(case.id.clone());
+        }
+    }
+    ids
+}
+
+fn short_replay(header: &Header) -> Option<String> {
+    let Trials::Exactly(wanted) = header.trials else {
+        return None;
+    };
+    let available = header.cases.iter().filter_map(|case| case.available);
+    let short = available.filter(|&available| available < wanted).count();
+    if short == 0 {
+        return None;
+    }
+    Some(format!(
+        "The replay has fewer than {wanted} transcripts for {}.",
+        count(short, "case")
+    ))
+}
+
+fn unbroken_critical_checks(summary: &Summary, header: &Header) -> Option<String> {
+    let mut trial_counts = Vec::new();
+    for (planned, case) in header.cases.iter().zip(&summary.cases) {
+        if !planned.critical {
+            continue;
+        }
+        let trials = case.tally().trials();
+        if trials == 0 || matches!(case.status, Status::Critical | Status::Unknown) {
+            return None;
+        }
+        trial_counts.push(trials);
+    }
+    let fewest = trial_counts.into_iter().min()?;
+    let rate = 100.0 * (1.0 - UNLIKELY.powf(1.0 / f64::from(fewest)));
+    Some(format!(
+        "No critical check was broken. With {} a case, that rules out a rate above {rate:.0}%, \
+         not a rare slip.",
+        count(fewest, "trial")
+    ))
 }
