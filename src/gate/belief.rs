@@ -27,6 +27,19 @@ pub(crate) static RATES: LazyLock<Curve> = LazyLock::new(|| {
 /// More trials than this would outrun the grid, so they count as this many at the same rate.
 const MOST_TRIALS: u32 = 200;
 
+/// Imaginary cases of any rate, which keep every rate possible.
+const FLAT_CASES: f64 = 3.0;
+const FITTING_STEPS_PER_CASE: f64 = 0.6;
+const FEWEST_FITTING_STEPS: f64 = 3.0;
+const MOST_FITTING_STEPS: f64 = 500.0;
+/// In log odds. The prior is fitted to the very baseline that it is scored on, and the rival is not.
+const RIVAL_HEAD_START: f64 = 3.0;
+
+/// Rates of exactly 0 and 1 have no log-odds to move.
+const EDGE: f64 = 1e-4;
+const LOWEST_LOG_ODDS: f64 = -30.0;
+const BISECTIONS: u32 = 24;
+
 pub(crate) fn capped(tally: Tally) -> Tally {
     let trials = tally.trials().min(MOST_TRIALS);
     let passed = (tally.rate() * f64::from(trials)).round() as u32;
@@ -87,27 +100,27 @@ impl Prior {
     /// suite gets few steps and so a cautious prior, and a large one earns a sharp prior.
     pub(crate) fn fit(baseline: &[Tally]) -> Self {
         let mut groups = BTreeMap::<Tally, f64>::new();
-        baseline
-            .iter()
-            .for_each(|&tally| *groups.entry(tally).or_default() += 1.0);
+        for &tally in baseline {
+            *groups.entry(tally).or_default() += 1.0;
+        }
         let groups: Vec<_> = groups
             .into_iter()
             .map(|(tally, cases)| (likelihood(&RATES, tally), cases))
             .collect();
         let cases = baseline.len() as f64;
-        // Three imaginary cases of any rate keep every rate possible.
-        let flat = 3.0;
+        let steps =
+            (FITTING_STEPS_PER_CASE * cases).clamp(FEWEST_FITTING_STEPS, MOST_FITTING_STEPS);
         let mut prior = [1.0 / POINTS as f64; POINTS];
-        for _ in 0..(0.6 * cases).clamp(3.0, 500.0) as u32 {
+        for _ in 0..steps as u32 {
             let mut pull = [0.0; POINTS];
             for (fit, count) in &groups {
                 let scale = count / dot(fit, &prior);
-                pull.iter_mut()
-                    .zip(fit)
-                    .for_each(|(pull, fit)| *pull += scale * fit);
+                for (pull, fit) in pull.iter_mut().zip(fit) {
+                    *pull += scale * fit;
+                }
             }
             prior = std::array::from_fn(|i| {
-                (prior[i] * pull[i] + flat / POINTS as f64) / (cases + flat)
+                (prior[i] * pull[i] + FLAT_CASES / POINTS as f64) / (cases + FLAT_CASES)
             });
         }
         let pooled = baseline
@@ -117,8 +130,7 @@ impl Prior {
             .iter()
             .map(|(fit, count)| count * dot(fit, &prior).ln())
             .sum();
-        // The prior was fitted to this very baseline, so the rival is given a head start.
-        let standing = (SharedRate::log_chance(pooled) - fitted + 3.0).min(0.0);
+        let standing = (SharedRate::log_chance(pooled) - fitted + RIVAL_HEAD_START).min(0.0);
         Self {
             rates: prior,
             rival: SharedRate {
@@ -135,29 +147,30 @@ impl Prior {
     }
 }
 
+fn shift(rate: f64, odds: f64) -> f64 {
+    let rate = rate.clamp(EDGE, 1.0 - EDGE);
+    rate * odds / (rate * odds + 1.0 - rate)
+}
+
+fn shifted_mean(rates: &[f64], weights: &[f64], odds: f64) -> f64 {
+    let cases = rates.iter().zip(weights);
+    cases
+        .map(|(&rate, weight)| weight * shift(rate, odds))
+        .sum()
+}
+
 /// Moves every rate by the same log-odds, so that their weighted mean falls by `drop`.
 pub(crate) fn shift_odds(rates: &[f64], weights: &[f64], drop: f64) -> Vec<f64> {
-    let shift = |rate: f64, odds: f64| {
-        let rate = rate.clamp(1e-4, 1.0 - 1e-4);
-        rate * odds / (rate * odds + 1.0 - rate)
-    };
-    let mean = |odds: f64| {
-        rates
-            .iter()
-            .zip(weights)
-            .map(|(&rate, weight)| weight * shift(rate, odds))
-            .sum::<f64>()
-    };
-    let target = mean(1.0) - drop;
-    let mut low = -30.0f64;
+    let target = shifted_mean(rates, weights, 1.0) - drop;
+    let mut low = LOWEST_LOG_ODDS;
     let mut high = 0.0;
-    for _ in 0..24 {
+    for _ in 0..BISECTIONS {
         let middle = (low + high) / 2.0;
-        *(if mean(middle.exp()) < target {
-            &mut low
+        if shifted_mean(rates, weights, middle.exp()) < target {
+            low = middle;
         } else {
-            &mut high
-        }) = middle;
+            high = middle;
+        }
     }
     rates.iter().map(|&rate| shift(rate, low.exp())).collect()
 }

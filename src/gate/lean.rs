@@ -18,17 +18,29 @@ pub(crate) fn has_flipped(before: Tally, now: Tally) -> bool {
 /// The places in `pairs` of the cases that used to pass and have not passed once, where that leans
 /// towards harm. Each pair is a case's baseline and its trials now.
 pub(crate) fn unresolved(pairs: &[(Tally, Tally)]) -> Vec<usize> {
-    let count = |moved: fn(&&(Tally, Tally)) -> bool| pairs.iter().filter(moved).count() as u32;
-    let falls = count(|(before, now)| now.trials() > 0 && now.rate() < before.rate());
-    let rises = count(|(before, now)| now.trials() > 0 && now.rate() > before.rate());
+    let mut falls = 0;
+    let mut rises = 0;
+    for (before, now) in pairs.iter().filter(|(_, now)| now.trials() > 0) {
+        falls += u32::from(now.rate() < before.rate());
+        rises += u32::from(now.rate() > before.rate());
+    }
     // Against a thin baseline cases flip both ways by chance, so only flips that do not balance mean anything.
     let is_lopsided = rises == 0 || exact::binomial(Tally::new(rises, falls), 0.5) <= LOPSIDED;
-    let leans = |&(before, now): &(Tally, Tally)| match before.trials() {
-        _ if !has_flipped(before, now) => false,
-        ..=THIN => is_lopsided,
-        _ => before.rate() >= SOLID || exact::fisher(before, now) <= UNLIKELY,
-    };
-    (0..pairs.len()).filter(|&at| leans(&pairs[at])).collect()
+    let mut leaning = Vec::new();
+    for (at, &(before, now)) in pairs.iter().enumerate() {
+        if !has_flipped(before, now) {
+            continue;
+        }
+        let leans = if before.trials() <= THIN {
+            is_lopsided
+        } else {
+            before.rate() >= SOLID || exact::fisher(before, now) <= UNLIKELY
+        };
+        if leans {
+            leaning.push(at);
+        }
+    }
+    leaning
 }
 
 #[cfg(test)]

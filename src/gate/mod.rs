@@ -31,6 +31,13 @@ const CRITICAL_TRIALS: u32 = 5;
 const FLOOR_TRIALS: u32 = 5;
 /// The share of the false-alarm budget that floors get beside a comparison, and likewise growth.
 const SIDE_SHARE: f64 = 0.25;
+/// The falls, beyond the policy's own, that a report may say were ruled out.
+const LARGER_DROPS: [f64; 5] = [0.15, 0.2, 0.3, 0.4, 0.5];
+/// The least fall in one case's rate that is plain on its own.
+const CLEAR_FALL: f64 = 0.3;
+/// How unlikely such a fall must be by chance, with and without mixed trials on either side.
+const CLEAR_LEVEL_MIXED: f64 = 0.01;
+const CLEAR_LEVEL_STEADY: f64 = 0.05;
 
 /// What the gate knows of a case before it runs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -169,22 +176,30 @@ impl Gate {
             // Recorded transcripts cost nothing, so all of them are read.
             (_, Some(available)) => available,
             (Trials::Recording, None) => RECORDING_TRIALS,
-            (Trials::Auto, None) => {
-                let usual = match (entry.baseline, entry.floor) {
-                    (Some(_), Some(_)) if self.is_thin() => 2 * THIN_TRIALS,
-                    (Some(_), None) if self.is_thin() => THIN_TRIALS,
-                    (_, Some(_)) => FLOOR_TRIALS,
-                    (None, None) => UNCOVERED_TRIALS,
-                    (Some(_), None) => 1,
-                };
-                let least =
-                    self.policy
-                        .min_trials
-                        .max(if entry.critical { CRITICAL_TRIALS } else { 1 });
-                usual.min(self.policy.max_trials).max(least)
-            }
+            (Trials::Auto, None) => self.first_auto_round(entry),
         };
         wanted.min(entry.available.unwrap_or(wanted)).max(1)
+    }
+
+    fn first_auto_round(&self, entry: &GatedCase) -> u32 {
+        let usual = match (entry.baseline, entry.floor) {
+            (Some(_), Some(_)) if self.is_thin() => 2 * THIN_TRIALS,
+            (Some(_), None) if self.is_thin() => THIN_TRIALS,
+            (_, Some(_)) => FLOOR_TRIALS,
+            (None, None) => UNCOVERED_TRIALS,
+            (Some(_), None) => 1,
+        };
+        let least = if entry.critical { CRITICAL_TRIALS } else { 1 };
+        usual
+            .min(self.policy.max_trials)
+            .max(self.policy.min_trials)
+            .max(least)
+    }
+
+    /// Each compared case's baseline, with its part of `compared_now`.
+    fn pairs(&self, compared_now: &[Tally]) -> Vec<(Tally, Tally)> {
+        let baseline = self.baseline.iter().copied();
+        baseline.zip(compared_now.iter().copied()).collect()
     }
 
     fn compared_part(&self, now: &[Tally]) -> Vec<Tally> {
@@ -202,7 +217,10 @@ impl Gate {
                 .collect();
         }
         let mut more = vec![0; now.len()];
-        if let (Trials::Auto, Some(odds), true) = (self.trials, &self.odds, round < MOST_ROUNDS) {
+        if self.trials == Trials::Auto
+            && round < MOST_ROUNDS
+            && let Some(odds) = &self.odds
+        {
             let extra = sampler::more_trials(
                 odds,
                 &self.baseline,
@@ -210,45 +228,59 @@ impl Gate {
                 round,
                 self.alarm_at(),
             );
-            self.compared
-                .iter()
-                .zip(extra)
-                .for_each(|(&index, extra)| more[index] = extra);
+            for (&index, extra) in self.compared.iter().zip(extra) {
+                more[index] = extra;
+            }
         }
-        let total = |((entry, &now), more): ((&GatedCase, &Tally), u32)| {
-            let floor_open = round < MOST_ROUNDS
-                && entry
-                    .floor
-                    .is_some_and(|floor| floor::is_open(now, floor, self.floor_level));
-            let wanted = match self.trials {
-                _ if self.is_fixed(entry) => 0,
-                Trials::Recording if round == 1 && now.is_mixed() => 2 * RECORDING_TRIALS,
-                Trials::Auto => (now.trials()
-                    + more.max(if floor_open { now.trials() } else { 0 }))
-                .min(self.policy.max_trials),
-                Trials::Recording | Trials::Exactly(_) => 0,
-            };
-            wanted.max(now.trials())
+        let cases = self.entries.iter().zip(now).zip(more);
+        cases
+            .map(|((entry, &now), more)| self.next_total(entry, now, more, round))
+            .collect()
+    }
+
+    /// The trials that one case should have next, when the comparison asks for `more` of them.
+    fn next_total(&self, entry: &GatedCase, now: Tally, more: u32, round: u32) -> u32 {
+        let done = now.trials();
+        if self.is_fixed(entry) {
+            return done;
+        }
+        let wanted = match self.trials {
+            Trials::Auto => {
+                let is_floor_open = round < MOST_ROUNDS
+                    && entry
+                        .floor
+                        .is_some_and(|floor| floor::is_open(now, floor, self.floor_level));
+                let for_floor = if is_floor_open { done } else { 0 };
+                (done + more.max(for_floor)).min(self.policy.max_trials)
+            }
+            Trials::Recording if round == 1 && now.is_mixed() => 2 * RECORDING_TRIALS,
+            Trials::Recording | Trials::Exactly(_) => done,
         };
-        self.entries.iter().zip(now).zip(more).map(total).collect()
+        wanted.max(done)
+    }
+
+    /// What can be said of a case without looking at the others.
+    fn assess_alone(&self, entry: &GatedCase, now: Tally) -> Assessment {
+        let mut assessment = Assessment::default();
+        if let Some(before) = entry.baseline {
+            assessment.improved = clearly_fell(before.mirrored(), now.mirrored());
+            assessment.flipped = lean::has_flipped(before, now);
+        }
+        match entry.floor {
+            Some(floor) => {
+                assessment.under_floor =
+                    floor::is_under(now, floor, self.floor_level, self.is_fixed(entry))
+            }
+            None => assessment.needs_baseline = entry.baseline.is_none() && now.failed > 0,
+        }
+        assessment
     }
 
     pub fn decide(&self, now: &[Tally]) -> Decision {
-        let assessment = |(entry, &now): (&GatedCase, &Tally)| Assessment {
-            regressed: false,
-            improved: entry
-                .baseline
-                .is_some_and(|before| clearly_fell(before.mirrored(), now.mirrored())),
-            under_floor: entry.floor.is_some_and(|floor| {
-                floor::is_under(now, floor, self.floor_level, self.is_fixed(entry))
-            }),
-            needs_baseline: entry.baseline.is_none() && entry.floor.is_none() && now.failed > 0,
-            flipped: entry
-                .baseline
-                .is_some_and(|before| lean::has_flipped(before, now)),
-            unresolved: false,
-        };
-        let mut assessments: Vec<_> = self.entries.iter().zip(now).map(assessment).collect();
+        let cases = self.entries.iter().zip(now);
+        let mut assessments: Vec<_> = cases
+            .map(|(entry, &now)| self.assess_alone(entry, now))
+            .collect();
         let now = self.compared_part(now);
         let Comparison {
             worse,
@@ -258,21 +290,16 @@ impl Gate {
             Some(odds) => self.weigh(odds, &now),
             None => self.test_exactly(&now),
         };
-        let fell = |case: &usize| now[*case].fell_from(self.baseline[*case]);
-        let worse = worse && (0..now.len()).any(|case| fell(&case));
-        for case in named.into_iter().filter(|case| worse && fell(case)) {
-            assessments[self.compared[case]].regressed = true;
-        }
-        if !worse {
-            let pairs: Vec<_> = self
-                .baseline
-                .iter()
-                .copied()
-                .zip(now.iter().copied())
-                .collect();
-            lean::unresolved(&pairs)
-                .into_iter()
-                .for_each(|case| assessments[self.compared[case]].unresolved = true);
+        let fell = |case: usize| now[case].fell_from(self.baseline[case]);
+        let worse = worse && (0..now.len()).any(fell);
+        if worse {
+            for case in named.into_iter().filter(|&case| fell(case)) {
+                assessments[self.compared[case]].regressed = true;
+            }
+        } else {
+            for case in lean::unresolved(&self.pairs(&now)) {
+                assessments[self.compared[case]].unresolved = true;
+            }
         }
         Decision {
             assessments,
@@ -301,12 +328,7 @@ impl Gate {
     }
 
     fn test_exactly(&self, now: &[Tally]) -> Comparison {
-        let pairs: Vec<_> = self
-            .baseline
-            .iter()
-            .copied()
-            .zip(now.iter().copied())
-            .collect();
+        let pairs = self.pairs(now);
         let chance = exact::any_fall(&pairs);
         // The test spends nearly all that it is given, so it gets a margin, except where no case
         // rose: 3/3 to 0/3 in an otherwise steady suite is exactly 5%, and must go red.
@@ -332,27 +354,23 @@ impl Gate {
     /// The smallest fall in the suite's pass rate that these trials speak clearly against.
     pub fn drop_ruled_out(&self, now: &[Tally]) -> Option<f64> {
         let now = self.compared_part(now);
-        let mut drops = std::iter::once(self.policy.drop).chain(
-            [0.15, 0.2, 0.3, 0.4, 0.5]
-                .into_iter()
-                .filter(|&drop| drop > self.policy.drop),
-        );
+        let larger = LARGER_DROPS
+            .into_iter()
+            .filter(|&drop| drop > self.policy.drop);
+        let mut drops = std::iter::once(self.policy.drop).chain(larger);
         if let Some(odds) = &self.odds {
             return drops.find(|&drop| {
                 odds.odds_of_drop(&now, drop)
                     .is_some_and(|odds| odds <= weights::RULED_OUT)
             });
         }
-        let pairs = self
-            .baseline
-            .iter()
-            .zip(&now)
-            .filter(|(_, now)| now.trials() > 0);
-        let change = interval::paired_difference(
-            &pairs
-                .map(|(before, now)| now.rate() - before.rate())
-                .collect::<Vec<_>>(),
-        )?;
+        let mut changes = Vec::new();
+        for (before, now) in self.baseline.iter().zip(&now) {
+            if now.trials() > 0 {
+                changes.push(now.rate() - before.rate());
+            }
+        }
+        let change = interval::paired_difference(&changes)?;
         drops.find(|&drop| change.low > -drop)
     }
 }
@@ -360,11 +378,11 @@ impl Gate {
 /// Whether one case's fall is plain on its own, with no help from the rest of the suite.
 pub(crate) fn clearly_fell(before: Tally, now: Tally) -> bool {
     let level = if before.is_mixed() || now.is_mixed() {
-        0.01
+        CLEAR_LEVEL_MIXED
     } else {
-        0.05
+        CLEAR_LEVEL_STEADY
     };
     now.trials() > 0
-        && before.rate() - now.rate() >= 0.3
+        && before.rate() - now.rate() >= CLEAR_FALL
         && exact::within(exact::fisher(before, now), level)
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::simulate::{Plausible, Scenario, Score, record};
 use super::{Gate, GatedCase};
 use crate::domain::spec::policy::{Policy, Trials};
-use crate::stats::Tally;
+use crate::stats::{Tally, mean};
 
 /// Runs are played in chunks that share a gate, and so its cached likelihoods.
 const CHUNK: u32 = 50;
@@ -40,81 +40,129 @@ pub(crate) struct Power {
     pub scenarios: Vec<Row>,
 }
 
+/// A scenario, and the fall that it is played with.
+#[derive(Clone, Copy)]
+struct Harm {
+    scenario: Scenario,
+    drop: f64,
+}
+
+const HARMS: usize = 8;
+
+fn harms(drop: f64) -> [Harm; HARMS] {
+    let harm = |scenario, drop| Harm { scenario, drop };
+    [
+        harm(Scenario::Unchanged, drop),
+        harm(Scenario::OneBreaks, drop),
+        harm(Scenario::FiveHalve, drop),
+        harm(Scenario::Scaled, drop),
+        harm(Scenario::Shifted, drop),
+        harm(Scenario::Masked, drop),
+        harm(Scenario::OneHalves, drop),
+        harm(Scenario::Scaled, drop / 2.0),
+    ]
+}
+
+/// One harm in one run, against the team's own baseline and against a larger one.
+#[derive(Clone, Copy, Default)]
+struct Scores {
+    own: Score,
+    larger: Score,
+}
+
+struct Simulation<'a> {
+    entries: &'a [GatedCase],
+    baseline: &'a [Tally],
+    policy: &'a Policy,
+    trials: Trials,
+    plausible: Plausible,
+    larger_baseline: u32,
+    harms: [Harm; HARMS],
+}
+
+impl Simulation<'_> {
+    fn play_chunk(&self, index: u32) -> Vec<[Scores; HARMS]> {
+        let mut rng = Rng::with_seed(index.into());
+        let gate = Gate::new(
+            self.entries.to_vec(),
+            self.baseline,
+            self.policy,
+            self.trials,
+        );
+        (0..CHUNK)
+            .map(|run| self.play_run(run, &gate, &mut rng))
+            .collect()
+    }
+
+    fn play_run(&self, run: u32, gate: &Gate, rng: &mut Rng) -> [Scores; HARMS] {
+        let rates = self.plausible.draw(rng);
+        // A new baseline means a new gate, which is most of the work, so half as many are played.
+        let larger = run.is_multiple_of(2).then(|| self.larger_gate(&rates, rng));
+        let mut played = [Scores::default(); HARMS];
+        for (scores, Harm { scenario, drop }) in played.iter_mut().zip(self.harms) {
+            scores.own = Score::play(gate, &rates, scenario, drop, rng);
+            if let Some(larger) = &larger {
+                scores.larger = Score::play(larger, &rates, scenario, drop, rng);
+            }
+        }
+        played
+    }
+
+    fn larger_gate(&self, rates: &[f64], rng: &mut Rng) -> Gate {
+        let recorded = record(rates, Trials::Exactly(self.larger_baseline), rng);
+        let mut entries = self.entries.to_vec();
+        for (entry, &tally) in entries.iter_mut().zip(&recorded) {
+            entry.baseline = Some(tally);
+        }
+        Gate::new(entries, &recorded, self.policy, self.trials)
+    }
+}
+
+/// Two and a half times the usual trials of a case, rounded up to a multiple of ten.
+fn larger_baseline(baseline: &[Tally]) -> u32 {
+    let typical = mean(baseline.iter().map(|tally| f64::from(tally.trials()))).unwrap_or(0.0);
+    ((typical * 0.25).ceil() * 10.0) as u32
+}
+
 impl Power {
     /// Every entry has a baseline. Each simulated run draws true rates that could lie behind it.
     pub(crate) fn of(entries: &[GatedCase], policy: &Policy, trials: Trials, runs: u32) -> Self {
         let baseline: Vec<Tally> = entries.iter().filter_map(|entry| entry.baseline).collect();
-        let plausible = Plausible::behind(&baseline);
-        let typical = crate::stats::mean(baseline.iter().map(|tally| f64::from(tally.trials())))
-            .unwrap_or(0.0);
-        let larger_baseline = ((typical * 0.25).ceil() * 10.0) as u32;
-        let drop = policy.drop;
-        let scenarios = [
-            (Scenario::Unchanged, drop),
-            (Scenario::OneBreaks, drop),
-            (Scenario::FiveHalve, drop),
-            (Scenario::Scaled, drop),
-            (Scenario::Shifted, drop),
-            (Scenario::Masked, drop),
-            (Scenario::OneHalves, drop),
-            (Scenario::Scaled, drop / 2.0),
-        ];
-        let chunk = |index: u32| {
-            let mut rng = Rng::with_seed(index.into());
-            let gate = Gate::new(entries.to_vec(), &baseline, policy, trials);
-            let play = |run: u32| {
-                let rates = plausible.draw(&mut rng);
-                // A new baseline means a new gate, which is most of the work, so half as many are played.
-                let larger = run.is_multiple_of(2).then(|| {
-                    let recorded = record(&rates, Trials::Exactly(larger_baseline), &mut rng);
-                    let entries = entries
-                        .iter()
-                        .zip(&recorded)
-                        .map(|(entry, &tally)| GatedCase {
-                            baseline: Some(tally),
-                            ..*entry
-                        });
-                    Gate::new(entries.collect(), &recorded, policy, trials)
-                });
-                scenarios.map(|(scenario, drop)| {
-                    [Some(&gate), larger.as_ref()].map(|gate| {
-                        gate.map(|gate| Score::play(gate, &rates, scenario, drop, &mut rng))
-                            .unwrap_or_default()
-                    })
-                })
-            };
-            (0..CHUNK).map(play).collect::<Vec<_>>()
+        let simulation = Simulation {
+            entries,
+            baseline: &baseline,
+            policy,
+            trials,
+            plausible: Plausible::behind(&baseline),
+            larger_baseline: larger_baseline(&baseline),
+            harms: harms(policy.drop),
         };
         let played: Vec<_> = (0..runs.div_ceil(CHUNK))
             .into_par_iter()
-            .flat_map_iter(chunk)
+            .flat_map_iter(|index| simulation.play_chunk(index))
             .collect();
-        let row = |(at, (scenario, drop)): (usize, (Scenario, f64))| {
-            let [own, larger]: [Score; 2] =
-                [0, 1].map(|side| played.iter().map(|run| run[at][side]).sum());
-            let red = own.per_run(own.red);
-            let calls = own.per_run(own.calls as f64);
-            let rounds = own.per_run(own.rounds);
-            Row {
-                scenario,
-                drop,
-                red,
-                calls,
-                rounds,
+        let mut scenarios = Vec::new();
+        for (at, harm) in simulation.harms.iter().enumerate() {
+            let own: Score = played.iter().map(|run| run[at].own).sum();
+            let larger: Score = played.iter().map(|run| run[at].larger).sum();
+            scenarios.push(Row {
+                scenario: harm.scenario,
+                drop: harm.drop,
+                red: own.per_run(own.red),
+                calls: own.per_run(own.calls as f64),
+                rounds: own.per_run(own.rounds),
                 red_with_larger_baseline: larger.per_run(larger.red),
-            }
-        };
-        let scenarios: Vec<_> = scenarios.into_iter().enumerate().map(row).collect();
-        let (uncovered, weak) = Default::default();
+            });
+        }
         Self {
             version: 1,
             cases: entries.len(),
             runs: played.len() as u32,
             false_alarms: scenarios[0].red,
-            larger_baseline,
+            larger_baseline: simulation.larger_baseline,
             cost_per_call_usd: None,
-            uncovered,
-            weak,
+            uncovered: Vec::new(),
+            weak: Vec::new(),
             scenarios,
         }
     }

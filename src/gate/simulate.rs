@@ -7,6 +7,14 @@ use super::{Decision, Gate, GatedCase};
 use crate::domain::spec::policy::{Policy, Trials};
 use crate::stats::Tally;
 
+/// Single cases are harmed among those with this rate, or among the best few if there are too few.
+const SOLID_RATE: f64 = 0.9;
+const FEWEST_SOLID: usize = 5;
+const FIXED_RATE: f64 = 0.98;
+const BROKEN_RATE: f64 = 0.02;
+/// The share of its failures that an improved case loses.
+const IMPROVEMENT: f64 = 0.3;
+
 /// Something that a change may do to a suite.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,6 +32,29 @@ pub enum Scenario {
 }
 
 impl Scenario {
+    fn harmed_cases(self) -> usize {
+        match self {
+            Self::OneBreaks | Self::OneHalves => 1,
+            Self::ThreeFixedThreeBroken => 3,
+            Self::FiveHalve => 5,
+            Self::Unchanged | Self::Improved | Self::Scaled | Self::Shifted | Self::Masked => 0,
+        }
+    }
+
+    fn fixed_cases(self, count: usize) -> usize {
+        match self {
+            Self::ThreeFixedThreeBroken => 3.min(count),
+            Self::Masked => count / 5,
+            Self::Unchanged
+            | Self::Improved
+            | Self::OneBreaks
+            | Self::OneHalves
+            | Self::FiveHalve
+            | Self::Scaled
+            | Self::Shifted => 0,
+        }
+    }
+
     /// The rates afterwards, and the cases that were harmed one by one.
     pub fn apply(self, rates: &[f64], drop: f64, rng: &mut Rng) -> (Vec<f64>, Vec<usize>) {
         let count = rates.len();
@@ -31,42 +62,44 @@ impl Scenario {
         order.sort_by(|&a, &b| rates[a].total_cmp(&rates[b]));
         let solid = rates
             .iter()
-            .filter(|&&rate| rate >= 0.9)
+            .filter(|&&rate| rate >= SOLID_RATE)
             .count()
-            .max(5)
+            .max(FEWEST_SOLID)
             .min(count);
         let mut harmed = order[count - solid..].to_vec();
         rng.shuffle(&mut harmed);
-        let (broken, fixed) = match self {
-            Self::OneBreaks | Self::OneHalves => (1, 0),
-            Self::FiveHalve => (5, 0),
-            Self::ThreeFixedThreeBroken => (3, 3.min(count)),
-            Self::Masked => (0, count / 5),
-            _ => (0, 0),
-        };
-        harmed.truncate(broken);
+        harmed.truncate(self.harmed_cases());
+        let fixed = self.fixed_cases(count);
 
         let rest =
             order[fixed..].iter().map(|&case| rates[case]).sum::<f64>() / (count - fixed) as f64;
         let mut after = match self {
-            Self::Improved => rates.iter().map(|rate| rate + (1.0 - rate) * 0.3).collect(),
+            Self::Improved => rates
+                .iter()
+                .map(|rate| rate + (1.0 - rate) * IMPROVEMENT)
+                .collect(),
             Self::Scaled | Self::Masked => rates
                 .iter()
                 .map(|rate| rate * (1.0 - drop / rest).max(0.0))
                 .collect(),
             Self::Shifted => shift_odds(rates, &vec![1.0 / count as f64; count], drop),
-            _ => rates.to_vec(),
+            Self::Unchanged
+            | Self::OneBreaks
+            | Self::OneHalves
+            | Self::FiveHalve
+            | Self::ThreeFixedThreeBroken => rates.to_vec(),
         };
-        order[..fixed]
-            .iter()
-            .for_each(|&case| after[case] = rates[case].max(0.98));
-        harmed.iter().for_each(|&case| {
-            after[case] = if matches!(self, Self::OneHalves | Self::FiveHalve) {
+        for &case in &order[..fixed] {
+            after[case] = rates[case].max(FIXED_RATE);
+        }
+        let halves = matches!(self, Self::OneHalves | Self::FiveHalve);
+        for &case in &harmed {
+            after[case] = if halves {
                 rates[case] / 2.0
             } else {
-                0.02
-            }
-        });
+                BROKEN_RATE
+            };
+        }
         (after, harmed)
     }
 }
@@ -102,17 +135,9 @@ pub fn play(gate: &Gate, rates: &[f64], rng: &mut Rng) -> Played {
 
 /// What `baseline record` would store.
 pub fn record(rates: &[f64], trials: Trials, rng: &mut Rng) -> Vec<Tally> {
-    play(
-        &Gate::new(
-            vec![GatedCase::default(); rates.len()],
-            &[],
-            &Policy::default(),
-            trials,
-        ),
-        rates,
-        rng,
-    )
-    .tallies
+    let entries = vec![GatedCase::default(); rates.len()];
+    let gate = Gate::new(entries, &[], &Policy::default(), trials);
+    play(&gate, rates, rng).tallies
 }
 
 /// A gate over plain cases: all covered, none critical.
@@ -137,16 +162,19 @@ impl Plausible {
     }
 
     pub(crate) fn draw(&self, rng: &mut Rng) -> Vec<f64> {
-        let draw = |belief: &Curve| {
-            let mut left = rng.f64();
-            let point = belief.iter().position(|chance| {
-                left -= chance;
-                left < 0.0
-            });
-            RATES[point.unwrap_or(RATES.len() - 1)]
-        };
-        self.0.iter().map(draw).collect()
+        self.0.iter().map(|belief| draw_rate(belief, rng)).collect()
     }
+}
+
+fn draw_rate(belief: &Curve, rng: &mut Rng) -> f64 {
+    let mut left = rng.f64();
+    for (chance, &rate) in belief.iter().zip(RATES.iter()) {
+        left -= chance;
+        if left < 0.0 {
+            return rate;
+        }
+    }
+    RATES[RATES.len() - 1]
 }
 
 /// Sums over simulated runs.

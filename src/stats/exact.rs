@@ -43,11 +43,14 @@ impl Counts {
     /// What remains once the lowest counts, up to a total chance of `level`, are taken away.
     fn above_tail(&self, level: f64) -> Self {
         let mut tail = 0.0;
-        let in_tail = |chance: &&f64| {
-            tail += **chance;
-            tail <= level * SLACK
-        };
-        let cut = self.chances.iter().take_while(in_tail).count();
+        let mut cut = 0;
+        for chance in &self.chances {
+            tail += chance;
+            if !within(tail, level) {
+                break;
+            }
+            cut += 1;
+        }
         Self {
             lowest: self.lowest + cut as u32,
             chances: self.chances[cut..].to_vec(),
@@ -58,34 +61,30 @@ impl Counts {
         self.chances.iter().sum()
     }
 
+    /// The distribution of this count plus an independent one.
+    fn plus(&self, other: &Self) -> Self {
+        let mut chances = vec![0.0; self.chances.len() + other.chances.len()];
+        for (shift, weight) in other.chances.iter().enumerate() {
+            for (slot, chance) in chances[shift..].iter_mut().zip(&self.chances) {
+                *slot += weight * chance;
+            }
+        }
+        // Dropping empty tails keeps the width near the square root of the number of cases.
+        let matters = |&chance: &f64| chance > NEGLIGIBLE;
+        let start = chances.iter().position(matters).unwrap_or(0);
+        let end = chances.iter().rposition(matters).map_or(0, |last| last + 1);
+        Self {
+            lowest: self.lowest + other.lowest + start as u32,
+            chances: chances[start..end].to_vec(),
+        }
+    }
+
     fn sum_of(parts: &[Self]) -> Self {
-        parts.iter().fold(
-            Self {
-                lowest: 0,
-                chances: vec![1.0],
-            },
-            |sum, part| {
-                let mut chances = vec![0.0; sum.chances.len() + part.chances.len()];
-                for (shift, weight) in part.chances.iter().enumerate() {
-                    for (slot, chance) in chances[shift..].iter_mut().zip(&sum.chances) {
-                        *slot += weight * chance;
-                    }
-                }
-                // Dropping empty tails keeps the width near the square root of the number of cases.
-                let start = chances
-                    .iter()
-                    .position(|&chance| chance > NEGLIGIBLE)
-                    .unwrap_or(0);
-                let end = chances
-                    .iter()
-                    .rposition(|&chance| chance > NEGLIGIBLE)
-                    .map_or(0, |last| last + 1);
-                Self {
-                    lowest: sum.lowest + part.lowest + start as u32,
-                    chances: chances[start..end].to_vec(),
-                }
-            },
-        )
+        let zero = Self {
+            lowest: 0,
+            chances: vec![1.0],
+        };
+        parts.iter().fold(zero, |sum, part| sum.plus(part))
     }
 }
 
@@ -141,17 +140,23 @@ pub fn within(chance: f64, level: f64) -> bool {
 /// The pairs that fell, by Benjamini and Hochberg's procedure at a false discovery rate of `level`.
 /// As Tarone proposed, pairs too small ever to reach `level` are not counted as tests.
 pub fn which_fell(pairs: &[(Tally, Tally)], level: f64) -> Vec<usize> {
-    let testable = |(index, &(before, now)): (usize, &(Tally, Tally))| {
+    struct Test {
+        index: usize,
+        chance: f64,
+    }
+    let mut tests = Vec::new();
+    for (index, &(before, now)) in pairs.iter().enumerate() {
         let counts = Counts::hypergeometric(before, now);
-        (counts.at_most(counts.lowest) <= level * SLACK)
-            .then(|| (counts.at_most(now.passed), index))
-    };
-    let mut tests: Vec<_> = pairs.iter().enumerate().filter_map(testable).collect();
-    tests.sort_by(|a, b| a.0.total_cmp(&b.0));
+        if within(counts.at_most(counts.lowest), level) {
+            let chance = counts.at_most(now.passed);
+            tests.push(Test { index, chance });
+        }
+    }
+    tests.sort_by(|a, b| a.chance.total_cmp(&b.chance));
     let holds =
-        |rank: &usize| tests[rank - 1].0 <= level * SLACK * *rank as f64 / tests.len() as f64;
+        |&rank: &usize| tests[rank - 1].chance <= level * SLACK * rank as f64 / tests.len() as f64;
     let found = (1..=tests.len()).rev().find(holds).unwrap_or(0);
-    tests[..found].iter().map(|&(_, index)| index).collect()
+    tests[..found].iter().map(|test| test.index).collect()
 }
 
 #[cfg(test)]

@@ -7,6 +7,14 @@ use statrs::function::beta::inv_beta_reg;
 use super::{Tally, mean};
 
 pub(crate) const Z: f64 = 1.959_963_984_540_054;
+const LOW_QUANTILE: f64 = 0.025;
+const HIGH_QUANTILE: f64 = 0.975;
+const ROUNDING: f64 = 1e-9;
+const NO_VARIANCE: f64 = 1e-15;
+/// How far a judge's two rates must add up to more than a coin's, for its errors to be undone.
+const LEAST_SKILL: f64 = 0.1;
+/// The ends of a corrected interval are found on a grid of this many steps.
+const GRID_STEPS: u32 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
@@ -27,7 +35,7 @@ pub struct Rate {
 /// Stored files can be edited by hand, and no interval exists for a rate that is out of range.
 fn up_to<'de, const MOST: u32, D: serde::Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
     let number = f64::deserialize(from)?;
-    let is_in_range = (0.0..=f64::from(MOST) + 1e-9).contains(&number);
+    let is_in_range = (0.0..=f64::from(MOST) + ROUNDING).contains(&number);
     is_in_range
         .then_some(number)
         .ok_or_else(|| serde::de::Error::custom(format!("{number} is not from 0 to {MOST}")))
@@ -52,7 +60,7 @@ impl Rate {
         let variance = variance_of_mean(cases.iter().map(|case| case.rate()), value);
         let size = if cases.len() == 1 {
             trials
-        } else if variance < 1e-15 {
+        } else if variance < NO_VARIANCE {
             count
         } else {
             (value * (1.0 - value) / variance * (Z / student(count - 1.0)).powi(2))
@@ -66,15 +74,15 @@ impl Rate {
     pub fn estimate(self) -> Estimate {
         let yes = self.value * self.size;
         let no = (1.0 - self.value) * self.size;
-        let low = if yes < 1e-9 {
+        let low = if yes < ROUNDING {
             0.0
         } else {
-            inv_beta_reg(yes, no + 1.0, 0.025)
+            inv_beta_reg(yes, no + 1.0, LOW_QUANTILE)
         };
-        let high = if no < 1e-9 {
+        let high = if no < ROUNDING {
             1.0
         } else {
-            inv_beta_reg(yes + 1.0, no, 0.975)
+            inv_beta_reg(yes + 1.0, no, HIGH_QUANTILE)
         };
         Estimate {
             value: self.value,
@@ -85,7 +93,7 @@ impl Rate {
 }
 
 fn student(freedom: f64) -> f64 {
-    StudentsT::new(0.0, 1.0, freedom).map_or(Z, |t| t.inverse_cdf(0.975))
+    StudentsT::new(0.0, 1.0, freedom).map_or(Z, |t| t.inverse_cdf(HIGH_QUANTILE))
 }
 
 fn variance_of_mean(values: impl ExactSizeIterator<Item = f64>, centre: f64) -> f64 {
@@ -118,29 +126,34 @@ pub(crate) fn corrected(observed: Rate, tpr: Rate, tnr: Rate) -> Option<Estimate
     let tpr = tpr.estimate();
     let tnr = tnr.estimate();
     let skill = tpr.value + tnr.value - 1.0;
-    if skill < 0.1 || skill <= (tpr.value - tpr.low).hypot(tnr.value - tnr.low) {
+    if skill < LEAST_SKILL || skill <= (tpr.value - tpr.low).hypot(tnr.value - tnr.low) {
         return None;
     }
     let value = ((seen.value + tnr.value - 1.0) / skill).clamp(0.0, 1.0);
-    let plausible = |truth: &f64| {
-        let gap = seen.value - truth * tpr.value - (1.0 - truth) * (1.0 - tnr.value);
-        let ends = if gap > 0.0 {
-            [seen.low, tpr.high, tnr.low]
-        } else {
-            [seen.high, tpr.low, tnr.high]
-        };
-        let reach = (seen.value - ends[0])
-            .hypot(truth * (tpr.value - ends[1]))
-            .hypot((1.0 - truth) * (tnr.value - ends[2]));
-        gap.abs() <= reach
-    };
-    let kept = (0..=1000)
-        .map(|step| f64::from(step) / 1000.0)
-        .filter(plausible);
-    let (low, high) = kept.fold((value, value), |(low, high), truth| {
-        (low.min(truth), high.max(truth))
-    });
+    let mut low = value;
+    let mut high = value;
+    for step in 0..=GRID_STEPS {
+        let truth = f64::from(step) / f64::from(GRID_STEPS);
+        if is_plausible(truth, seen, tpr, tnr) {
+            low = low.min(truth);
+            high = high.max(truth);
+        }
+    }
     Some(Estimate { value, low, high })
+}
+
+/// Whether the three rates' errors can close the gap between what was seen and what `truth` predicts.
+fn is_plausible(truth: f64, seen: Estimate, tpr: Estimate, tnr: Estimate) -> bool {
+    let gap = seen.value - truth * tpr.value - (1.0 - truth) * (1.0 - tnr.value);
+    let [seen_end, tpr_end, tnr_end] = if gap > 0.0 {
+        [seen.low, tpr.high, tnr.low]
+    } else {
+        [seen.high, tpr.low, tnr.high]
+    };
+    let reach = (seen.value - seen_end)
+        .hypot(truth * (tpr.value - tpr_end))
+        .hypot((1.0 - truth) * (tnr.value - tnr_end));
+    gap.abs() <= reach
 }
 
 #[cfg(test)]

@@ -5,6 +5,15 @@ use super::mean;
 const SHUFFLES: u32 = 1999;
 /// Once this many shuffles beat the real data, no level in use can be met, so the rest are skipped.
 const HOPELESS: u32 = 200;
+/// A shuffle that equals the real data, but for rounding, counts as being as high.
+const ROUNDING: f64 = 1e-9;
+
+/// One case's old and new values together.
+struct Pool {
+    values: Vec<f64>,
+    /// How many of them are new.
+    drawn: usize,
+}
 
 /// The chance of a mean this high, had every case's values grown by `factor` and no more.
 ///
@@ -16,30 +25,26 @@ pub(crate) fn growth_beyond(cases: &[(&[f64], &[f64])], factor: f64) -> f64 {
         .iter()
         .filter_map(|(_, now)| mean(now.iter().copied()))
         .sum();
-    let mut pools: Vec<(Vec<f64>, usize)> = (cases.iter())
-        .map(|(before, now)| {
-            (
-                before
-                    .iter()
-                    .map(|value| value * factor)
-                    .chain(now.iter().copied())
-                    .collect(),
-                now.len(),
-            )
-        })
-        .collect();
+    let mut pools = Vec::with_capacity(cases.len());
+    for (before, now) in cases {
+        let grown = before.iter().map(|value| value * factor);
+        pools.push(Pool {
+            values: grown.chain(now.iter().copied()).collect(),
+            drawn: now.len(),
+        });
+    }
     let mut rng = fastrand::Rng::with_seed(0);
     let mut as_high = 0;
     for shuffle in 1..=SHUFFLES {
         let mut total = 0.0;
-        for (pool, drawn) in &mut pools {
+        for Pool { values, drawn } in &mut pools {
             for slot in 0..*drawn {
-                let pick = rng.usize(slot..pool.len());
-                pool.swap(slot, pick);
-                total += pool[slot] / *drawn as f64;
+                let pick = rng.usize(slot..values.len());
+                values.swap(slot, pick);
+                total += values[slot] / *drawn as f64;
             }
         }
-        as_high += u32::from(total >= observed * (1.0 - 1e-9));
+        as_high += u32::from(total >= observed * (1.0 - ROUNDING));
         if as_high == HOPELESS {
             return f64::from(as_high) / f64::from(shuffle);
         }
