@@ -94,45 +94,51 @@ pub struct ToolUse {
 }
 
 impl Provenance {
+    fn agent_name(&self) -> &str {
+        self.agent.as_deref().unwrap_or("the default")
+    }
+
+    fn model_change_from(&self, before: &Self) -> Option<String> {
+        // A run of a few cases may meet only some of the models that the whole suite does.
+        let is_new = |model| !before.models.contains(model);
+        if !before.models.is_empty() && self.models.iter().any(is_new) {
+            let was = before.models.join(", ");
+            let now = self.models.join(", ");
+            return Some(format!("model (from {was} to {now})"));
+        }
+        let was = before.requested.as_ref()?;
+        let now = self.requested.as_ref()?;
+        (was != now).then(|| format!("model (from {was} to {now})"))
+    }
+
     /// What differs from `before`, in words.
     pub fn changes_from(&self, before: &Self) -> Vec<String> {
         let mut changes = Vec::new();
-        let name = |run: &Self| run.agent.clone().unwrap_or_else(|| "the default".into());
-        // A run of a few cases may meet only some of the models that the whole suite does.
-        if !before.models.is_empty()
-            && self
-                .models
-                .iter()
-                .any(|model| !before.models.contains(model))
-        {
-            changes.push(format!(
-                "model (from {} to {})",
-                before.models.join(", "),
-                self.models.join(", ")
-            ));
-        } else if let Some((was, now)) = before
-            .requested
-            .as_ref()
-            .zip(self.requested.as_ref())
-            .filter(|(was, now)| was != now)
-        {
-            changes.push(format!("model (from {was} to {now})"));
-        }
+        changes.extend(self.model_change_from(before));
         if self.agent != before.agent {
-            changes.push(format!("agent (from {} to {})", name(before), name(self)));
+            changes.push(format!(
+                "agent (from {} to {})",
+                before.agent_name(),
+                self.agent_name()
+            ));
         } else if self.settings != before.settings {
             changes.push("the agent's settings".into());
         }
-        changes.extend((self.system != before.system).then(|| "system prompt".into()));
-        changes.extend((self.tools != before.tools).then(|| "tools".into()));
+        if self.system != before.system {
+            changes.push("system prompt".into());
+        }
+        if self.tools != before.tools {
+            changes.push("tools".into());
+        }
         let files: BTreeSet<_> = self.tracks.keys().chain(before.tracks.keys()).collect();
-        changes.extend(files.into_iter().filter_map(|file| {
+        for file in files {
             match (before.tracks.get(file), self.tracks.get(file)) {
-                (None, _) => Some(format!("{file} (new)")),
-                (_, None) => Some(format!("{file} (gone)")),
-                (was, now) => (was != now).then(|| file.clone()),
+                (None, _) => changes.push(format!("{file} (new)")),
+                (_, None) => changes.push(format!("{file} (gone)")),
+                (Some(was), Some(now)) if was != now => changes.push(file.clone()),
+                (Some(_), Some(_)) => {}
             }
-        }));
+        }
         changes
     }
 }
@@ -154,18 +160,14 @@ impl Baseline {
         let Some(line) = from.cases.get(id) else {
             return;
         };
-        let pins = line
-            .judge
-            .iter()
-            .chain(&line.user)
-            .filter_map(|pin| from.pins.get_key_value(pin));
-        self.pins
-            .extend(pins.map(|(id, pin)| (id.clone(), pin.clone())));
-        self.runs.extend(
-            from.runs
-                .get(&line.run)
-                .map(|run| (line.run.clone(), run.clone())),
-        );
+        for key in line.judge.iter().chain(&line.user) {
+            if let Some(pin) = from.pins.get(key) {
+                self.pins.insert(key.clone(), pin.clone());
+            }
+        }
+        if let Some(run) = from.runs.get(&line.run) {
+            self.runs.insert(line.run.clone(), run.clone());
+        }
         self.cases.insert(id.to_owned(), line.clone());
     }
 

@@ -2,12 +2,13 @@
 //! request cannot quietly grade itself.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Baseline;
 use super::update::lowered;
+use super::{Baseline, Line};
 use crate::base::text::list;
 use crate::domain::spec::case::Case;
 use crate::domain::spec::policy::{Policy, RECORDING_TRIALS, Strictness, Trials};
@@ -29,58 +30,67 @@ pub(crate) struct Remark {
     pub fails: bool,
 }
 
+impl Remark {
+    fn note(text: String) -> Self {
+        Self { text, fails: false }
+    }
+
+    fn refusal(text: String) -> Self {
+        Self { text, fails: true }
+    }
+}
+
+impl Rules {
+    fn line(&self, id: &str) -> Option<&Line> {
+        self.baseline.as_ref()?.cases.get(id)
+    }
+
+    fn has_stale_line(&self, case: &Case) -> bool {
+        self.line(&case.id)
+            .is_some_and(|line| !line.covers(&case.input_hash, &case.grading_hash))
+    }
+}
+
 /// The rules to run under, and what a reviewer should know. Loosened settings are reported, and
 /// take effect only once they are merged.
 pub(crate) fn review(theirs: &Rules, ours: &Rules, reference: &str) -> (Rules, Vec<Remark>) {
     let mut remarks = Vec::new();
-    let mut remark = |fails: bool, text: String| remarks.push(Remark { text, fails });
     let mut rules = ours.clone();
     if let Some(before) = &theirs.baseline {
-        rules.baseline = Some(review_lines(before, ours, reference, &mut remark));
+        rules.baseline = Some(review_lines(before, ours, reference, &mut remarks));
     }
-    tighten(&mut rules, theirs, &mut |name, was, now| {
-        remark(
-            false,
-            format!("{name} was loosened from {was} to {now}; this run keeps {was}"),
-        )
-    });
+    tighten(&mut rules, theirs, &mut remarks);
     for (id, was) in &theirs.cases {
-        let Some(now) = ours.cases.get(id) else {
-            if !theirs
-                .baseline
-                .as_ref()
-                .is_some_and(|baseline| baseline.cases.contains_key(id))
-            {
-                remark(
-                    false,
-                    format!("{id} was removed; the baseline at {reference} did not cover it"),
-                );
-            }
-            continue;
-        };
-        if now.critical < was.critical {
-            remark(false, format!("{id} dropped a `critical` flag"));
-        }
-        if let Some(floor) = now.floor.filter(|_| was.floor.is_none()) {
-            remark(
-                false,
-                format!(
-                    "{id} gained a min_pass_rate of {floor}, which is all that holds it if it is edited"
-                ),
-            );
-        }
-        if let Some(floor) = was
-            .floor
-            .filter(|&floor| now.floor.is_none_or(|now| now < floor))
-        {
-            remark(
-                false,
-                format!("{id} lowered or dropped its min_pass_rate of {floor}"),
-            );
+        match ours.cases.get(id) {
+            Some(now) => review_strictness(id, was, now, &mut remarks),
+            None if theirs.line(id).is_none() => remarks.push(Remark::note(format!(
+                "{id} was removed; the baseline at {reference} did not cover it"
+            ))),
+            None => {}
         }
     }
     remarks.sort_by_key(|remark| !remark.fails);
     (rules, remarks)
+}
+
+fn review_strictness(id: &str, was: &Strictness, now: &Strictness, remarks: &mut Vec<Remark>) {
+    if now.critical < was.critical {
+        remarks.push(Remark::note(format!("{id} dropped a `critical` flag")));
+    }
+    if was.floor.is_none()
+        && let Some(floor) = now.floor
+    {
+        remarks.push(Remark::note(format!(
+            "{id} gained a min_pass_rate of {floor}, which is all that holds it if it is edited"
+        )));
+    }
+    if let Some(floor) = was.floor
+        && now.floor.is_none_or(|now| now < floor)
+    {
+        remarks.push(Remark::note(format!(
+            "{id} lowered or dropped its min_pass_rate of {floor}"
+        )));
+    }
 }
 
 /// Edited cases that were not recorded again, since weakening a check is the quietest way to green.
@@ -90,44 +100,34 @@ pub(crate) fn edits(
     ours: &Rules,
     reference: &str,
 ) -> Option<Remark> {
-    let differs = |rules: &Rules, case: &Case| {
-        let line = rules
-            .baseline
-            .as_ref()
-            .and_then(|baseline| baseline.cases.get(&case.id));
-        line.is_some_and(|line| !line.covers(&case.input_hash, &case.grading_hash))
-    };
     let ids: Vec<_> = cases
         .iter()
-        .filter(|case| differs(theirs, case) && differs(ours, case))
+        .filter(|case| theirs.has_stale_line(case) && ours.has_stale_line(case))
         .map(|case| &case.id)
         .collect();
     let text = format!(
         "edited since the baseline at {reference}: {}",
         list(&ids, 10)
     );
-    (!ids.is_empty()).then_some(Remark { text, fails: false })
+    (!ids.is_empty()).then_some(Remark::note(text))
 }
 
 fn review_lines(
     before: &Baseline,
     ours: &Rules,
     reference: &str,
-    remark: &mut impl FnMut(bool, String),
+    remarks: &mut Vec<Remark>,
 ) -> Baseline {
     let mut baseline = ours.baseline.clone().unwrap_or_default();
     let lowered: BTreeSet<_> = lowered(before, &baseline).into_iter().collect();
     for (id, was) in &before.cases {
         if !ours.cases.contains_key(id) {
-            match baseline.removed.get(id) {
-                Some(reason) => remark(false, format!("{id} was removed: {}", reason.text)),
-                None => remark(
-                    true,
-                    format!(
-                        "{id} was removed or skipped since {reference}, with no reason in the baseline"
-                    ),
-                ),
-            }
+            remarks.push(match baseline.removed.get(id) {
+                Some(reason) => Remark::note(format!("{id} was removed: {}", reason.text)),
+                None => Remark::refusal(format!(
+                    "{id} was removed or skipped since {reference}, with no reason in the baseline"
+                )),
+            });
             continue;
         }
         let Some(now) = baseline.cases.get(id) else {
@@ -135,92 +135,96 @@ fn review_lines(
             continue;
         };
         let moved = format!("{id} was lowered from {} to {}", was.tally(), now.tally());
-        let same_case = (&now.input, &now.grading, &now.judge, &now.user)
-            == (&was.input, &was.grading, &was.judge, &was.user);
-        match now.reason.as_ref().filter(|_| now.reason != was.reason) {
-            Some(reason) => remark(false, format!("{moved}: {}", reason.text)),
-            None if lowered.contains(id) => {
-                remark(true, format!("{moved} since {reference}, with no reason"))
-            }
-            None if !same_case => remark(
-                false,
-                format!(
-                    "{id} was edited and recorded again ({} to {})",
-                    was.tally(),
-                    now.tally()
-                ),
-            ),
+        let is_same_case =
+            now.covers(&was.input, &was.grading) && now.judge == was.judge && now.user == was.user;
+        if let Some(reason) = &now.reason
+            && now.reason != was.reason
+        {
+            remarks.push(Remark::note(format!("{moved}: {}", reason.text)));
+        } else if lowered.contains(id) {
+            remarks.push(Remark::refusal(format!(
+                "{moved} since {reference}, with no reason"
+            )));
+        } else if !is_same_case {
+            remarks.push(Remark::note(format!(
+                "{id} was edited and recorded again ({} to {})",
+                was.tally(),
+                now.tally()
+            )));
+        } else {
             // Otherwise small losses could be recorded one pull request at a time.
-            None => baseline.adopt(id, before),
+            baseline.adopt(id, before);
         }
     }
     baseline
 }
 
-fn tighten(rules: &mut Rules, theirs: &Rules, loosened: &mut impl FnMut(&str, String, String)) {
-    fn keep<T: PartialOrd + Copy + ToString>(
-        name: &str,
-        ours: &mut T,
-        theirs: T,
-        looser: fn(&T, &T) -> bool,
-        loosened: &mut impl FnMut(&str, String, String),
-    ) {
-        if looser(ours, &theirs) {
-            loosened(name, theirs.to_string(), ours.to_string());
-            *ours = theirs;
-        }
+fn loosened(name: &str, was: impl Display, now: impl Display) -> Remark {
+    Remark::note(format!(
+        "{name} was loosened from {was} to {now}; this run keeps {was}"
+    ))
+}
+
+/// Puts back their value of a setting, if ours is looser.
+fn keep<T: Copy + Display>(
+    name: &str,
+    ours: &mut T,
+    theirs: T,
+    is_looser: fn(&T, &T) -> bool,
+) -> Option<Remark> {
+    if !is_looser(ours, &theirs) {
+        return None;
     }
-    let policy = &mut rules.policy;
+    let remark = loosened(name, theirs, *ours);
+    *ours = theirs;
+    Some(remark)
+}
+
+fn tighten(rules: &mut Rules, theirs: &Rules, remarks: &mut Vec<Remark>) {
+    let now = &mut rules.policy;
     let was = &theirs.policy;
-    // A lower false-alarm rate demands more evidence, and so lets more through.
-    keep(
-        "gate.false_alarms",
-        &mut policy.false_alarms,
-        was.false_alarms,
-        f64::lt,
-        loosened,
-    );
-    keep("gate.drop", &mut policy.drop, was.drop, f64::gt, loosened);
-    keep(
-        "gate.min_trials",
-        &mut policy.min_trials,
-        was.min_trials,
-        u32::lt,
-        loosened,
-    );
-    keep(
-        "gate.max_trials",
-        &mut policy.max_trials,
-        was.max_trials,
-        u32::lt,
-        loosened,
-    );
-    keep(
-        "judge.require_calibration",
-        &mut rules.require_calibration,
-        theirs.require_calibration,
-        bool::lt,
-        loosened,
-    );
-    for (measure, &most) in &was.max_growth {
-        let ours = policy.max_growth.entry(*measure).or_insert(f64::INFINITY);
+    let kept = [
+        // A lower false-alarm rate demands more evidence, and so lets more through.
         keep(
-            &format!("gate.max_growth.{}", measure.name()),
-            ours,
-            most,
-            f64::gt,
-            loosened,
-        );
+            "gate.false_alarms",
+            &mut now.false_alarms,
+            was.false_alarms,
+            f64::lt,
+        ),
+        keep("gate.drop", &mut now.drop, was.drop, f64::gt),
+        keep(
+            "gate.min_trials",
+            &mut now.min_trials,
+            was.min_trials,
+            u32::lt,
+        ),
+        keep(
+            "gate.max_trials",
+            &mut now.max_trials,
+            was.max_trials,
+            u32::lt,
+        ),
+        keep(
+            "judge.require_calibration",
+            &mut rules.require_calibration,
+            theirs.require_calibration,
+            bool::lt,
+        ),
+    ];
+    remarks.extend(kept.into_iter().flatten());
+    for (measure, &most) in &was.max_growth {
+        let name = format!("gate.max_growth.{}", measure.name());
+        let ours = now.max_growth.entry(*measure).or_insert(f64::INFINITY);
+        remarks.extend(keep(&name, ours, most, f64::gt));
     }
-    if let Trials::Exactly(now) = rules.trials
-        && now
-            < if let Trials::Exactly(was) = theirs.trials {
-                was
-            } else {
-                RECORDING_TRIALS
-            }
+    let fewest_trials = match theirs.trials {
+        Trials::Exactly(count) => count,
+        Trials::Auto | Trials::Recording => RECORDING_TRIALS,
+    };
+    if let Trials::Exactly(count) = rules.trials
+        && count < fewest_trials
     {
-        loosened("trials", theirs.trials.to_string(), now.to_string());
+        remarks.push(loosened("trials", theirs.trials, count));
         rules.trials = theirs.trials;
     }
 }

@@ -15,36 +15,52 @@ pub(crate) struct Written {
     pub file: String,
 }
 
+/// How unlikely many small falls must be, taken together, to need a reason.
+const JOINT_LEVEL: f64 = 0.01;
+
+/// A line that differs from the one that it replaces.
+struct Rewritten<'a> {
+    id: &'a str,
+    before: Tally,
+    now: Tally,
+    fell_alone: bool,
+}
+
+/// Too few trials to show a fall must not be a way around giving a reason, so a thinner line counts
+/// at the old one's size.
+fn as_thick(before: Tally, now: Tally) -> Tally {
+    let trials = now.trials().max(before.trials().min(RECORDING_TRIALS));
+    let passed = (now.rate() * f64::from(trials)).round() as u32;
+    Tally::new(passed, trials - passed)
+}
+
 /// The cases of `new` that are clearly worse than in `old`, edited or not.
 pub(crate) fn lowered(old: &Baseline, new: &Baseline) -> Vec<String> {
-    let changed = |(id, line): (&String, &super::Line)| {
-        let before = old.cases.get(id).filter(|before| *before != line)?;
-        Some((id.clone(), (before.tally(), line.tally())))
-    };
-    let (ids, pairs): (Vec<_>, Vec<_>) = new.cases.iter().filter_map(changed).unzip();
-    // Too few trials to show a fall must not be a way around this, so a thinner line counts at the old one's size.
-    let as_thick = |before: Tally, now: Tally| {
-        let trials = now.trials().max(before.trials().min(RECORDING_TRIALS));
-        let passed = (now.rate() * f64::from(trials)).round() as u32;
-        Tally::new(passed, trials - passed)
-    };
-    let alone: Vec<bool> = pairs
-        .iter()
-        .map(|&(before, now)| clearly_fell(before, as_thick(before, now)))
-        .collect();
+    let mut lines = Vec::new();
+    for (id, line) in &new.cases {
+        let Some(old_line) = old.cases.get(id).filter(|old_line| *old_line != line) else {
+            continue;
+        };
+        let before = old_line.tally();
+        let now = line.tally();
+        lines.push(Rewritten {
+            id,
+            before,
+            now,
+            fell_alone: clearly_fell(before, as_thick(before, now)),
+        });
+    }
     // Many small falls are a fall too, once the plain ones are set aside.
-    let rest: Vec<_> = pairs
+    let rest: Vec<_> = lines
         .iter()
-        .zip(&alone)
-        .filter(|(_, alone)| !**alone)
-        .map(|(pair, _)| *pair)
+        .filter(|line| !line.fell_alone)
+        .map(|line| (line.before, line.now))
         .collect();
-    let together = exact::within(exact::any_fall(&rest), 0.01);
-    let worse =
-        |&index: &usize| alone[index] || (together && pairs[index].1.fell_from(pairs[index].0));
-    (0..ids.len())
-        .filter(worse)
-        .map(|index| ids[index].clone())
+    let fell_together = exact::within(exact::any_fall(&rest), JOINT_LEVEL);
+    lines
+        .iter()
+        .filter(|line| line.fell_alone || (fell_together && line.now.fell_from(line.before)))
+        .map(|line| line.id.to_owned())
         .collect()
 }
 
@@ -63,22 +79,19 @@ pub(crate) fn apply(
         removed: old.removed.clone(),
         ..Baseline::default()
     };
-    for id in old
-        .cases
-        .keys()
-        .filter(|id| !fresh.cases.contains_key(*id) && !dropped.contains(id))
-    {
-        new.adopt(id, old);
+    for id in old.cases.keys() {
+        if !fresh.cases.contains_key(id) && !dropped.contains(id) {
+            new.adopt(id, old);
+        }
     }
     for id in fresh.cases.keys() {
         new.adopt(id, fresh);
         new.removed.remove(id);
     }
-    for (id, line) in new
-        .cases
-        .iter_mut()
-        .filter(|(id, _)| fresh.cases.contains_key(*id))
-    {
+    for (id, line) in &mut new.cases {
+        if !fresh.cases.contains_key(id) {
+            continue;
+        }
         // An earlier reason stays until the case recovers or is edited, or recording twice in one branch would lose it.
         let before = old.cases.get(id).filter(|before| {
             before.covers(&line.input, &line.grading) && !clearly_fell(line.tally(), before.tally())
@@ -89,10 +102,10 @@ pub(crate) fn apply(
             before.and_then(|before| before.reason.clone())
         };
     }
-    new.removed.extend(
-        dropped
-            .iter()
-            .filter_map(|id| Some((id.clone(), reason?.clone()))),
-    );
+    if let Some(reason) = reason {
+        for id in dropped {
+            new.removed.insert(id.clone(), reason.clone());
+        }
+    }
     Ok(new)
 }

@@ -13,6 +13,8 @@ use crate::stats::{Tally, mean};
 
 /// With 30 labels, a rate of 0.9 is known to about 12 points either way.
 pub(crate) const ENOUGH_LABELS: u32 = 30;
+/// A score that is under its bar by no more than this meets it.
+const ROUNDING: f64 = 1e-9;
 
 /// One thing that people labelled and the judge ruled on.
 #[derive(Clone, Debug, Default)]
@@ -38,6 +40,18 @@ impl Item {
 
     fn rating(&self) -> Option<(bool, bool, f64)> {
         Some((self.human()?, self.judge?, self.weight))
+    }
+
+    fn disagreement(&self) -> Option<Disagreement> {
+        let human = self.human()?;
+        let judge = self.judge?;
+        (human != judge).then(|| Disagreement {
+            id: self.id.clone(),
+            criterion: self.criterion.clone(),
+            human,
+            judge,
+            reason: self.reason.clone(),
+        })
     }
 }
 
@@ -108,32 +122,44 @@ impl Scores {
     /// Why the judge is not trusted. Empty if it is.
     fn shortfalls(&self, trust: Trust) -> Vec<String> {
         let bars = [
-            (
-                "true-positive rate",
-                self.tpr,
-                trust.min_tpr,
-                "no human pass is among the labels",
-            ),
-            (
-                "true-negative rate",
-                self.tnr,
-                trust.min_tnr,
-                "no human fail is among the labels",
-            ),
-            (
-                "kappa",
-                self.kappa,
-                trust.min_kappa,
-                "no label has a verdict",
-            ),
+            Bar {
+                name: "true-positive rate",
+                score: self.tpr,
+                least: trust.min_tpr,
+                if_missing: "no human pass is among the labels",
+            },
+            Bar {
+                name: "true-negative rate",
+                score: self.tnr,
+                least: trust.min_tnr,
+                if_missing: "no human fail is among the labels",
+            },
+            Bar {
+                name: "kappa",
+                score: self.kappa,
+                least: trust.min_kappa,
+                if_missing: "no label has a verdict",
+            },
         ];
-        let short = |(name, value, least, missing): (&str, Option<f64>, f64, &str)| match value {
-            Some(value) => {
-                (value < least - 1e-9).then(|| format!("{name} {value:.3} is under {least}"))
-            }
-            None => Some(missing.to_owned()),
+        bars.iter().filter_map(Bar::shortfall).collect()
+    }
+}
+
+/// A score that a trusted judge must reach.
+struct Bar {
+    name: &'static str,
+    score: Option<f64>,
+    least: f64,
+    if_missing: &'static str,
+}
+
+impl Bar {
+    fn shortfall(&self) -> Option<String> {
+        let Self { name, least, .. } = self;
+        let Some(score) = self.score else {
+            return Some(self.if_missing.to_owned());
         };
-        bars.into_iter().filter_map(short).collect()
+        (score < least - ROUNDING).then(|| format!("{name} {score:.3} is under {least}"))
     }
 }
 
@@ -153,6 +179,17 @@ pub(crate) struct Pair {
     pub kappa: f64,
 }
 
+impl Pair {
+    fn of(annotators: [&String; 2], table: &Agreement<bool>) -> Option<Self> {
+        Some(Self {
+            annotators: annotators.map(String::clone),
+            n: table.count(|_, _| true),
+            agreement: table.rate(|_| true)?.value,
+            kappa: table.kappa()?.value,
+        })
+    }
+}
+
 impl People {
     fn among(items: &[Item]) -> Option<Self> {
         let mut shared = BTreeMap::<_, Vec<_>>::new();
@@ -166,16 +203,10 @@ impl People {
                 }
             }
         }
-        let pair = |(names, ratings): ([&String; 2], Vec<_>)| {
-            let table: Agreement<bool> = ratings.into_iter().collect();
-            Some(Pair {
-                annotators: names.map(String::clone),
-                n: table.count(|_, _| true),
-                agreement: table.rate(|_| true)?.value,
-                kappa: table.kappa()?.value,
-            })
-        };
-        let pairs: Vec<_> = shared.into_iter().filter_map(pair).collect();
+        let mut pairs = Vec::new();
+        for (annotators, ratings) in shared {
+            pairs.extend(Pair::of(annotators, &ratings.into_iter().collect()));
+        }
         let size = mean(pairs.iter().map(|pair| f64::from(pair.n)))?;
         let average = |part: fn(&Pair) -> f64| {
             mean(
@@ -262,20 +293,9 @@ impl Calibration {
     pub(crate) fn of(items: &[Item], trust: Trust) -> Self {
         let overall = Scores::of(items.iter());
         let mut groups = BTreeMap::<&str, Vec<&Item>>::new();
-        items
-            .iter()
-            .filter(|item| !item.criterion.is_empty())
-            .for_each(|item| groups.entry(&item.criterion).or_default().push(item));
-        let disagreement = |item: &Item| {
-            let (human, judge, _) = item.rating().filter(|(human, judge, _)| human != judge)?;
-            Some(Disagreement {
-                id: item.id.clone(),
-                criterion: item.criterion.clone(),
-                human,
-                judge,
-                reason: item.reason.clone(),
-            })
-        };
+        for item in items.iter().filter(|item| !item.criterion.is_empty()) {
+            groups.entry(&item.criterion).or_default().push(item);
+        }
         let shortfalls = overall.shortfalls(trust);
         Self {
             version: 1,
@@ -293,7 +313,7 @@ impl Calibration {
             unjudged: items.iter().filter(|item| item.judge.is_none()).count(),
             probes: BTreeMap::new(),
             moved: Vec::new(),
-            disagreements: items.iter().filter_map(disagreement).collect(),
+            disagreements: items.iter().filter_map(Item::disagreement).collect(),
         }
     }
 }

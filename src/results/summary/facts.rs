@@ -9,6 +9,10 @@ use crate::gate::{Decision, Gate};
 use crate::results::event::{CaseHeader, Header};
 use crate::stats::Tally;
 
+/// Outages pick on a case when they outnumber its graded trials by more than this.
+const SPARE_ERRORS: u32 = 2;
+const RECURRING_ERRORS: u32 = 2;
+
 /// One case, from the three sides that know of it.
 #[derive(Clone, Copy)]
 struct CaseView<'a> {
@@ -21,7 +25,7 @@ impl CaseView<'_> {
     /// Errored trials that may have been failures. An outage says nothing of the answer that it prevented,
     /// so a replacement settles it, unless it keeps picking on one case.
     fn hidden_failures(self) -> u32 {
-        let is_picked_on = self.summary.errored > self.summary.tally().trials() + 2;
+        let is_picked_on = self.summary.errored > self.summary.tally().trials() + SPARE_ERRORS;
         if is_picked_on {
             self.summary.errored
         } else {
@@ -41,7 +45,7 @@ impl CaseView<'_> {
     fn is_unanswered(self, trials: Trials) -> bool {
         let was_still_open = trials == Trials::Auto && self.planned.available.is_none();
         // The passes that replaced its errors would water them down, so errors that recur are not weighed.
-        let errs_like_a_fall = self.trials.suspect_errors() >= 2
+        let errs_like_a_fall = self.trials.suspect_errors() >= RECURRING_ERRORS
             && self
                 .summary
                 .baseline
@@ -73,6 +77,10 @@ fn ids<'a>(cases: impl Iterator<Item = &'a CaseSummary>) -> Vec<String> {
     cases.map(|case| case.id.clone()).collect()
 }
 
+fn non_empty(ids: Vec<String>) -> Option<Vec<String>> {
+    (!ids.is_empty()).then_some(ids)
+}
+
 fn breaches(summary: &Summary, decision: &Decision) -> Vec<Breach> {
     let refusals = summary.remarks.iter().filter(|remark| remark.fails);
     let mut breaches: Vec<_> = refusals
@@ -86,19 +94,12 @@ fn breaches(summary: &Summary, decision: &Decision) -> Vec<Breach> {
     if decision.worse && critical.is_empty() && regressed.is_empty() {
         breaches.push(Breach::SuiteFell);
     }
-    let mut add = |breach: fn(Vec<String>) -> Breach, cases: Vec<String>| {
-        breaches.extend((!cases.is_empty()).then(|| breach(cases)))
-    };
-    add(Breach::Critical, critical);
-    add(Breach::Regressed, regressed);
-    add(
-        Breach::UnderFloor,
-        ids(summary.with_status(Status::UnderFloor)),
-    );
-    add(
-        Breach::NeedsBaseline,
-        ids(summary.with_status(Status::NeedsBaseline)),
-    );
+    let under_floor = ids(summary.with_status(Status::UnderFloor));
+    let needs_baseline = ids(summary.with_status(Status::NeedsBaseline));
+    breaches.extend(non_empty(critical).map(Breach::Critical));
+    breaches.extend(non_empty(regressed).map(Breach::Regressed));
+    breaches.extend(non_empty(under_floor).map(Breach::UnderFloor));
+    breaches.extend(non_empty(needs_baseline).map(Breach::NeedsBaseline));
     for (&measure, measured) in summary
         .measures
         .iter()
@@ -142,6 +143,26 @@ fn silent_mocks(ledger: &Ledger, cases: &[CaseView]) -> Option<Silence> {
         .then_some(Silence::NoLongerUsed)
 }
 
+fn unresolved(summary: &Summary, decision: &Decision) -> Vec<String> {
+    let cases = summary.cases.iter().zip(&decision.assessments);
+    let unresolved = cases.filter(|(_, assessment)| assessment.unresolved);
+    ids(unresolved.map(|(case, _)| case))
+}
+
+/// The first measure whose growth is limited, and that one side did not measure.
+fn unmeasured(summary: &Summary) -> Option<Measure> {
+    if summary.totals.compared_cases == 0 {
+        return None;
+    }
+    for (&measure, measured) in &summary.measures {
+        let lacks_a_side = measured.now.is_none() || measured.baseline.is_none();
+        if measured.max_growth.is_some() && lacks_a_side {
+            return Some(measure);
+        }
+    }
+    None
+}
+
 pub(crate) fn gather(
     summary: &Summary,
     ledger: &Ledger,
@@ -172,9 +193,6 @@ pub(crate) fn gather(
     let ungraded = cases
         .iter()
         .filter(|case| unanswered(case) || case.summary.missing + case.summary.errored > 0);
-    let unmeasured = summary.measures.iter().find(|(_, measured)| {
-        measured.max_growth.is_some() && (measured.now.is_none() || measured.baseline.is_none())
-    });
     Facts {
         stop: summary.stop.clone(),
         moved_pin: ledger.pin_conflict().map(|conflict| conflict.whose),
@@ -187,15 +205,8 @@ pub(crate) fn gather(
         red_at_best: decision.is_red() && is_red(&at_best),
         open_at_worst: cases.iter().any(unanswered) || is_red(&at_worst),
         ungraded: ids(ungraded.map(|case| case.summary)),
-        too_few_trials: ids(summary
-            .cases
-            .iter()
-            .zip(&decision.assessments)
-            .filter(|(_, assessment)| assessment.unresolved)
-            .map(|(case, _)| case)),
-        unmeasured: unmeasured
-            .filter(|_| summary.totals.compared_cases > 0)
-            .map(|(measure, _)| *measure),
+        too_few_trials: unresolved(summary, decision),
+        unmeasured: unmeasured(summary),
         silent_mocks: silent_mocks(ledger, &cases),
         idle_ban: bans::idle(ledger),
     }

@@ -82,6 +82,25 @@ impl Totals {
     }
 }
 
+/// The judge's true-positive and true-negative rates for a whole trial with this many criteria.
+///
+/// A trial needs every criterion, so a good one must get past the judge that many times, and a bad
+/// one is taken to be bad in one way.
+fn rates_per_trial(calibration: &Stored, criteria: f64) -> Option<[Rate; 2]> {
+    let [tpr, tnr] = calibration.rates?;
+    let asks = (criteria / calibration.criteria_per_label).max(1.0);
+    let others = tpr.value.powf(asks - 1.0);
+    let tpr = Rate {
+        value: tpr.value * others,
+        size: tpr.size / asks,
+    };
+    let tnr = Rate {
+        value: 1.0 - (1.0 - tnr.value) * others,
+        ..tnr
+    };
+    Some([tpr, tnr])
+}
+
 /// The suite's rate with the judge's errors taken out of the trials that it decided.
 pub(crate) fn corrected(
     ledger: &Ledger,
@@ -91,13 +110,10 @@ pub(crate) fn corrected(
     let mut judged = Vec::new();
     let mut past_checks = Vec::new();
     let mut criteria = Vec::new();
-    for (case, trials) in ledger
-        .header
-        .cases
-        .iter()
-        .zip(&ledger.cases)
-        .filter(|(_, trials)| trials.tally().trials() > 0)
-    {
+    for (case, trials) in ledger.header.cases.iter().zip(&ledger.cases) {
+        if trials.tally().trials() == 0 {
+            continue;
+        }
         let marks = || trials.graded().take(common_trials as usize);
         past_checks.push(
             marks()
@@ -121,19 +137,7 @@ pub(crate) fn corrected(
         ..Rate::over_cases(&judged)?
     };
 
-    // A trial needs every criterion, so a good one must get past the judge that many times, and a bad
-    // one is taken to be bad in one way.
-    let [tpr, tnr] = calibration.rates?;
-    let asks = (mean(criteria)? / calibration.criteria_per_label).max(1.0);
-    let others = tpr.value.powf(asks - 1.0);
-    let tpr = Rate {
-        value: tpr.value * others,
-        size: tpr.size / asks,
-    };
-    let tnr = Rate {
-        value: 1.0 - (1.0 - tnr.value) * others,
-        ..tnr
-    };
+    let [tpr, tnr] = rates_per_trial(calibration, mean(criteria)?)?;
     let truth = interval::corrected(observed, tpr, tnr)?;
 
     let share = f64::from(pooled.trials()) / (past_checks.len() as f64 * f64::from(common_trials));
