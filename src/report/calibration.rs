@@ -5,7 +5,7 @@ use console::style;
 use super::numbers::{estimate, percent};
 use super::{row, say, table};
 use crate::base::text::{count, list, one_line};
-use crate::results::calibration::{Calibration, ENOUGH_LABELS, Probe, Scores};
+use crate::results::calibration::{Calibration, Disagreement, ENOUGH_LABELS, Probe, Scores};
 use crate::stats::interval::Estimate;
 
 const SHOWN: usize = 25;
@@ -20,37 +20,38 @@ pub(crate) fn probe(probe: Probe) -> &'static str {
     }
 }
 
-pub(crate) fn score_rows(calibration: &Calibration) -> Vec<Vec<String>> {
-    let rate = |rate: Option<Estimate>| rate.map_or_else(|| "no labels".into(), estimate);
-    let cells = |name: &str, scores: &Scores| {
-        let intervals = &scores.intervals;
-        let table = scores.confusion;
-        let kappa = intervals
-            .kappa
-            .map(|kappa| format!("{:.4} ({:.2} to {:.2})", kappa.value, kappa.low, kappa.high))
-            .unwrap_or_default();
-        let matrix = format!(
-            "{}/{}/{}/{}",
-            table.both_pass,
-            table.human_pass_judge_fail,
-            table.human_fail_judge_pass,
-            table.both_fail
-        );
-        row![
-            one_line(name, 40),
-            scores.n,
-            matrix,
-            rate(intervals.agreement),
-            kappa,
-            rate(intervals.tpr),
-            rate(intervals.tnr)
-        ]
+fn rate(rate: Option<Estimate>) -> String {
+    rate.map_or_else(|| "no labels".into(), estimate)
+}
+
+fn score_row(name: &str, scores: &Scores) -> Vec<String> {
+    let intervals = &scores.intervals;
+    let table = scores.confusion;
+    let kappa = match intervals.kappa {
+        Some(kappa) => format!("{:.4} ({:.2} to {:.2})", kappa.value, kappa.low, kappa.high),
+        None => String::new(),
     };
+    let matrix = format!(
+        "{}/{}/{}/{}",
+        table.both_pass, table.human_pass_judge_fail, table.human_fail_judge_pass, table.both_fail
+    );
+    row![
+        one_line(name, 40),
+        scores.n,
+        matrix,
+        rate(intervals.agreement),
+        kappa,
+        rate(intervals.tpr),
+        rate(intervals.tnr)
+    ]
+}
+
+pub(crate) fn score_rows(calibration: &Calibration) -> Vec<Vec<String>> {
     let criteria = calibration
         .criteria
         .iter()
         .take(2 * SHOWN)
-        .map(|(name, scores)| cells(name, scores));
+        .map(|(name, scores)| score_row(name, scores));
     let head = row![
         "Criterion",
         "n",
@@ -60,43 +61,44 @@ pub(crate) fn score_rows(calibration: &Calibration) -> Vec<Vec<String>> {
         "true-positive rate",
         "true-negative rate"
     ];
-    [head, cells("overall", &calibration.overall)]
+    [head, score_row("overall", &calibration.overall)]
         .into_iter()
         .chain(criteria)
         .collect()
+}
+
+fn too_few(class: &str, needed: u32) -> Option<String> {
+    if needed == 0 {
+        return None;
+    }
+    Some(format!(
+        "Too few {class} labels for a firm rate: {needed} more are needed to reach {ENOUGH_LABELS}."
+    ))
+}
+
+fn left_out(number: usize, noun: &str, why: &str) -> Option<String> {
+    (number > 0).then(|| format!("Left out: {} that {why}.", count(number, noun)))
 }
 
 pub(crate) fn notes(calibration: &Calibration) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some(people) = &calibration.people {
         notes.push(format!(
-            "The people agree with each other {} of the time (kappa {:.4}), which is the ceiling for any judge.",
+            "The people agree with each other {} of the time (kappa {:.4}), \
+             which is the ceiling for any judge.",
             percent(people.agreement),
             people.kappa
         ));
     }
-    for (needed, class) in [
-        (calibration.overall.passes_needed, "pass"),
-        (calibration.overall.fails_needed, "fail"),
-    ]
-    .into_iter()
-    .filter(|(needed, _)| *needed > 0)
-    {
-        notes.push(format!(
-            "Too few {class} labels for a firm rate: {needed} more are needed to reach {ENOUGH_LABELS}."
-        ));
-    }
-    let left_out = [
-        (calibration.unlabelled, "row", "have no label yet"),
-        (calibration.tied, "item", "split the people evenly"),
-        (calibration.unjudged, "item", "got no verdict"),
-    ];
-    notes.extend(
-        left_out
-            .into_iter()
-            .filter(|(number, ..)| *number > 0)
-            .map(|(number, noun, why)| format!("Left out: {} that {why}.", count(number, noun))),
-    );
+    notes.extend(too_few("pass", calibration.overall.passes_needed));
+    notes.extend(too_few("fail", calibration.overall.fails_needed));
+    notes.extend(left_out(calibration.unlabelled, "row", "have no label yet"));
+    notes.extend(left_out(
+        calibration.tied,
+        "item",
+        "split the people evenly",
+    ));
+    notes.extend(left_out(calibration.unjudged, "item", "got no verdict"));
     if !calibration.moved.is_empty() {
         notes.push(format!(
             "Verdicts that moved under the same model name: {}.",
@@ -122,32 +124,45 @@ pub(crate) fn verdict(calibration: &Calibration) -> (&'static str, String) {
     }
 }
 
-pub(crate) fn render(calibration: &Calibration) -> String {
+fn disagreements(items: &[Disagreement]) -> String {
     let mut out = String::new();
     let word = |pass: bool| if pass { "pass" } else { "fail" };
-    if !calibration.disagreements.is_empty() {
-        say!(out, "{}", style("Disagreements").bold());
-        for item in calibration.disagreements.iter().take(SHOWN) {
-            say!(
-                out,
-                "  human {}, judge {}  {}",
-                word(item.human),
-                word(item.judge),
-                one_line(&format!("{}  {}", item.id, item.criterion), 200)
-            );
-            out.extend(
-                (!item.reason.is_empty())
-                    .then(|| format!("    reason: {}\n", one_line(&item.reason, 400))),
-            );
-        }
-        out.extend(
-            calibration
-                .disagreements
-                .len()
-                .checked_sub(SHOWN + 1)
-                .map(|rest| format!("  and {} more, which --json and --html list\n", rest + 1)),
+    say!(out, "{}", style("Disagreements").bold());
+    for item in items.iter().take(SHOWN) {
+        say!(
+            out,
+            "  human {}, judge {}  {}",
+            word(item.human),
+            word(item.judge),
+            one_line(&format!("{}  {}", item.id, item.criterion), 200)
         );
-        say!(out);
+        if !item.reason.is_empty() {
+            say!(out, "    reason: {}", one_line(&item.reason, 400));
+        }
+    }
+    if items.len() > SHOWN {
+        let rest = items.len() - SHOWN;
+        say!(out, "  and {rest} more, which --json and --html list");
+    }
+    out
+}
+
+fn probe_table(calibration: &Calibration) -> String {
+    let mut rows = vec![row!["Verdicts that flip when", "", ""]];
+    for (&kind, flips) in &calibration.probes {
+        rows.push(row![
+            format!("  {}", probe(kind)),
+            format!("{}/{}", flips.flipped, flips.asked),
+            percent(flips.rate)
+        ]);
+    }
+    table(rows, 1)
+}
+
+pub(crate) fn render(calibration: &Calibration) -> String {
+    let mut out = String::new();
+    if !calibration.disagreements.is_empty() {
+        say!(out, "{}", disagreements(&calibration.disagreements));
     }
     let counts = calibration.overall.confusion;
     let matrix = vec![
@@ -162,29 +177,11 @@ pub(crate) fn render(calibration: &Calibration) -> String {
         table(score_rows(calibration), 1)
     );
     if !calibration.probes.is_empty() {
-        let rows = calibration.probes.iter().map(|(&kind, flips)| {
-            row![
-                format!("  {}", probe(kind)),
-                format!("{}/{}", flips.flipped, flips.asked),
-                percent(flips.rate)
-            ]
-        });
-        say!(
-            out,
-            "{}",
-            table(
-                std::iter::once(row!["Verdicts that flip when", "", ""])
-                    .chain(rows)
-                    .collect(),
-                1
-            )
-        );
+        say!(out, "{}", probe_table(calibration));
     }
-    out.extend(
-        notes(calibration)
-            .iter()
-            .map(|note| one_line(note, 600) + "\n"),
-    );
+    for note in notes(calibration) {
+        say!(out, "{}", one_line(&note, 600));
+    }
     let (headline, reason) = verdict(calibration);
     let headline = if calibration.trusted {
         style(headline).green()

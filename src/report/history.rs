@@ -10,6 +10,9 @@ use crate::results::summary::digest::Digest;
 use crate::stats::{Tally, mean};
 
 const TRENDS: usize = 30;
+const MOVED_CASES: usize = 50;
+const COMMIT_DIGITS: usize = 8;
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// `runs` are oldest first.
 pub(crate) fn runs(runs: &[Digest], stored: usize) -> String {
@@ -26,29 +29,7 @@ pub(crate) fn runs(runs: &[Digest], stored: usize) -> String {
         "pass rate",
         "cost"
     ]];
-    for run in runs {
-        let commit: String = run
-            .commit
-            .iter()
-            .flat_map(|commit| commit.chars().take(8))
-            .collect();
-        let verdict = if run.recording {
-            "baseline"
-        } else {
-            run.verdict.name()
-        };
-        let agent = one_line(run.agent.as_deref().unwrap_or_default(), 20);
-        rows.push(row![
-            run.run,
-            verdict,
-            agent,
-            commit,
-            run.cases.len(),
-            run.trials,
-            percent(run.pass_rate),
-            run.cost_usd.map(numbers::dollars).unwrap_or_default()
-        ]);
-    }
+    rows.extend(runs.iter().map(run_row));
     let mut out = table(rows, 4);
     if stored > runs.len() {
         say!(
@@ -60,12 +41,12 @@ pub(crate) fn runs(runs: &[Digest], stored: usize) -> String {
 
     let ids: BTreeSet<_> = runs.iter().flat_map(|run| run.cases.keys()).collect();
     let mut trends: Vec<_> = ids.iter().filter_map(|id| trend(id, runs)).collect();
-    trends.sort_by(|a, b| a.0.total_cmp(&b.0));
+    trends.sort_by(|a, b| a.movement.total_cmp(&b.movement));
     let steady = ids.len() - trends.len();
     if !trends.is_empty() {
-        let rows = std::iter::once(row!["Case", "trend, oldest first", "earlier", "later"])
-            .chain(trends.iter().take(TRENDS).map(|trend| trend.1.clone()));
-        out += &format!("\n{}", table(rows.collect(), 2));
+        let mut rows = vec![row!["Case", "trend, oldest first", "earlier", "later"]];
+        rows.extend(trends.iter().take(TRENDS).map(|trend| trend.cells.clone()));
+        out += &format!("\n{}", table(rows, 2));
     }
     if trends.len() > TRENDS {
         say!(
@@ -78,60 +59,104 @@ pub(crate) fn runs(runs: &[Digest], stored: usize) -> String {
     out
 }
 
-/// How far a case moved from the earlier half of its runs to the later, and its row. None if it never failed.
-fn trend(id: &str, runs: &[Digest]) -> Option<(f64, Vec<String>)> {
-    let rate = |run: &Digest| {
-        run.cases
-            .get(id)
-            .filter(|counts| counts[0] + counts[1] > 0)
-            .map(|counts| Tally::new(counts[0], counts[1]).rate())
+fn run_row(run: &Digest) -> Vec<String> {
+    let commit = run.commit.as_deref().unwrap_or_default();
+    let commit: String = commit.chars().take(COMMIT_DIGITS).collect();
+    let verdict = if run.recording {
+        "baseline"
+    } else {
+        run.verdict.name()
     };
-    let rates: Vec<_> = runs.iter().map(rate).collect();
+    let agent = one_line(run.agent.as_deref().unwrap_or_default(), 20);
+    row![
+        run.run,
+        verdict,
+        agent,
+        commit,
+        run.cases.len(),
+        run.trials,
+        percent(run.pass_rate),
+        run.cost_usd.map(numbers::dollars).unwrap_or_default()
+    ]
+}
+
+struct Trend {
+    /// How far the case moved from the earlier half of its runs to the later.
+    movement: f64,
+    cells: Vec<String>,
+}
+
+fn rate_in(run: &Digest, id: &str) -> Option<f64> {
+    let [passed, failed, ..] = *run.cases.get(id)?;
+    let tally = Tally::new(passed, failed);
+    (tally.trials() > 0).then(|| tally.rate())
+}
+
+fn bar(rate: Option<f64>) -> char {
+    let highest = (BARS.len() - 1) as f64;
+    rate.map_or(' ', |rate| BARS[(rate * highest) as usize])
+}
+
+/// None if the case never failed.
+fn trend(id: &str, runs: &[Digest]) -> Option<Trend> {
+    let rates: Vec<_> = runs.iter().map(|run| rate_in(run, id)).collect();
     let known: Vec<_> = rates.iter().flatten().copied().collect();
-    known.iter().find(|&&rate| rate < 1.0)?;
-    let bar = |rate: &Option<f64>| {
-        rate.map_or(' ', |rate| {
-            ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(rate * 7.0) as usize]
-        })
-    };
+    if known.iter().all(|&rate| rate >= 1.0) {
+        return None;
+    }
     let (earlier, later) = known.split_at(known.len() / 2);
     let earlier = mean(earlier.iter().copied());
     let later = mean(later.iter().copied())?;
     let cells = row![
         one_line(id, 50),
-        rates.iter().map(bar).collect::<String>(),
+        rates.into_iter().map(bar).collect::<String>(),
         earlier.map(percent).unwrap_or_default(),
         percent(later)
     ];
-    Some((later - earlier.unwrap_or(1.0), cells))
+    Some(Trend {
+        movement: later - earlier.unwrap_or(1.0),
+        cells,
+    })
+}
+
+fn direction(case: &Moved) -> &'static str {
+    match (case.clear, case.after.fell_from(case.before)) {
+        (true, true) => "WORSE",
+        (true, false) => "BETTER",
+        (false, true) => "lower",
+        (false, false) => "higher",
+    }
+}
+
+fn moved_table(moved: &[Moved]) -> String {
+    let mut rows = vec![row!["", "Case", "A", "B"]];
+    for case in moved.iter().take(MOVED_CASES) {
+        let id = one_line(&case.id, 60);
+        rows.push(row![direction(case), id, case.before, case.after]);
+    }
+    table(rows, 2)
+}
+
+fn figures_table(difference: &Difference) -> String {
+    let [a, b] = difference.pass_rates.map(percent);
+    let mut rows = vec![row!["", "A", "B"], row!["pass rate", a, b]];
+    for (&measure, means) in &difference.measures {
+        let [a, b] = means.map(|mean| numbers::measure(measure, mean));
+        rows.push(row![format!("mean {}", measure.name()), a, b]);
+    }
+    table(rows, 1)
 }
 
 pub(crate) fn difference(difference: &Difference) -> String {
     let Difference {
         runs: [first, second],
         moved,
-        pass_rates,
         difference: change,
         ..
     } = difference;
     let mut out = format!("A is run {first}, and B is run {second}.\n\n");
     if !moved.is_empty() {
-        let word = |case: &Moved| match (case.clear, case.after.fell_from(case.before)) {
-            (true, true) => "WORSE",
-            (true, false) => "BETTER",
-            (false, true) => "lower",
-            (false, false) => "higher",
-        };
-        let rows = moved
-            .iter()
-            .take(50)
-            .map(|case| row![word(case), one_line(&case.id, 60), case.before, case.after]);
-        out += &table(
-            std::iter::once(row!["", "Case", "A", "B"])
-                .chain(rows)
-                .collect(),
-            2,
-        );
+        out += &moved_table(moved);
         say!(
             out,
             "{} of {} moved; capitals mark a move that chance does not explain.\n",
@@ -139,23 +164,7 @@ pub(crate) fn difference(difference: &Difference) -> String {
             count(difference.cases, "case")
         );
     }
-    let measures = difference.measures.iter().map(|(&measure, [a, b])| {
-        row![
-            format!("mean {}", measure.name()),
-            numbers::measure(measure, *a),
-            numbers::measure(measure, *b)
-        ]
-    });
-    out += &table(
-        [
-            row!["", "A", "B"],
-            row!["pass rate", percent(pass_rates[0]), percent(pass_rates[1])],
-        ]
-        .into_iter()
-        .chain(measures)
-        .collect(),
-        1,
-    );
+    out += &figures_table(difference);
     say!(out);
     if let Some(changes) = words::changes(&difference.changes) {
         say!(out, "Changed: {}", one_line(&changes, 600));

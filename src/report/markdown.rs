@@ -2,13 +2,13 @@
 
 use super::{say, words};
 use crate::base::text::{count, one_line};
-use crate::results::summary::{Conclusion, Status, Summary};
+use crate::results::baseline::review::Remark;
+use crate::results::summary::{CaseSummary, Conclusion, Status, Summary};
 
 const ROWS: usize = 20;
 
-/// Our own sentences, which may hold users' names and agents' words.
-fn prose(text: &str) -> String {
-    let escaped = |c: char| match c {
+fn escaped(c: char) -> String {
+    match c {
         '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '!' => format!("\\{c}"),
         '<' => "&lt;".into(),
         '>' => "&gt;".into(),
@@ -16,13 +16,55 @@ fn prose(text: &str) -> String {
         // GitHub finds mentions and references after it has removed any backslash.
         '@' | '#' => format!("{c}&#8203;"),
         _ => c.to_string(),
-    };
+    }
+}
+
+/// Our own sentences, which may hold users' names and agents' words.
+fn prose(text: &str) -> String {
     one_line(text, 600)
         .chars()
         .map(escaped)
         .collect::<String>()
         .replace("://", ":&#8203;//")
         .replace("www.", "www&#8203;.")
+}
+
+fn remark_list(remarks: &[Remark]) -> String {
+    let mut out = String::new();
+    for remark in remarks.iter().take(ROWS) {
+        let label = if remark.fails { "Refused:" } else { "Review:" };
+        say!(out, "- **{label}** {}", prose(&one_line(&remark.text, 200)));
+    }
+    if remarks.len() > ROWS {
+        say!(out, "- and {} more", remarks.len() - ROWS);
+    }
+    out
+}
+
+fn case_table(cases: &[&CaseSummary]) -> String {
+    let mut out = String::new();
+    say!(out, "| | Case | Passed | | Why |\n|---|---|--:|---|---|");
+    for case in cases.iter().take(ROWS) {
+        let why = match case.causes.first() {
+            Some(cause) => prose(&one_line(&words::cause(cause), 160)),
+            None => String::new(),
+        };
+        let mut status = words::status(case.status).to_lowercase();
+        if case.status.fails_gate() {
+            status = format!("**{status}**");
+        }
+        say!(
+            out,
+            "| {status} | {} | {} | {} | {why} |",
+            prose(&one_line(&case.id, 80)),
+            case.tally(),
+            prose(&words::context(case))
+        );
+    }
+    if cases.len() > ROWS {
+        say!(out, "\nAnd {}.", count(cases.len() - ROWS, "more case"));
+    }
+    out
 }
 
 pub(crate) fn render(summary: &Summary) -> String {
@@ -40,64 +82,21 @@ pub(crate) fn render(summary: &Summary) -> String {
         prose(&crate::base::text::sentence(&wording.explanation))
     );
     if !summary.remarks.is_empty() {
-        for remark in summary.remarks.iter().take(ROWS) {
-            say!(
-                out,
-                "- **{}** {}",
-                if remark.fails { "Refused:" } else { "Review:" },
-                prose(&one_line(&remark.text, 200))
-            );
-        }
-        out.extend(
-            summary
-                .remarks
-                .len()
-                .checked_sub(ROWS + 1)
-                .map(|rest| format!("- and {} more\n", rest + 1)),
-        );
-        say!(out);
+        say!(out, "{}", remark_list(&summary.remarks));
     }
-
     let notable: Vec<_> = summary
         .by_urgency()
         .into_iter()
         .filter(|case| case.status != Status::Pass)
         .collect();
     if !notable.is_empty() {
-        say!(out, "| | Case | Passed | | Why |\n|---|---|--:|---|---|");
-        for case in notable.iter().take(ROWS) {
-            let why = case
-                .causes
-                .first()
-                .map(|cause| prose(&one_line(&words::cause(cause), 160)))
-                .unwrap_or_default();
-            let status = words::status(case.status).to_lowercase();
-            let status = if case.status.fails_gate() {
-                format!("**{status}**")
-            } else {
-                status
-            };
-            say!(
-                out,
-                "| {status} | {} | {} | {} | {why} |",
-                prose(&one_line(&case.id, 80)),
-                case.tally(),
-                prose(&words::context(case))
-            );
-        }
-        out.extend(
-            notable
-                .len()
-                .checked_sub(ROWS + 1)
-                .map(|rest| format!("\nAnd {}.\n", count(rest + 1, "more case"))),
-        );
-        say!(out);
+        say!(out, "{}", case_table(&notable));
     }
-    for (label, fact) in words::facts(summary)
-        .into_iter()
-        .chain(summary.notes.iter().map(|note| ("Note", note.clone())))
-    {
+    for (label, fact) in words::facts(summary) {
         say!(out, "- **{label}:** {}", prose(&fact));
+    }
+    for note in &summary.notes {
+        say!(out, "- **Note:** {}", prose(note));
     }
     if let Some(next) = &wording.next {
         say!(out, "\nNext:\n\n    {}", one_line(next, 400));

@@ -8,6 +8,8 @@ use crate::gate::simulate::Scenario;
 
 /// A harm counts as caught when this share of runs go red.
 const RELIABLY: f64 = 0.8;
+/// A larger baseline is advised where it turns this much more of the runs red.
+const WORTHWHILE_GAIN: f64 = 0.1;
 
 fn name(row: &Row) -> String {
     let points = format!("{} points", (row.drop * 1000.0).round() / 10.0);
@@ -45,7 +47,6 @@ pub(crate) fn render(power: &Power) -> String {
     out += &table(rows, 1);
 
     let unchanged = &power.scenarios[0];
-    let harms = &power.scenarios[1..];
     let cost = power.cost_per_call_usd.map_or_else(
         || "at an unknown cost".into(),
         |each| format!("about {}", dollars(each * unchanged.calls)),
@@ -62,41 +63,44 @@ pub(crate) fn render(power: &Power) -> String {
         unchanged.calls / power.cases as f64,
         unchanged.rounds
     );
-    let names = |keep: &dyn Fn(&Row) -> bool| {
-        harms
-            .iter()
-            .filter(|row| keep(row))
-            .map(name)
-            .collect::<Vec<_>>()
-            .join("; ")
+    out + &reach(power)
+}
+
+fn names(rows: &[Row], keep: fn(&Row) -> bool) -> String {
+    let names: Vec<_> = rows.iter().filter(|row| keep(row)).map(name).collect();
+    names.join("; ")
+}
+
+/// What the gate catches and misses, and whether a larger baseline would help.
+fn reach(power: &Power) -> String {
+    let mut out = String::new();
+    let harms = &power.scenarios[1..];
+    let weak = if power.weak.is_empty() {
+        String::new()
+    } else {
+        format!(
+            "pass too rarely for a break to show: {}",
+            list(&power.weak, 5)
+        )
     };
-    let gained = names(&|row| row.red_with_larger_baseline > row.red + 0.1);
     let lines = [
-        ("Catches", names(&|row| row.red >= RELIABLY)),
-        ("Would miss", names(&|row| row.red < RELIABLY)),
-        (
-            "Weak cases",
-            if power.weak.is_empty() {
-                String::new()
-            } else {
-                format!(
-                    "pass too rarely for a break to show: {}",
-                    list(&power.weak, 5)
-                )
-            },
-        ),
+        ("Catches", names(harms, |row| row.red >= RELIABLY)),
+        ("Would miss", names(harms, |row| row.red < RELIABLY)),
+        ("Weak cases", weak),
         ("Not covered", list(&power.uncovered, 5)),
     ];
     for (label, text) in lines.into_iter().filter(|(_, text)| !text.is_empty()) {
         say!(out, "{label:<13} {}", one_line(&text, 1000));
     }
-    match gained.as_str() {
-        "" => say!(out, "\nA larger baseline would buy little."),
-        _ => say!(
-            out,
-            "\nA larger baseline would help most where {gained}.\nNext: agent-eval baseline record --trials {}",
-            power.larger_baseline
-        ),
+    let gained = names(harms, |row| {
+        row.red_with_larger_baseline > row.red + WORTHWHILE_GAIN
+    });
+    if gained.is_empty() {
+        say!(out, "\nA larger baseline would buy little.");
+    } else {
+        let trials = power.larger_baseline;
+        say!(out, "\nA larger baseline would help most where {gained}.");
+        say!(out, "Next: agent-eval baseline record --trials {trials}");
     }
     out
 }

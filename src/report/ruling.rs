@@ -47,10 +47,13 @@ fn command(summary: &Summary, verb: &str) -> String {
         ("--agent", &summary.options.agent),
         ("--baseline", &summary.options.baseline),
     ];
-    let flags = flags
-        .into_iter()
-        .filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(value.as_ref()?))));
-    format!("agent-eval {verb}{}", flags.collect::<String>())
+    let mut command = format!("agent-eval {verb}");
+    for (flag, value) in flags {
+        if let Some(value) = value {
+            command += &format!(" {flag} {}", shell_word(value));
+        }
+    }
+    command
 }
 
 pub(super) fn of_doubt(summary: &Summary, doubt: &Doubt) -> Wording {
@@ -72,41 +75,66 @@ fn doubt_in_words(summary: &Summary, doubt: &Doubt) -> String {
         if trials == 1 { "is" } else { "are" }
     );
     match doubt {
-        Doubt::PinMoved { change, .. } => format!("stopped, because {change}. A changed model would look like a changed agent."),
-        Doubt::JudgeFailedCalibration => {
-            "the judge failed its calibration, so its verdicts cannot decide the gate. Mend the rubric or change the judge.".into()
+        Doubt::PinMoved { change, .. } => {
+            format!("stopped, because {change}. A changed model would look like a changed agent.")
         }
-        Doubt::JudgeStale => "the judge's calibration is stale, and judge.require_calibration is set.".into(),
-        Doubt::JudgeUnchecked => "the judge was never checked against labels, and judge.require_calibration is set.".into(),
+        Doubt::JudgeFailedCalibration => {
+            "the judge failed its calibration, so its verdicts cannot decide the gate. \
+             Mend the rubric or change the judge."
+                .into()
+        }
+        Doubt::JudgeStale => {
+            "the judge's calibration is stale, and judge.require_calibration is set.".into()
+        }
+        Doubt::JudgeUnchecked => {
+            "the judge was never checked against labels, and judge.require_calibration is set."
+                .into()
+        }
         Doubt::Interrupted => format!("the run was interrupted {kept}."),
         Doubt::CostCap => format!("stopped at the spending cap {kept}."),
         Doubt::Stopped(cause) => format!("stopped early: {cause}"),
-        Doubt::Ungraded(cases) if summary.totals.errored == 0 => format!("the trials at hand cannot settle {}.", list(cases, 3)),
+        Doubt::Ungraded(cases) if summary.totals.errored == 0 => {
+            format!("the trials at hand cannot settle {}.", list(cases, 3))
+        }
         Doubt::Ungraded(cases) => {
-            format!("{} errored and could have changed the verdict, in {}.", count(summary.totals.errored, "trial"), list(cases, 3))
+            format!(
+                "{} errored and could have changed the verdict, in {}.",
+                count(summary.totals.errored, "trial"),
+                list(cases, 3)
+            )
         }
         Doubt::TooFewTrials(cases) => format!(
-            "{} passed in the baseline and not once in this run, with too few trials to tell a break from chance.",
+            "{} passed in the baseline and not once in this run, \
+             with too few trials to tell a break from chance.",
             list(cases, 3)
         ),
-        Doubt::Unmeasured(measure) => format!("gate.max_growth limits {}, which this run or its baseline did not measure.", measure.name()),
+        Doubt::Unmeasured(measure) => format!(
+            "gate.max_growth limits {}, which this run or its baseline did not measure.",
+            measure.name()
+        ),
         Doubt::Mocks(Silence::NeverUsed) => {
-            "this agent's tool calls are seen only at the mocks, and no trial called one, so it may be running its real tools. \
-            Point it at AGENT_EVAL_MCP_URL or AGENT_EVAL_TOOLS_URL, and run a case in which it must call a tool."
+            "this agent's tool calls are seen only at the mocks, and no trial called one, \
+             so it may be running its real tools. \
+             Point it at AGENT_EVAL_MCP_URL or AGENT_EVAL_TOOLS_URL, \
+             and run a case in which it must call a tool."
                 .into()
         }
         Doubt::Mocks(Silence::NoLongerUsed) => {
-            "the baseline's trials called the mocks and no trial of this run did, so the agent may be running its real tools. \
-            Check that it still uses AGENT_EVAL_MCP_URL or AGENT_EVAL_TOOLS_URL."
+            "the baseline's trials called the mocks and no trial of this run did, \
+             so the agent may be running its real tools. \
+             Check that it still uses AGENT_EVAL_MCP_URL or AGENT_EVAL_TOOLS_URL."
                 .into()
         }
         Doubt::IdleBan(IdleBan::Misspelt { name, known }) => format!(
-            "a check forbids `{name}`, which is no tool of this agent's, so it can never fail. Did you mean `{known}`? \
-            If they are two different tools, list `{name}` under `tools`."
+            "a check forbids `{name}`, which is no tool of this agent's, so it can never fail. \
+             Did you mean `{known}`? \
+             If they are two different tools, list `{name}` under `tools`."
         ),
         Doubt::IdleBan(IdleBan::Gone { name }) => format!(
-            "a check forbids `{name}`, which the agent offered its model in the baseline and no longer does. \
-            If the tool was renamed, rename it in the check. If it was removed, record the baseline again."
+            "a check forbids `{name}`, which the agent offered its model in the baseline \
+             and no longer does. \
+             If the tool was renamed, rename it in the check. \
+             If it was removed, record the baseline again."
         ),
     }
 }
@@ -135,11 +163,10 @@ fn way_out(summary: &Summary, doubt: &Doubt) -> Option<String> {
                 .iter()
                 .filter(|case| case.errored > 0 || case.status == Status::Unknown)
                 .max_by_key(|case| case.errored);
-            Some(
-                most_errors
-                    .filter(|_| summary.totals.errored > 0)
-                    .map_or_else(|| command(summary, "run"), |case| show(&case.id)),
-            )
+            match most_errors {
+                Some(case) if summary.totals.errored > 0 => Some(show(&case.id)),
+                _ => Some(command(summary, "run")),
+            }
         }
         Doubt::TooFewTrials(cases) => cases.first().map(|case| show(case)),
         Doubt::Unmeasured(_) | Doubt::Mocks(_) | Doubt::IdleBan(_) => None,
