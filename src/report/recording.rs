@@ -11,17 +11,56 @@ use crate::results::baseline::update::Written;
 use crate::results::summary::Summary;
 use crate::results::summary::refusal::Refusal;
 use crate::results::summary::ruling::Doubt;
-use crate::stats::mean;
+use crate::stats::{Tally, mean};
 
 const LISTED: usize = 40;
 
+/// A line that was just written.
+struct Recorded<'a> {
+    id: &'a str,
+    now: Tally,
+    was: Option<Tally>,
+}
+
+fn lowest_first(written: &Written) -> Vec<Recorded<'_>> {
+    let mut lines = Vec::new();
+    for (id, line) in &written.fresh.cases {
+        lines.push(Recorded {
+            id,
+            now: line.tally(),
+            was: written.old.cases.get(id).map(|line| line.tally()),
+        });
+    }
+    lines.sort_by(|a, b| a.now.rate().total_cmp(&b.now.rate()));
+    lines
+}
+
+fn line_table(lines: &[Recorded], dropped: &[String]) -> String {
+    let mut rows = Vec::new();
+    for line in lines.iter().take(LISTED) {
+        let was = match line.was {
+            Some(was) => format!("was {was}"),
+            None => "new".into(),
+        };
+        rows.push(row![one_line(line.id, 60), line.now, was]);
+    }
+    for id in dropped.iter().take(LISTED) {
+        rows.push(row![one_line(id, 60), "", "dropped"]);
+    }
+    let mut out = table(rows, 1);
+    if lines.len() > LISTED {
+        say!(out, "and {}", count(lines.len() - LISTED, "more case"));
+    }
+    out
+}
+
 pub(crate) fn written(written: &Written) -> String {
     let Written {
-        old,
         fresh,
         whole,
         dropped,
         file,
+        ..
     } = written;
     let dropped = dropped.as_slice();
     let Some(rate) = mean(fresh.cases.values().map(|line| line.first.rate())) else {
@@ -33,37 +72,13 @@ pub(crate) fn written(written: &Written) -> String {
             ),
         };
     };
-    let mut lines: Vec<_> = fresh
-        .cases
-        .iter()
-        .map(|(id, line)| (id, line.tally(), old.cases.get(id).map(|line| line.tally())))
-        .collect();
-    lines.sort_by(|a, b| a.1.rate().total_cmp(&b.1.rate()));
-    let rows = lines.iter().take(LISTED).map(|(id, now, was)| {
-        row![
-            one_line(id, 60),
-            now,
-            was.map_or_else(|| "new".into(), |was| format!("was {was}"))
-        ]
-    });
-    let mut out = table(
-        rows.chain(
-            dropped
-                .iter()
-                .take(LISTED)
-                .map(|id| row![one_line(id, 60), "", "dropped"]),
-        )
-        .collect(),
-        1,
-    );
-    if lines.len() > LISTED {
-        say!(out, "and {}", count(lines.len() - LISTED, "more case"));
-    }
+    let lines = lowest_first(written);
+    let mut out = line_table(&lines, dropped);
     say!(out);
     let never: Vec<_> = lines
         .iter()
-        .filter(|line| line.1.passed == 0)
-        .map(|line| line.0)
+        .filter(|line| line.now.passed == 0)
+        .map(|line| line.id)
         .collect();
     if !never.is_empty() {
         say!(
@@ -72,13 +87,13 @@ pub(crate) fn written(written: &Written) -> String {
             one_line(&list(never, 5), 600)
         );
     }
-    if lines.iter().any(|line| line.1.trials() <= THIN) {
+    if lines.iter().any(|line| line.now.trials() <= THIN) {
         say!(
             out,
             "With {THIN} trials a case or fewer, only large falls can show."
         );
     }
-    let trials: u32 = lines.iter().map(|line| line.1.trials()).sum();
+    let trials: u32 = lines.iter().map(|line| line.now.trials()).sum();
     let kept = match whole.cases.len() - lines.len() {
         0 => String::new(),
         others => format!(", beside {} kept from before", count(others, "case")),

@@ -5,7 +5,13 @@ use crate::base::text::{count, list};
 use crate::results::calibration::stored::Standing;
 use crate::results::summary::cause::Cause;
 use crate::results::summary::ledger::Spending;
-use crate::results::summary::{CaseSummary, Change, Conclusion, Status, Summary};
+use crate::results::summary::{
+    CaseSummary, Change, Conclusion, JudgeSummary, Status, Summary, Totals,
+};
+use crate::stats::interval::Estimate;
+
+/// pass^k is shown for k up to this, and for the largest.
+const FIRST_KS: usize = 5;
 
 pub(crate) fn status(status: Status) -> &'static str {
     match status {
@@ -78,8 +84,7 @@ fn spending(whose: &str, spent: Spending) -> Option<String> {
     })
 }
 
-/// The figures of a run, each with its label.
-pub(crate) fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
+fn ran(summary: &Summary) -> String {
     let totals = &summary.totals;
     let cases = if totals.cases == summary.suite_cases {
         count(totals.cases, "case")
@@ -90,75 +95,75 @@ pub(crate) fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
         "{} passed, {} failed, {} errored",
         totals.passed, totals.failed, totals.errored
     );
-    let mut facts = vec![(
-        "Ran",
-        format!(
-            "{cases}, {} in {}: {outcomes}",
-            count(totals.trials, "trial"),
-            seconds(summary.seconds)
+    let trials = count(totals.trials, "trial");
+    let time = seconds(summary.seconds);
+    format!("{cases}, {trials} in {time}: {outcomes}")
+}
+
+fn pass_rate(totals: &Totals, rate: Estimate) -> String {
+    let common = count(totals.common_trials, "trial");
+    let mut text = format!("{}, from the {common} that every case got", estimate(rate));
+    if let Some(was) = totals.baseline_pass_rate {
+        text += &format!("; baseline {}", percent(was));
+        if totals.compared_cases != totals.cases {
+            text += &format!(" over {}", count(totals.compared_cases, "case"));
+        }
+    }
+    text
+}
+
+fn reliability(pass_hat_k: &[f64]) -> String {
+    let mut shown = Vec::new();
+    for (k, chance) in (1..).zip(pass_hat_k) {
+        if k <= FIRST_KS || k == pass_hat_k.len() {
+            shown.push(format!("pass^{k} {chance:.3}"));
+        }
+    }
+    shown.join("  ")
+}
+
+fn judge_and_standing(judge: &JudgeSummary) -> String {
+    let origin = match judge.cached_verdicts {
+        _ if judge.recorded => ", recorded verdicts (no model was called)".into(),
+        0 => String::new(),
+        cached => format!(", {} from the cache", count(cached, "verdict")),
+    };
+    let standing = match judge.calibration {
+        Standing::Calibrated => &format!(
+            "calibrated on {}",
+            count(judge.labels.unwrap_or(0), "label")
         ),
-    )];
+        Standing::Failed => "failed its calibration",
+        Standing::Stale => "its calibration is stale",
+        Standing::Unchecked => "never checked against labels",
+    };
+    format!("{}{origin}; {standing}", judge.pin.name())
+}
+
+/// The figures of a run, each with its label.
+pub(crate) fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
+    let totals = &summary.totals;
+    let mut facts = vec![("Ran", ran(summary))];
     if let Some(rate) = totals.pass_rate_interval {
-        let over = if totals.compared_cases == totals.cases {
-            String::new()
-        } else {
-            format!(" over {}", count(totals.compared_cases, "case"))
-        };
-        let was = totals
-            .baseline_pass_rate
-            .map(|was| format!("; baseline {}{over}", percent(was)))
-            .unwrap_or_default();
-        facts.push((
-            "Pass rate",
-            format!(
-                "{}, from the {} that every case got{was}",
-                estimate(rate),
-                count(totals.common_trials, "trial")
-            ),
-        ));
-        let last = totals.pass_hat_k.len();
-        let shown = totals
-            .pass_hat_k
-            .iter()
-            .zip(1..)
-            .filter(|&(_, k)| k <= 5 || k == last)
-            .map(|(chance, k)| format!("pass^{k} {chance:.3}"));
-        facts.push(("Reliability", shown.collect::<Vec<_>>().join("  ")));
+        facts.push(("Pass rate", pass_rate(totals, rate)));
+        facts.push(("Reliability", reliability(&totals.pass_hat_k)));
     }
-    let spent: Vec<_> = [
-        spending("agent", summary.agent_spending),
-        spending("judge", summary.grading_spending),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    facts.extend((!spent.is_empty()).then(|| ("Cost", spent.join("; "))));
+    let mut spent = Vec::new();
+    spent.extend(spending("agent", summary.agent_spending));
+    spent.extend(spending("judge", summary.grading_spending));
+    if !spent.is_empty() {
+        facts.push(("Cost", spent.join("; ")));
+    }
     if let Some(judge) = &summary.judge {
-        let origin = match judge.cached_verdicts {
-            _ if judge.recorded => ", recorded verdicts (no model was called)".into(),
-            0 => String::new(),
-            cached => format!(", {} from the cache", count(cached, "verdict")),
-        };
-        let standing = match judge.calibration {
-            Standing::Calibrated => &format!(
-                "calibrated on {}",
-                count(judge.labels.unwrap_or(0), "label")
-            ),
-            Standing::Failed => "failed its calibration",
-            Standing::Stale => "its calibration is stale",
-            Standing::Unchecked => "never checked against labels",
-        };
-        facts.push(("Judge", format!("{}{origin}; {standing}", judge.pin.name())));
-        facts.extend(judge.corrected_pass_rate.map(|rate| {
-            (
-                "Corrected",
-                format!(
-                    "{}, the pass rate corrected for the judge's errors",
-                    estimate(rate)
-                ),
-            )
-        }));
+        facts.push(("Judge", judge_and_standing(judge)));
+        if let Some(rate) = judge.corrected_pass_rate {
+            let rate = estimate(rate);
+            let text = format!("{rate}, the pass rate corrected for the judge's errors");
+            facts.push(("Corrected", text));
+        }
     }
-    facts.extend(changes(&summary.changes).map(|changes| ("Changed", changes)));
+    if let Some(changes) = changes(&summary.changes) {
+        facts.push(("Changed", changes));
+    }
     facts
 }

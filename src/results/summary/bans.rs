@@ -57,28 +57,36 @@ pub(crate) fn idle(ledger: &Ledger) -> Option<IdleBan> {
         .chain(called_before)
         .collect();
 
-    header
-        .bans
-        .iter()
-        .filter(|name| !has(seen_now.iter().copied(), name))
-        .find_map(|name| {
-            if was_offered(ledger, name) {
-                return Some(IdleBan::Gone { name: name.clone() });
-            }
-            if has(known.iter().copied(), name) {
-                return None;
-            }
-            // Where the offered tools were seen, the name is known to be none of them, and a looser likeness is enough.
-            let slip = known.iter().copied().find(|known| is_slip_for(name, known));
-            let known = slip.or_else(|| {
-                ledger
-                    .offered
-                    .iter()
-                    .find(|offered| is_extended_by(name, offered))
-            })?;
-            Some(IdleBan::Misspelt {
+    for name in &header.bans {
+        if has(seen_now.iter().copied(), name) {
+            continue;
+        }
+        if was_offered(ledger, name) {
+            return Some(IdleBan::Gone { name: name.clone() });
+        }
+        if !has(known.iter().copied(), name)
+            && let Some(meant) = likely_meant(name, &known, ledger)
+        {
+            return Some(IdleBan::Misspelt {
                 name: name.clone(),
-                known: known.clone(),
-            })
-        })
+                known: meant.clone(),
+            });
+        }
+    }
+    None
+}
+
+fn likely_meant<'a>(
+    name: &str,
+    known: &BTreeSet<&'a String>,
+    ledger: &'a Ledger,
+) -> Option<&'a String> {
+    if let Some(slip) = known.iter().find(|known| is_slip_for(name, known)) {
+        return Some(slip);
+    }
+    // Where the offered tools were seen, the name is known to be none of them, and a looser likeness is enough.
+    ledger
+        .offered
+        .iter()
+        .find(|offered| is_extended_by(name, offered))
 }
