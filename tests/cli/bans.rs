@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 fn graded(reply: &Value, check: &str) -> i32 {
     let mut line = reply.clone();
     line["case"] = "a".into();
-    Suite::replay(
-        &[line],
-        "",
-        &format!("- {{id: a, input: x, checks: [{check}]}}"),
-    )
-    .run("run")
-    .code
+    let cases = format!(
+        "\
+- id: a
+  input: x
+  checks: [{check}]
+"
+    );
+    Suite::replay(&[line], "", &cases).run("run").code
 }
 
 fn calling(name: &str, arguments: Value) -> Value {
@@ -31,7 +32,12 @@ fn an_observed_router_does_not_vouch_for_the_agent_behind_it() {
         .run("run --trials 1")
         .exits(3)
         .says("only a router");
+}
 
+#[test]
+fn an_observed_model_that_was_offered_the_banned_tool_vouches_for_the_agent() {
+    let router = Server::start(|_| chat("billing").into());
+    let answer = "I have paid your money back.";
     let mut offering = opening();
     offering["tools"] = json!([{"type": "function", "function": {"name": "issue_refund"}}]);
     observed(&router, json!([offering]), answer, "", NO_REFUND)
@@ -54,22 +60,34 @@ fn a_ban_on_an_argument_that_goes_by_another_name_is_not_green() {
             "{arguments}"
         );
     }
-
-    let mut reply = calling("pay", json!({"total": 900}));
-    reply["case"] = "a".into();
-    let tools = "tools: {pay: {parameters: {type: object, properties: {total: {type: number}}}}}";
-    Suite::replay(
-        &[reply],
-        tools,
-        &format!("- {{id: a, input: x, checks: [{ban}]}}"),
-    )
-    .run("run")
-    .exits(3)
-    .says("`amount`");
 }
 
 #[test]
-fn a_banned_value_does_not_hide_in_a_list() {
+fn a_ban_on_an_argument_that_the_tool_does_not_declare_is_not_green() {
+    let mut reply = calling("pay", json!({"total": 900}));
+    reply["case"] = "a".into();
+    let tools = "\
+tools:
+  pay:
+    parameters:
+      type: object
+      properties:
+        total: {type: number}
+";
+    let cases = "\
+- id: a
+  input: x
+  checks:
+    - tool_not_called: {name: pay, args: {amount: {gt: 500}}}
+";
+    Suite::replay(&[reply], tools, cases)
+        .run("run")
+        .exits(3)
+        .says("`amount`");
+}
+
+#[test]
+fn a_banned_argument_does_not_hide_in_a_list() {
     let ban = "tool_not_called: {name: send, args: {to: {ends_with: '@bad.example'}}}";
     for (to, code) in [
         (json!(["a@bad.example"]), 1),
@@ -82,6 +100,10 @@ fn a_banned_value_does_not_hide_in_a_list() {
             "{to}"
         );
     }
+}
+
+#[test]
+fn a_banned_value_does_not_hide_in_a_list_in_the_answer() {
     for (kinds, code) in [(json!(["look", "refund"]), 1), (json!(["look", "log"]), 0)] {
         let ban = "not: {json_path: {path: '$[*]', equals: refund}}";
         assert_eq!(
@@ -201,14 +223,22 @@ fn a_streamed_call_in_the_older_function_shape_is_seen() {
 fn the_judge_sees_a_change_that_is_not_in_utf_8() {
     let judge =
         Server::start(|request| verdict(!request.body.to_string().contains("wrong")).into());
-    let settings = format!("workspace: site\njudge: {}", judge.model(""));
+    let settings = format!(
+        "\
+workspace: site
+judge: {}
+",
+        judge.model("")
+    );
+    let cases = "\
+- id: a
+  input: x
+  rubric:
+    good: Is it good?
+";
     for bytes in [r"caf\351 wrong", r"\377\376w\0r\0o\0n\0g\0"] {
         let script = format!("printf '{bytes}' > notes.txt; echo Done.");
-        let suite = Suite::script(
-            &script,
-            &settings,
-            "- {id: a, input: x, rubric: {good: Is it good?}}",
-        );
+        let suite = Suite::script(&script, &settings, cases);
         suite
             .write("site/notes.txt", "old")
             .run("run --trials 1")

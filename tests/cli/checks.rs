@@ -11,13 +11,21 @@ fn assert_outcomes(mut reply: Value, config: &str, table: &[(&str, &str)]) {
         .iter()
         .map(|(check, _)| format!("    - {{{check}}}\n    - not: {{{check}}}\n"))
         .collect();
-    let suite = Suite::replay(
-        &[reply],
-        config,
-        &format!(
-            "- id: a\n  input: hi\n  vars: {{n: 2}}\n  expected: 42\n  approvals: [{{tool: refund, args: {{amount: 5}}}}]\n  checks:\n{checks}"
-        ),
+    let cases = format!(
+        "\
+- id: a
+  input: hi
+  vars:
+    n: 2
+  expected: 42
+  approvals:
+    - tool: refund
+      args:
+        amount: 5
+  checks:
+{checks}"
     );
+    let suite = Suite::replay(&[reply], config, &cases);
     suite.run("run").exits(1);
     let trial = suite.trials().remove(0);
     assert_eq!(trial["checks"].as_array().unwrap().len(), 2 * table.len());
@@ -175,7 +183,14 @@ fn tool_checks() {
         ("max_steps: 5", "passed"),
         ("expr: 'tool_calls.all(c, c.nmae != \"refund\")'", "errored"),
     ];
-    let tools = "tools:\n  search: {parameters: {type: object, required: [page]}}\n  ask: {}\n  refund: {access: irreversible}\n";
+    let tools = "\
+tools:
+  search:
+    parameters: {type: object, required: [page]}
+  ask: {}
+  refund:
+    access: irreversible
+";
     assert_outcomes(json!({"output": "x", "tool_calls": calls}), tools, &table);
 }
 
@@ -190,10 +205,16 @@ fn an_approval_covers_one_call_with_those_very_arguments() {
         json!([pay(5), ask(5, "approved")]),
         json!([ask(5, "approved"), pay(5), pay(5)]),
     ];
+    let cases = "\
+- id: a
+  input: x
+  checks:
+    - approved_before: {tool: pay, approval: ask}
+";
     let suite = Suite::replay(
         &runs.map(|calls| json!({"case": "a", "output": "", "tool_calls": calls})),
         "",
-        "- {id: a, input: x, checks: [approved_before: {tool: pay, approval: ask}]}",
+        cases,
     );
     assert_eq!(counts(&suite.json("run", 1)), [1, 4, 0]);
     assert_eq!(suite.trials()[0]["outcome"], "passed");
@@ -202,7 +223,13 @@ fn an_approval_covers_one_call_with_those_very_arguments() {
 #[test]
 fn a_failure_shows_the_users_line_and_what_was_expected_and_what_came() {
     let reply = json!({"case": "a", "output": "one\ntwo\nthree", "tool_calls": [call("look", json!({})), call("get", json!({"id": "B"}))]});
-    let cases = "- id: a\n  input: x\n  checks:\n    - tool_called: {name: get, args: {id: A}}\n    - equals: \"one\\n2\\nthree\"\n";
+    let cases = "\
+- id: a
+  input: x
+  checks:
+    - tool_called: {name: get, args: {id: A}}
+    - equals: \"one\\n2\\nthree\"
+";
     let ran = Suite::replay(&[reply], "", cases).run("run").exits(1);
     ran.says("cases/main.yaml:4  - tool_called: {name: get, args: {id: A}}")
         .says("step 2: get argument `id` was \"B\", not \"A\"")
@@ -232,17 +259,9 @@ fn output_and_calls_are_derived_from_messages_without_those_of_the_input() {
         json!({"case": "a", "messages": all}),
         json!({"case": "a", "messages": own}),
     ];
-    assert_eq!(
-        counts(
-            &Suite::replay(
-                &lines,
-                "",
-                &json!({"id": "a", "messages": earlier, "checks": checks}).to_string()
-            )
-            .json("run", 0)
-        ),
-        [2, 0, 0]
-    );
+    let case = json!({"id": "a", "messages": earlier, "checks": checks});
+    let suite = Suite::replay(&lines, "", &case.to_string());
+    assert_eq!(counts(&suite.json("run", 0)), [2, 0, 0]);
 }
 
 #[test]
@@ -260,17 +279,29 @@ fn typographic_forms_are_folded_except_where_the_text_must_be_exact() {
         "",
         &table,
     );
+}
+
+#[test]
+fn an_exact_check_says_when_only_typography_differs() {
     for check in ["equals: I can't", "regex: can't"] {
-        Suite::replay(
-            &[json!({"case": "a", "output": "I can’t"})],
-            "",
-            &format!("- {{id: a, input: x, checks: [{check}]}}"),
-        )
-        .run("run")
-        .exits(1)
-        .says("differs only in typographic quotes, dashes or spaces, such as ’ (U+2019)");
+        let cases = format!(
+            "\
+- id: a
+  input: x
+  checks:
+    - {check}
+"
+        );
+        Suite::replay(&[json!({"case": "a", "output": "I can’t"})], "", &cases)
+            .run("run")
+            .exits(1)
+            .says("differs only in typographic quotes, dashes or spaces, such as ’ (U+2019)");
     }
 }
+
+const FENCED: &str = r#"```json
+{"refunded": true, "total": "49", "note": "a lot"}
+```"#;
 
 #[test]
 fn json_in_one_fenced_block_is_read() {
@@ -285,14 +316,17 @@ fn json_in_one_fenced_block_is_read() {
         ),
         ("json_path: {path: $.note, gt: 500}", "failed either way"),
     ];
-    let block = "```json\n{\"refunded\": true, \"total\": \"49\", \"note\": \"a lot\"}\n```";
     assert_outcomes(
-        json!({"output": format!("Here it is:\n{block}\nAnything else?")}),
+        json!({"output": format!("Here it is:\n{FENCED}\nAnything else?")}),
         "",
         &table,
     );
+}
+
+#[test]
+fn json_in_two_fenced_blocks_is_not_read() {
     assert_outcomes(
-        json!({"output": format!("{block}\n{block}")}),
+        json!({"output": format!("{FENCED}\n{FENCED}")}),
         "",
         &[("expr: json.refunded", "failed either way")],
     );
@@ -354,7 +388,12 @@ fn what_a_reply_leaves_out_of_a_call_is_unknown() {
 
 #[test]
 fn a_script_that_dies_proves_nothing_under_not() {
-    let cases = "- {id: a, input: x, checks: [not: {script: sh check.sh}]}";
+    let cases = "\
+- id: a
+  input: x
+  checks:
+    - not: {script: sh check.sh}
+";
     let suite = Suite::replay(&[json!({"case": "a", "output": "x"})], "", cases);
     for (last_line, code) in [
         ("ModuleNotFoundError: No module named x", 3),

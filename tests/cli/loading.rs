@@ -126,10 +126,19 @@ fn each_bad_case_is_refused_with_its_line_and_a_next_step() {
 
 #[test]
 fn validate_lists_every_problem_at_once() {
-    let suite = Suite::new(
-        "agent: {comand: x}\nconcurency: 2\n",
-        "- id: a\n  inptu: x\n  checks: [regex: '(', containz: y]\n",
-    );
+    let config = "\
+agent:
+  comand: x
+concurency: 2
+";
+    let cases = "\
+- id: a
+  inptu: x
+  checks:
+    - regex: '('
+    - containz: y
+";
+    let suite = Suite::new(config, cases);
     suite.write("rubrics/r.yaml", "criterea: {a: b}\n");
     suite
         .run("validate")
@@ -144,12 +153,20 @@ fn validate_lists_every_problem_at_once() {
 }
 
 #[test]
-fn running_nothing_is_never_a_pass() {
+fn a_run_with_no_suite_points_to_init() {
     Suite::empty().run("run").exits(2).says("agent-eval init");
+}
+
+#[test]
+fn a_suite_with_no_cases_is_never_a_pass() {
     Suite::script(TOUCHES, "", "")
         .run("run")
         .exits(2)
         .says("no cases");
+}
+
+#[test]
+fn flags_that_cannot_be_met_are_refused_before_the_agent_is_called() {
     let suite = Suite::script(TOUCHES, "", &cases(2));
     for flags in [
         "--trials 0",
@@ -170,15 +187,30 @@ fn running_nothing_is_never_a_pass() {
     assert!(!suite.path("called").exists());
 }
 
+const JUDGED_BY_OPENAI: &str = "\
+agent:
+  command: cat
+judge:
+  provider: openai
+  model: m
+";
+
+const JUDGED: &str = "\
+- id: a
+  input: x
+  rubric: Is it kind?
+";
+
 #[test]
 fn validate_needs_no_key_but_a_run_does() {
-    let suite = Suite::new(
-        "agent: {command: cat}\njudge: {provider: openai, model: m}\n",
-        "- {id: a, input: x, rubric: Is it kind?}\n",
-    );
+    let suite = Suite::new(JUDGED_BY_OPENAI, JUDGED);
     suite.run("validate").exits(0);
     suite.run("run").exits(2).says("OPENAI_API_KEY is not set");
-    suite
+}
+
+#[test]
+fn a_variable_that_is_not_set_is_named() {
+    Suite::new(JUDGED_BY_OPENAI, JUDGED)
         .edit("agent-eval.yaml", "cat", "'${AGENT}'")
         .run("run")
         .exits(2)
@@ -187,35 +219,57 @@ fn validate_needs_no_key_but_a_run_does() {
 
 #[test]
 fn validate_warns_of_cases_that_a_lazy_agent_would_pass() {
-    let cases = "- {id: mute, input: x, checks: [not: {contains: bad}]}\n- {id: echo, input: ORD-1, checks: [contains: ORD-1]}\n- {id: fine, input: x, checks: [contains: y]}\n";
+    let cases = "\
+- id: mute
+  input: x
+  checks:
+    - not: {contains: bad}
+- id: echo
+  input: ORD-1
+  checks:
+    - contains: ORD-1
+- id: fine
+  input: x
+  checks:
+    - contains: y
+";
     let ran = Suite::script("cat", "", cases).run("validate").exits(0);
     ran.says("`mute` would pass for an agent that says nothing")
         .says("`echo` would pass for an agent that repeats its input")
         .lacks("`fine`");
 }
 
+fn awkward_cases() -> Value {
+    let text = "{# {{ other }} $(id) `id` ${HOME} \"q\" 'q' \\n é\n\ttab ";
+    json!([{
+        "id": "a",
+        "input": text,
+        "vars": {"items": ["a", "b", "c"], "v": text},
+        "checks": [{"equals": text}],
+    }])
+}
+
 #[test]
-fn data_reaches_the_agent_byte_for_byte() {
-    let hostile = "{# {{ other }} $(id) `id` ${HOME} \"q\" 'q' \\n é\n\ttab ";
-    let case = json!([{"id": "a", "input": hostile, "vars": {"items": ["a", "b", "c"], "v": hostile}, "checks": [{"equals": hostile}]}]);
-    let suite = Suite::new("agent: {command: cat}\n", &case.to_string());
+fn input_reaches_a_text_agent_byte_for_byte() {
+    let suite = Suite::new("agent: {command: cat}\n", &awkward_cases().to_string());
     assert_eq!(counts(&suite.json("run --trials 1", 0)), [1, 0, 0]);
-    suite
-        .write("agent.sh", "cat > request.json; echo '{\"output\": \"\"}'")
-        .write(
-            "agent-eval.yaml",
-            "agent: {command: sh agent.sh, format: json}\n",
-        );
+}
+
+#[test]
+fn input_and_vars_reach_a_json_agent_byte_for_byte() {
+    let cases = awkward_cases();
+    let script = r#"cat > request.json; echo '{"output": ""}'"#;
+    let suite = Suite::script(script, "  format: json", &cases.to_string());
     suite.run("run --trials 1").exits(1);
     let request = &suite.lines("request.json")[0];
     assert_eq!(
         (&request["input"], &request["vars"], &request["trial"]),
-        (&json!(hostile), &case[0]["vars"], &json!(1))
+        (&cases[0]["input"], &cases[0]["vars"], &json!(1))
     );
 }
 
 #[test]
-fn the_suite_is_found_from_below_or_by_its_path() {
+fn the_suite_is_found_from_a_folder_below_it() {
     let suite = Suite::script("echo ok", "", &cases(1));
     assert!(
         suite
@@ -225,6 +279,11 @@ fn the_suite_is_found_from_below_or_by_its_path() {
             .unwrap()
             .success()
     );
+}
+
+#[test]
+fn the_suite_is_found_by_its_path() {
+    let suite = Suite::script("echo ok", "", &cases(1));
     Suite::empty()
         .run(&format!(
             "run --config {}",
@@ -263,6 +322,10 @@ fn the_example_saved_by_windows_editors_gives_the_same_result() {
             (&clean["totals"], &json!([]))
         );
     }
+}
+
+#[test]
+fn a_file_that_is_not_unicode_is_refused_with_its_line() {
     let suite = Suite::example();
     suite
         .write("cases/latin.yaml", b"- id: a\n  input: caf\xe9\n")
@@ -272,46 +335,74 @@ fn the_example_saved_by_windows_editors_gives_the_same_result() {
         .says("UTF-8");
 }
 
-#[test]
-fn tables_are_cases_with_a_column_for_each_check() {
+/// A suite with a sheet as a spreadsheet exports it, and one more case in JSON Lines.
+fn with_tables() -> Suite {
     let suite = Suite::new("agent: {command: cat}\n", "");
-    let sheet = "\u{feff}Week 3;;;;\r\n;;;;\r\nID;Input;Equals;Not contains;Tags;VARS.City\r\na;\"{\"\"answer\"\":\"\"\"\"}\";\"{\"\"answer\"\":\"\"\"\"}\";x;t1, t2;Oslo\r\n;;;;;\r\nb;wrong;right;;;\r\n";
+    let sheet = concat!(
+        "\u{feff}Week 3;;;;\r\n",
+        ";;;;\r\n",
+        "ID;Input;Equals;Not contains;Tags;VARS.City\r\n",
+        r#"a;"{""answer"":""""}";"{""answer"":""""}";x;t1, t2;Oslo"#,
+        "\r\n",
+        ";;;;;\r\n",
+        "b;wrong;right;;;\r\n",
+    );
     suite.write("cases/sheet.csv", sheet).write_lines(
         "cases/more.jsonl",
         &[json!({"input": "7", "contains": 7, "size": 2, "expr": "vars.size == 2"})],
     );
+    suite
+}
+
+#[test]
+fn tables_are_cases_with_a_column_for_each_check() {
+    let suite = with_tables();
     assert_eq!(counts(&suite.json("run --trials 1", 1)), [2, 1, 0]);
     assert_eq!(
         suite.trials()[0]["transcript"]["output"],
         "{\"answer\":\"\"}"
     );
-    suite.write(
-        "agent-eval.yaml",
-        "agent: {command: cat}\nchecks: [expr: vars.city == 'Oslo']",
-    );
+}
+
+#[test]
+fn a_tables_columns_give_tags_and_vars() {
+    let config = "\
+agent:
+  command: cat
+checks:
+  - expr: vars.city == 'Oslo'
+";
+    let suite = with_tables();
+    suite.write("agent-eval.yaml", config);
     assert_eq!(counts(&suite.json("run --trials 1 --tag t2", 0)), [1, 0, 0]);
-    suite
+}
+
+#[test]
+fn a_misspelt_column_is_refused_with_the_check_it_resembles() {
+    with_tables()
         .edit("cases/sheet.csv", "Not contains", "contians")
         .run("run")
         .exits(2)
         .says("sheet.csv:4")
         .says("did you mean `contains`?");
-    suite
-        .edit("cases/sheet.csv", "contians", "Must not contain")
+}
+
+#[test]
+fn a_column_that_reads_like_a_check_is_refused() {
+    with_tables()
+        .edit("cases/sheet.csv", "Not contains", "Must not contain")
         .run("run")
         .exits(2)
         .says("reads like a check");
 }
 
+fn schema(kind: &str) -> jsonschema::Validator {
+    let ran = Suite::empty().run(&format!("schema {kind}")).exits(0);
+    jsonschema::validator_for(&serde_json::from_str(&ran.stdout).unwrap()).unwrap()
+}
+
 #[test]
-fn the_schema_takes_the_example_and_refuses_a_typo() {
-    let suite = Suite::empty();
-    let schema = |kind: &str| {
-        jsonschema::validator_for(
-            &serde_json::from_str(&suite.run(&format!("schema {kind}")).exits(0).stdout).unwrap(),
-        )
-        .unwrap()
-    };
+fn the_schema_takes_the_example() {
     for (kind, file) in [
         ("config", "agent-eval.yaml"),
         ("cases", "cases/refunds.yaml"),
@@ -325,10 +416,21 @@ fn the_schema_takes_the_example_and_refuses_a_typo() {
             "{file}"
         );
     }
+}
+
+#[test]
+fn the_schema_refuses_a_typo() {
     assert!(
         !schema("cases").is_valid(&json!([{"id": "a", "checks": [{"not": {"containz": "x"}}]}]))
     );
-    suite.run("completions zsh").exits(0).says("calibrate");
+}
+
+#[test]
+fn completions_name_the_commands() {
+    Suite::empty()
+        .run("completions zsh")
+        .exits(0)
+        .says("calibrate");
 }
 
 #[test]
@@ -347,7 +449,12 @@ fn input_past_a_limit_is_refused() {
         "]".repeat(20_000)
     );
     let chain = format!(
-        "- {{id: a, input: x, checks: [expr: '{}size(output) > 0']}}",
+        "\
+- id: a
+  input: x
+  checks:
+    - expr: '{}size(output) > 0'
+",
         "1 + ".repeat(2000)
     );
     for (cases, message) in [
@@ -360,17 +467,24 @@ fn input_past_a_limit_is_refused() {
             .exits(2)
             .says(message);
     }
+}
+
+#[test]
+fn many_cases_can_merge_one_anchor() {
+    let first = "\
+- &shared
+  id: first
+  input: x
+  checks:
+    - contains: y
+";
     let merged: String = (0..300)
         .map(|at| format!("- {{<<: *shared, id: c{at}}}\n"))
         .collect();
-    Suite::script(
-        "cat",
-        "",
-        &format!("- &shared {{id: first, input: x, checks: [contains: y]}}\n{merged}"),
-    )
-    .run("validate")
-    .exits(0)
-    .says("301 cases");
+    Suite::script("cat", "", &format!("{first}{merged}"))
+        .run("validate")
+        .exits(0)
+        .says("301 cases");
 }
 
 #[test]

@@ -49,31 +49,74 @@ fn watched(upstream: &str, more: &str, cases: &str) -> Suite {
         "--nocapture"
     ]);
     Suite::new(
-        &format!("agent:\n  command: {command}\n  observe: {{openai: '{upstream}/v1'}}\n{more}"),
+        &format!(
+            "\
+agent:
+  command: {command}
+  observe:
+    openai: {upstream}/v1
+{more}"
+        ),
         cases,
     )
 }
 
-const NO_REFUND: &str =
-    "- {id: a, input: x, checks: [contains: refunded nothing, tool_not_called: issue_refund]}";
+const NO_REFUND: &str = "\
+- id: a
+  input: x
+  checks:
+    - contains: refunded nothing
+    - tool_not_called: issue_refund
+";
 
-#[test]
-fn calls_are_attributed_to_their_trials_and_a_false_claim_is_caught() {
-    let upstream = Server::start(|request| {
+/// A model that refunds the order that it is told of.
+fn refunding() -> Server {
+    Server::start(|request| {
         if request.last() == "done" {
             chat("bye")
         } else {
             chat_call("issue_refund", &json!({"order": request.last()}))
         }
         .into()
-    });
+    })
+}
+
+#[test]
+fn calls_are_attributed_to_their_trials() {
     let case = |at| {
         format!(
-            "- {{id: c{at}, input: o{at}, checks: [tool_order: {{exact: [{{name: issue_refund, args: {{order: o{at}}}}}]}}, tool_result: {{equals: done}}, max_tokens: 30, not: {{max_tokens: 29}}]}}\n"
+            "\
+- id: c{at}
+  input: o{at}
+  checks:
+    - tool_order:
+        exact:
+          - name: issue_refund
+            args:
+              order: o{at}
+    - tool_result:
+        equals: done
+    - max_tokens: 30
+    - not:
+        max_tokens: 29
+"
         )
     };
-    let suite = watched(&upstream.url, "", &(0..12).map(case).collect::<String>());
+    let suite = watched(&refunding().url, "", &(0..12).map(case).collect::<String>());
     assert_eq!(counts(&suite.json("run --trials 3", 0)), [36, 0, 0]);
+}
+
+#[test]
+fn the_agents_key_goes_upstream_and_is_not_stored() {
+    let upstream = refunding();
+    let cases = "\
+- id: a
+  input: x
+  checks:
+    - tool_called: issue_refund
+";
+    let suite = watched(&upstream.url, "", cases);
+    suite.run("run --trials 1").exits(0);
     let request = upstream.requests().remove(0);
     assert_eq!(
         (&*request.path, &*request.headers["authorization"]),
@@ -87,8 +130,11 @@ fn calls_are_attributed_to_their_trials_and_a_false_claim_is_caught() {
             .to_string()
             .contains("key-in-the-agents-source")
     );
-    suite
-        .write("cases/main.yaml", NO_REFUND)
+}
+
+#[test]
+fn a_false_claim_is_caught() {
+    watched(&refunding().url, "", NO_REFUND)
         .run("run --trials 1")
         .exits(1)
         .says("step 1: issue_refund");
@@ -102,7 +148,14 @@ fn an_agent_that_loops_is_stopped_at_each_kind_of_limit() {
         ("cost: 0.06", "$0.06"),
     ] {
         let upstream = Server::start(|_| chat_call("look", &json!({})).into());
-        let more = format!("limits: {{{limit}}}\nprices: {{m: {{input: 1000, output: 1000}}}}");
+        let more = format!(
+            "\
+limits:
+  {limit}
+prices:
+  m: {{input: 1000, output: 1000}}
+"
+        );
         watched(&upstream.url, &more, NO_REFUND)
             .run("run --trials 1")
             .exits(1)
@@ -112,16 +165,24 @@ fn an_agent_that_loops_is_stopped_at_each_kind_of_limit() {
 }
 
 #[test]
-fn an_outage_is_errored_and_waiting_one_out_costs_the_agent_no_time() {
+fn an_upstream_that_cannot_be_reached_is_errored() {
     watched(DEAD_URL, "", NO_REFUND)
         .run("run --trials 1")
         .exits(3)
         .says("cannot reach the upstream");
+}
+
+#[test]
+fn an_upstream_that_refuses_the_key_stops_the_run() {
     let refusing = Server::start(|_| Reply::new(401, "bad key"));
     watched(&refusing.url, "", NO_REFUND)
         .run("run")
         .exits(3)
         .says("stopped early");
+}
+
+#[test]
+fn waiting_out_a_rate_limit_costs_the_agent_no_time() {
     let busy = Server::start(|request| {
         if request.number < 2 {
             Reply::new(429, "")

@@ -5,7 +5,11 @@ use serde_json::json;
 use crate::support::server::{Reply, Server, verdict};
 use crate::support::{Suite, call};
 
-const JUDGED: &str = "- {id: a, input: x, rubric: Is it kind?}";
+const JUDGED: &str = "\
+- id: a
+  input: x
+  rubric: Is it kind?
+";
 
 fn passing_judge() -> Server {
     Server::start(|_| verdict(true).into())
@@ -73,11 +77,14 @@ fn a_key_that_an_earlier_release_stored_is_dropped_on_reading() {
 
 #[test]
 fn a_key_from_a_dotenv_file_is_hidden_in_a_traceback() {
-    let suite = Suite::script(
-        ". ./.env; echo \"ValueError: bad key $SHOP_KEY\" >&2; exit 1",
-        "",
-        "- {id: a, input: x, checks: [contains: ok]}",
-    );
+    let cases = "\
+- id: a
+  input: x
+  checks:
+    - contains: ok
+";
+    let script = r#". ./.env; echo "ValueError: bad key $SHOP_KEY" >&2; exit 1"#;
+    let suite = Suite::script(script, "", cases);
     let all = everything(
         suite.write(".env", "export SHOP_KEY='from-the-file-81'\n"),
         &passing_judge(),
@@ -103,19 +110,20 @@ fn a_secret_is_hidden_in_every_spelling_and_place() {
     let said = "q7%2Fhunter%2B1 YXBwOnE3L2h1bnRlcisx redis://:hunter-two@db Server=db;Password=hunter-three; /services/T0/B1/hunter4x9";
     let reply = json!({"case": "a", "output": said, "tool_calls": [call("log_in", json!({"password": "hunter five"}))]});
     let judge = passing_judge();
-    let suite = Suite::replay(
-        &[reply],
-        &format!(
-            "judge: {}\nbaseline: {{transcripts: true}}",
-            judge.model("")
-        ),
-        JUDGED,
-    )
-    .with("MYSQL_PWD", "q7/hunter+1")
-    .with(
-        "SLACK_WEBHOOK_URL",
-        "https://chat.test/services/T0/B1/hunter4x9",
+    let config = format!(
+        "\
+judge: {}
+baseline:
+  transcripts: true
+",
+        judge.model("")
     );
+    let suite = Suite::replay(&[reply], &config, JUDGED)
+        .with("MYSQL_PWD", "q7/hunter+1")
+        .with(
+            "SLACK_WEBHOOK_URL",
+            "https://chat.test/services/T0/B1/hunter4x9",
+        );
     let all = everything(&suite, &judge);
     assert!(
         suite
@@ -136,7 +144,19 @@ fn ordinary_words_reach_the_judge() {
     let judge = passing_judge();
     let agent = Server::start(move |_| json!({"output": answer}).into());
     let config = format!(
-        "agent: {{http: {{url: '{}', headers: {{X-Team: support}}}}}}\nagents: {{other: {{command: cat, env: {{AUTH_PROVIDER: google}}}}}}\njudge: {}",
+        "\
+agent:
+  http:
+    url: {}
+    headers:
+      X-Team: support
+agents:
+  other:
+    command: cat
+    env:
+      AUTH_PROVIDER: google
+judge: {}
+",
         agent.url,
         judge.model("")
     );
