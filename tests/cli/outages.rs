@@ -1,5 +1,7 @@
 //! "The agent was wrong" and "we could not tell" stay apart.
 
+mod cleanup;
+
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -8,8 +10,15 @@ use serde_json::{Value, json};
 use crate::agents::worker;
 use crate::gate::{Scripted, answer};
 use crate::puppet::{observed, opening};
+use crate::safety::judged_cases;
 use crate::support::server::{Reply, Server, chat, chat_call, verdict};
-use crate::support::{Ran, Suite, case, cases, counts, is_running, signal, wait_until};
+use crate::support::{Suite, case, cases, counts};
+
+const JUDGED: &str = "\
+- id: a
+  input: x
+  rubric: Is it kind?
+";
 
 fn refusing(status: u16, message: &'static str) -> Server {
     Server::start(move |_| Reply::new(status, json!({"error": {"message": message}})))
@@ -17,7 +26,13 @@ fn refusing(status: u16, message: &'static str) -> Server {
 
 fn built_in(model: &Server, more: &str, count: usize) -> Suite {
     Suite::new(
-        &format!("agent: {{model: {}}}\n{more}", model.model("")),
+        &format!(
+            "\
+agent:
+  model: {}
+{more}",
+            model.model("")
+        ),
         &cases(count),
     )
 }
@@ -43,7 +58,7 @@ fn a_judge_that_refuses_bad_answers_does_not_clear_them() {
     let suite = Suite::script(
         "echo ok",
         &format!("judge: {}", judge.model("")),
-        &cases(20).replace("]}", "], rubric: Is it kind?}"),
+        &judged_cases(20),
     );
     suite.run("baseline record").exits(0);
     suite.write(
@@ -142,11 +157,17 @@ fn a_coding_tools_outage_is_incomplete_in_its_own_words() {
         ),
     ];
     for (format, event, said, ending) in table {
-        let suite = Suite::script(
-            &format!("cat events; {ending}"),
-            &format!("  format: {format}\nlimits: {{time: 300ms}}"),
-            &cases(1),
+        let config = format!(
+            "\
+agent:
+  command: sh agent.sh
+  format: {format}
+limits:
+  time: 300ms
+"
         );
+        let suite = Suite::new(&config, &cases(1));
+        suite.write("agent.sh", format!("cat events; {ending}"));
         suite
             .write_lines("events", &[event(said)])
             .run("run --trials 1")
@@ -155,19 +176,33 @@ fn a_coding_tools_outage_is_incomplete_in_its_own_words() {
     }
 }
 
-#[test]
-fn a_provider_that_stalls_is_incomplete_and_a_slow_loop_fails() {
-    let limit = "limits: {time: 1s, tool_calls: 999}\ntools: {look: {result: 1}}";
-    let stalling = Server::start(|_| Reply {
+const ONE_SECOND_TO_LOOK: &str = "\
+limits:
+  time: 1s
+  tool_calls: 999
+tools:
+  look: {result: 1}
+";
+
+fn stalling() -> Server {
+    Server::start(|_| Reply {
         linger: Duration::from_secs(30),
         ..chat("ok").into()
-    });
-    built_in(&stalling, limit, 3)
+    })
+}
+
+#[test]
+fn a_provider_that_stalls_the_built_in_loop_is_incomplete() {
+    built_in(&stalling(), ONE_SECOND_TO_LOOK, 3)
         .run("run")
         .exits(3)
         .says("had not answered");
+}
+
+#[test]
+fn a_provider_that_stalls_an_observed_agent_is_incomplete() {
     observed(
-        &stalling,
+        &stalling(),
         json!([opening()]),
         "ok",
         "limits: {time: 1s}",
@@ -176,12 +211,16 @@ fn a_provider_that_stalls_is_incomplete_and_a_slow_loop_fails() {
     .run("run")
     .exits(3)
     .says("had not answered");
+}
+
+#[test]
+fn a_loop_that_runs_out_of_time_fails() {
     let looping = Server::start(|_| Reply {
         linger: Duration::from_millis(100),
         ..chat_call("look", &json!({})).into()
     });
     assert_eq!(
-        counts(&built_in(&looping, limit, 3).json("run", 1)),
+        counts(&built_in(&looping, ONE_SECOND_TO_LOOK, 3).json("run", 1)),
         [0, 9, 0]
     );
 }
@@ -211,7 +250,15 @@ fn trials_that_queue_at_a_one_at_a_time_server_are_run_again_alone() {
         answer(true)
     });
     let suite = Suite::new(
-        &format!("agent: {{http: '{}'}}\nlimits: {{time: 1s}}", server.url),
+        &format!(
+            "\
+agent:
+  http: {}
+limits:
+  time: 1s
+",
+            server.url
+        ),
         &cases(20),
     );
     suite
@@ -223,7 +270,12 @@ fn trials_that_queue_at_a_one_at_a_time_server_are_run_again_alone() {
 
 #[test]
 fn an_agent_that_hangs_now_and_then_is_not_taken_for_a_queue() {
-    let script = "[ -e hung$AGENT_EVAL_CASE ] || case $AGENT_EVAL_CASE in c[0-4]) touch hung$AGENT_EVAL_CASE; sleep 9;; esac; echo ok";
+    let script = "\
+[ -e hung$AGENT_EVAL_CASE ] || case $AGENT_EVAL_CASE in
+  c[0-4]) touch hung$AGENT_EVAL_CASE; sleep 9;;
+esac
+echo ok
+";
     assert_eq!(
         counts(&Suite::script(script, "limits: {time: 2s}", &cases(16)).json("run --trials 1", 1)),
         [11, 5, 0]
@@ -232,7 +284,13 @@ fn an_agent_that_hangs_now_and_then_is_not_taken_for_a_queue() {
 
 #[test]
 fn a_workers_start_up_counts_against_no_trial() {
-    let suite = Suite::new("agent: {worker: sh w.sh}\nlimits: {time: 700ms}", &cases(2));
+    let config = "\
+agent:
+  worker: sh w.sh
+limits:
+  time: 700ms
+";
+    let suite = Suite::new(config, &cases(2));
     suite.write(
         "w.sh",
         format!(
@@ -274,7 +332,7 @@ fn a_judge_that_stalls_is_waited_for_once_and_the_replies_are_kept() {
     let suite = Suite::script(
         "echo x >> calls",
         &format!("judge: {}", judge.model("timeout: 1s")),
-        "- {id: a, input: x, rubric: Is it kind?}",
+        JUDGED,
     );
     suite.run("run --trials 1").exits(3).says("no answer in 1s");
     suite.run("run --resume").exits(0);
@@ -332,11 +390,7 @@ fn a_run_is_not_resumed_after_an_imported_file_or_the_commit_changed() {
 fn verdicts_of_one_server_are_not_cached_for_another() {
     let stub = Server::start(|_| verdict(true).into());
     let real = Server::start(|_| verdict(false).into());
-    let suite = Suite::script(
-        "echo ok",
-        &format!("judge: {}", stub.model("")),
-        "- {id: a, input: x, rubric: Is it kind?}",
-    );
+    let suite = Suite::script("echo ok", &format!("judge: {}", stub.model("")), JUDGED);
     suite.run("run").exits(0);
     assert_eq!(
         counts(
@@ -351,11 +405,7 @@ fn verdicts_of_one_server_are_not_cached_for_another() {
 #[test]
 fn the_cache_keeps_its_newest_verdicts_within_its_limit() {
     let judge = Server::start(|_| verdict(true).into());
-    let suite = Suite::script(
-        "echo ok",
-        &format!("judge: {}", judge.model("")),
-        "- {id: a, input: x, rubric: Is it kind?}",
-    );
+    let suite = Suite::script("echo ok", &format!("judge: {}", judge.model("")), JUDGED);
     suite.run("run").exits(0);
     let cache = std::fs::read_dir(suite.path(".agent-eval/cache"))
         .unwrap()
@@ -372,11 +422,18 @@ fn the_cache_keeps_its_newest_verdicts_within_its_limit() {
 
 #[test]
 fn the_default_time_limit_fits_a_coding_task() {
-    let suite = Suite::script(
-        "",
-        "",
-        "- {id: a, input: x, checks: [contains: ok]}\n- {id: b, input: x, workspace: cases, checks: [contains: ok]}",
-    );
+    let cases = "\
+- id: a
+  input: x
+  checks:
+    - contains: ok
+- id: b
+  input: x
+  workspace: cases
+  checks:
+    - contains: ok
+";
+    let suite = Suite::script("", "", cases);
     let location = agent_eval::internals::Location::find(Some(&suite.path(""))).unwrap();
     let (loaded, _) = location
         .load(agent_eval::internals::Pick::Default, &Default::default())
@@ -389,57 +446,4 @@ fn the_default_time_limit_fits_a_coding_task() {
             .collect::<Vec<_>>(),
         [10, 30]
     );
-}
-
-#[test]
-fn no_agent_outlives_a_kill_of_the_run() {
-    let suite = Suite::script(
-        "env -i sleep 300 & echo $! >> pids; echo $$ >> pids; wait",
-        "",
-        &cases(1),
-    );
-    let mut child = suite
-        .write("pids", "")
-        .command("run --trials 2")
-        .spawn()
-        .unwrap();
-    wait_until("both trials are under way", || {
-        suite.read("pids").lines().count() == 4
-    });
-    signal(&child, "KILL");
-    child.wait().unwrap();
-    wait_until("no child is left", || {
-        !suite.read("pids").lines().any(is_running)
-    });
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn a_child_that_left_its_group_ends_with_the_run() {
-    let script = "setsid sh -c 'echo $$ > pid; exec sleep 300' > /dev/null 2>&1 & until [ -s pid ]; do sleep 0.01; done; echo ok";
-    let suite = Suite::script(script, "", &cases(1));
-    suite.run("run --trials 1").exits(0);
-    wait_until("it has ended", || !is_running(&suite.read("pid")));
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn a_report_that_cannot_be_written_whole_is_not_green_and_is_not_left_behind() {
-    let suite = Suite::script("echo ok", "", &cases(1));
-    let shell = |command: &str| -> Ran {
-        let command = command.replace("BINARY", env!("CARGO_BIN_EXE_agent-eval"));
-        std::process::Command::new("sh")
-            .args(["-c", &command])
-            .current_dir(suite.path(""))
-            .output()
-            .unwrap()
-            .into()
-    };
-    shell("BINARY run --json - > /dev/full")
-        .exits(3)
-        .says("cannot write to standard output");
-    shell("trap '' XFSZ; ulimit -f 16; exec BINARY report --html r.html")
-        .exits(3)
-        .says("cannot write r.html");
-    assert!(!suite.path("r.html").exists());
 }

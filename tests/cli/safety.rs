@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Child;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,6 +14,22 @@ use crate::gate::{Scripted, answer};
 use crate::support::server::{Reply, Server, chat, verdict};
 use crate::support::{Ran, Suite, cases, counts, is_running, signal, wait_until};
 
+/// `count` cases, `c0` upward, that each want the answer to hold "ok" and to be judged kind.
+pub fn judged_cases(count: usize) -> String {
+    let case = |at| {
+        format!(
+            "\
+- id: c{at}
+  input: q{at}
+  checks:
+    - contains: ok
+  rubric: Is it kind?
+"
+        )
+    };
+    (0..count).map(case).collect()
+}
+
 #[test]
 fn two_hundred_kills_lose_no_finished_trial_and_count_none_twice() {
     let agent = Server::start(|request| {
@@ -22,11 +39,15 @@ fn two_hundred_kills_lose_no_finished_trial_and_count_none_twice() {
     let judge = Server::start(|_| verdict(true).into());
     let suite = Suite::new(
         &format!(
-            "agent: {{http: '{}'}}\njudge: {}\n",
+            "\
+agent:
+  http: {}
+judge: {}
+",
             agent.url,
             judge.model("")
         ),
-        &cases(10).replace("]}", "], rubric: Is it kind?}"),
+        &judged_cases(10),
     );
     let mut rng = fastrand::Rng::with_seed(10);
     let mut kept = HashSet::new();
@@ -67,28 +88,43 @@ fn two_hundred_kills_lose_no_finished_trial_and_count_none_twice() {
     assert!(agent.count() <= 1500 + 2 * 200);
 }
 
+/// Starts `verb` on two cases of three trials, and returns once two trials hang.
+/// No trial hangs after the file `resumed` is written.
+fn hanging(verb: &str) -> (Suite, Child) {
+    let script = "\
+if [ ! -e resumed ] && [ $AGENT_EVAL_TRIAL != 1 ]; then
+  sleep 300 &
+  echo $! >> pids
+  wait
+fi
+echo x >> calls
+echo ok
+";
+    let suite = Suite::script(script, "", &cases(2));
+    let child = suite
+        .write("pids", "")
+        .command(&format!("{verb} --trials 3 -j 2"))
+        .spawn()
+        .unwrap();
+    wait_until("two trials hang", || {
+        suite.read("pids").lines().count() == 2
+    });
+    (suite, child)
+}
+
+fn stop(child: Child, name: &str) -> Ran {
+    signal(&child, name);
+    child.wait_with_output().unwrap().into()
+}
+
+/// A signal, and the command that it stops.
+const INTERRUPTIONS: [(&str, &str); 2] = [("INT", "run"), ("TERM", "baseline record")];
+
 #[test]
 fn a_signal_keeps_finished_trials_and_leaves_no_process() {
-    for (name, verb) in [("INT", "run"), ("TERM", "baseline record")] {
-        let suite = Suite::script(
-            "[ -e resumed ] || [ $AGENT_EVAL_TRIAL = 1 ] || { sleep 300 & echo $! >> pids; wait; }; echo x >> calls; echo ok",
-            "",
-            &cases(2),
-        );
-        let child = suite
-            .write("pids", "")
-            .command(&format!("{verb} --trials 3 -j 2"))
-            .spawn()
-            .unwrap();
-        wait_until("two trials hang", || {
-            suite.read("pids").lines().count() == 2
-        });
-        suite
-            .run(&format!("{verb} --resume"))
-            .exits(2)
-            .says("still being written");
-        signal(&child, name);
-        Ran::from(child.wait_with_output().unwrap())
+    for (name, verb) in INTERRUPTIONS {
+        let (suite, child) = hanging(verb);
+        stop(child, name)
             .exits(130)
             .says(&format!("agent-eval {verb} --resume"));
         wait_until("no child is left", || {
@@ -102,6 +138,30 @@ fn a_signal_keeps_finished_trials_and_leaves_no_process() {
                 suite.read(&journal) + "{\"trial_finished\":{\"case\":\"c0\",\"tri",
             )
             .write("resumed", "");
+        suite
+            .run(&format!("{verb} --resume"))
+            .exits(0)
+            .says("6 trials");
+        assert_eq!(suite.read("calls").lines().count(), 6);
+    }
+}
+
+#[test]
+fn a_run_that_is_still_going_is_not_resumed() {
+    for (name, verb) in INTERRUPTIONS {
+        let (suite, child) = hanging(verb);
+        let resumed = suite.run(&format!("{verb} --resume"));
+        stop(child, name).exits(130);
+        resumed.exits(2).says("still being written");
+    }
+}
+
+#[test]
+fn a_run_is_not_resumed_while_its_cases_or_its_agent_differ() {
+    for (name, verb) in INTERRUPTIONS {
+        let (suite, child) = hanging(verb);
+        stop(child, name).exits(130);
+        suite.write("resumed", "");
         suite
             .edit("cases/main.yaml", "q1", "other")
             .run(&format!("{verb} --resume"))
@@ -197,8 +257,15 @@ fn a_provider_that_fails_three_times_in_ten_never_changes_the_verdict() {
         }
     });
     let suite = Suite::new(
-        &format!("agent: {{model: {0}}}\njudge: {0}\n", provider.model("")),
-        &cases(12).replace("]}", "], rubric: Is it kind?}"),
+        &format!(
+            "\
+agent:
+  model: {0}
+judge: {0}
+",
+            provider.model("")
+        ),
+        &judged_cases(12),
     );
     suite.run("baseline record").exits(0);
     for broken in [false, true] {
@@ -232,16 +299,9 @@ fn rate_limits_lower_the_concurrency_until_the_server_copes() {
             chat("ok").into()
         }
     });
-    assert_eq!(
-        counts(
-            &Suite::new(
-                &format!("agent: {{model: {}}}", server.model("")),
-                &cases(40)
-            )
-            .json("run --trials 4 -j 32", 0)
-        )[..2],
-        [160, 0]
-    );
+    let config = format!("agent: {{model: {}}}", server.model(""));
+    let report = Suite::new(&config, &cases(40)).json("run --trials 4 -j 32", 0);
+    assert_eq!(counts(&report)[..2], [160, 0]);
     // With no back-off, about ten calls would be refused for each that is served.
     assert!(refused.load(SeqCst) < 320, "{refused:?}");
 }
@@ -279,10 +339,27 @@ fn a_planted_key_is_in_no_file_report_or_output_for_any_kind_of_agent() {
         };
         let suite = Suite::empty().with(variable, KEY);
         let config = format!(
-            "agent: {agent}\njudge: {}\nredact: ['555-\\d+']\nbaseline: {{transcripts: true}}\n",
+            "\
+agent: {agent}
+judge: {}
+redact: ['555-\\d+']
+baseline:
+  transcripts: true
+",
             server.model("")
         );
-        let cases = "- {id: a, input: x, checks: [contains: planted], rubric: Is it kind?}\n- {id: b, input: x, checks: [equals: \"a\\nb\", script: [sh, -c, 'cat; exit 1']]}\n";
+        let cases = "\
+- id: a
+  input: x
+  checks:
+    - contains: planted
+  rubric: Is it kind?
+- id: b
+  input: x
+  checks:
+    - equals: \"a\\nb\"
+    - script: [sh, -c, 'cat; exit 1']
+";
         suite
             .write_lines("reply.jsonl", std::slice::from_ref(&reply))
             .write("s/agent-eval.yaml", config)
@@ -334,12 +411,14 @@ fn a_planted_key_is_in_no_file_report_or_output_for_any_kind_of_agent() {
 
 #[test]
 fn a_regrade_that_needs_a_redacted_part_is_errored_not_guessed() {
-    let suite = Suite::script(
-        "echo $SHOP_TOKEN",
-        "",
-        "- {id: a, input: x, checks: [contains: planted, max_time: 1m]}",
-    )
-    .with("SHOP_TOKEN", KEY);
+    let cases = "\
+- id: a
+  input: x
+  checks:
+    - contains: planted
+    - max_time: 1m
+";
+    let suite = Suite::script("echo $SHOP_TOKEN", "", cases).with("SHOP_TOKEN", KEY);
     suite.run("run").exits(0);
     suite
         .edit("cases/main.yaml", "1m", "2m")
