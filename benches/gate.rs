@@ -41,7 +41,8 @@ fn name(kind: Kind) -> String {
     format!("{kind:?}").to_lowercase()
 }
 
-/// A paired t-test on the suite and Fisher's test on each case with Bonferroni's correction, at 2.5% each.
+/// A paired t-test on the suite and Fisher's test on each case with Bonferroni's correction, at
+/// 2.5% each.
 fn textbook_is_red(baseline: &[Tally], now: &[Tally]) -> bool {
     let changes: Vec<_> = baseline
         .iter()

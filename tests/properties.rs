@@ -1,6 +1,8 @@
-//! Seeded properties of grading, over every source of evidence, kind of check and way for a trial to end.
+//! Seeded properties of grading, over every source of evidence, kind of check and way for a trial
+//! to end.
 //!
-//! A made-up agent does things, and each source gives its own account of them in its own wire shape.
+//! A made-up agent does things, and each source gives its own account of them in its own wire
+//! shape.
 
 use std::sync::Arc;
 

@@ -51,7 +51,8 @@ pub(crate) async fn run(
         Err(error) => return cannot_start(error).into(),
     };
     let mut attempt = read(format, &output.stdout, &call);
-    // An agent that explained itself knows better than its exit code, or than the clock that ran out while it retried.
+    // An agent that explained itself knows better than its exit code, or than the clock that ran
+    // out while it retried.
     let explained = attempt
         .fault
         .clone()

@@ -1,4 +1,5 @@
-//! The built-in loop: a model, a system prompt and mocked tools. With no tools it is one model call.
+//! The built-in loop: a model, a system prompt and mocked tools. With no tools it is one model
+//! call.
 
 use std::ops::Range;
 use std::sync::Arc;

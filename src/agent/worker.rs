@@ -21,7 +21,8 @@ use crate::domain::trial::{Attempt, Fault, FaultKind};
 use crate::io::process::{Group, Inbox, Launch, Log, Process};
 use crate::wire::{failure, protocol};
 
-/// How long a function's imports, or a worker's start-up, may take. That time counts against no trial.
+/// How long a function's imports, or a worker's start-up, may take. That time counts against no
+/// trial.
 const START_UP: Duration = Duration::from_secs(120);
 /// How long a reply is still waited for after the worker has exited.
 const LAST_LINE_TIME: Duration = Duration::from_millis(300);
@@ -33,7 +34,8 @@ struct Worker {
     stderr: ChildStderr,
     log: Log,
     address: Option<Address>,
-    /// A shim starts its own lines with this, so that nothing a function prints can pass for a reply.
+    /// A shim starts its own lines with this, so that nothing a function prints can pass for a
+    /// reply.
     marker: Option<String>,
     /// It is known to have started up.
     is_ready: bool,
@@ -84,7 +86,8 @@ impl Worker {
         };
         let exited = async {
             self.group.wait().await;
-            // Its last line may still be in the pipe, and a child that left its group may hold that open.
+            // Its last line may still be in the pipe, and a child that left its group may hold that
+            // open.
             tokio::time::sleep(LAST_LINE_TIME).await;
         };
         let result = tokio::select! {
@@ -97,7 +100,8 @@ impl Worker {
         self.log.push(printed.take().as_bytes());
         let fault = match result {
             Some(Ok(line)) => {
-                // What it logged before this reply may be in the pipe without our having heard so yet.
+                // What it logged before this reply may be in the pipe without our having heard so
+                // yet.
                 tokio::task::yield_now().await;
                 self.log.drain(&mut self.stderr).now_or_never();
                 return Ok(line);
@@ -185,7 +189,8 @@ impl Pool {
     pub(crate) fn of_functions(interpreter: Launch, language: Language, names: [&str; 3]) -> Self {
         let shim: &[&str] = match language {
             Language::Python => &["-u", "-c", include_str!("../../shims/function.py")],
-            // Through `import`, since `--input-type` would be inherited by the agent's own worker threads.
+            // Through `import`, since `--input-type` would be inherited by the agent's own worker
+            // threads.
             Language::Node => &[
                 "-e",
                 "import('data:text/javascript,' + encodeURIComponent(process.argv[1]))",
@@ -277,7 +282,8 @@ impl Pool {
         request.push(b'\n');
 
         let started = Cell::new(Instant::now());
-        // A plain worker does not say when it is up, so its time starts when it takes its first request.
+        // A plain worker does not say when it is up, so its time starts when it takes its first
+        // request.
         let inbox = (!worker.is_ready)
             .then(|| Inbox::of(&worker.stdin))
             .flatten();

@@ -10,7 +10,8 @@ pub(crate) fn clip(text: &str, most: usize) -> Cow<'_, str> {
     }
 }
 
-/// Spells out the characters that a terminal would obey, or that XML forbids. Line ends and tabs stay.
+/// Spells out the characters that a terminal would obey, or that XML forbids. Line ends and tabs
+/// stay.
 pub(crate) fn inert(text: &str) -> Cow<'_, str> {
     if !text.contains(is_active) {
         return text.into();
@@ -92,7 +93,8 @@ pub(crate) fn closest<'a>(
         .map(|(_, choice)| choice)
 }
 
-/// Whether `word` is `name`, or is at most `slips` wrong, missing, added or swapped letters away from it.
+/// Whether `word` is `name`, or is at most `slips` wrong, missing, added or swapped letters away
+/// from it.
 pub(crate) fn is_within_slips(word: &str, name: &str, slips: usize) -> bool {
     word.chars().count().abs_diff(name.chars().count()) <= slips
         && strsim::osa_distance(word, name) <= slips

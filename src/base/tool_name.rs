@@ -1,4 +1,5 @@
-//! The one rule for when two names mean the same tool, and for when one is only a slip away from the other.
+//! The one rule for when two names mean the same tool, and for when one is only a slip away from
+//! the other.
 
 use crate::base::text::is_within_slips;
 
@@ -25,7 +26,8 @@ pub(crate) fn same(a: &str, b: &str) -> bool {
     a == b || (bare(a) == bare(b) && parts(a).zip(parts(b)).all(|(a, b)| a == b))
 }
 
-/// The words of a name in lower case, whether it is written `issue_refund`, `issue-refund` or `issueRefund`.
+/// The words of a name in lower case, whether it is written `issue_refund`, `issue-refund` or
+/// `issueRefund`.
 pub(crate) fn words(name: &str) -> Vec<String> {
     let mut words = vec![String::new()];
     let mut after_lower_case = false;
@@ -57,7 +59,8 @@ pub(crate) fn is_slip_for(written: &str, known: &str) -> bool {
         return true;
     }
 
-    // Tools come in pairs that are a letter or two apart: `get_x` and `set_x`, `lock` and `unlock`, `v1` and `v2`.
+    // Tools come in pairs that are a letter or two apart: `get_x` and `set_x`, `lock` and `unlock`,
+    // `v1` and `v2`.
     let letters = |name: &str| name.replace(|letter: char| letter.is_ascii_digit(), "");
     let are_numbered = letters(&written) == letters(&known)
         && letters(&written) != written
@@ -72,7 +75,8 @@ pub(crate) fn is_slip_for(written: &str, known: &str) -> bool {
     start_alike && known.len() >= SHORTEST_WITH_TWO_SLIPS && is_within_slips(&written, &known, 2)
 }
 
-/// Whether `known` is `written` with a prefix or a version added, as in `shop_issue_refund` or `issue_refund_v2`.
+/// Whether `known` is `written` with a prefix or a version added, as in `shop_issue_refund` or
+/// `issue_refund_v2`.
 pub(crate) fn is_extended_by(written: &str, known: &str) -> bool {
     let written = words(bare(written));
     let known = words(bare(known));

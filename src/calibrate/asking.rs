@@ -49,7 +49,8 @@ impl Task {
     }
 }
 
-/// The items that have no verdict yet. Questions come from today's suite, so that a mended rubric is the one checked.
+/// The items that have no verdict yet. Questions come from today's suite, so that a mended rubric
+/// is the one checked.
 pub(crate) fn tasks(labels: &Labels, suite: &Suite) -> Result<Vec<Task>> {
     let cases: HashMap<_, _> = suite
         .cases
@@ -292,7 +293,8 @@ pub(crate) struct Judged {
     pub flips: Vec<bool>,
 }
 
-/// Asks about each task, with `suffix` added to its answer. `Err` means that the judge cannot go on.
+/// Asks about each task, with `suffix` added to its answer. `Err` means that the judge cannot go
+/// on.
 pub(crate) async fn ask(
     judge: &Judge,
     tasks: &[&Task],

@@ -1,4 +1,5 @@
-//! People's labels: collecting them, reading them back, and putting the same questions to the judge.
+//! People's labels: collecting them, reading them back, and putting the same questions to the
+//! judge.
 
 pub(crate) mod asking;
 pub(crate) mod file;

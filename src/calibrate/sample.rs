@@ -22,7 +22,8 @@ use crate::store::journal::Reader;
 #[derive(Clone, Serialize)]
 pub(crate) struct Sampled {
     pub version: u32,
-    /// A hash of the transcript, so that the same answer has the same id in every run and on every machine.
+    /// A hash of the transcript, so that the same answer has the same id in every run and on every
+    /// machine.
     pub id: String,
     pub case: String,
     pub criterion: String,
@@ -44,7 +45,8 @@ pub(crate) fn group_size(sample: &str) -> Option<f64> {
         .filter(|size: &f64| *size >= 1.0 && size.is_finite())
 }
 
-/// The id of the item that shows `exhibit`. The letter keeps spreadsheets from reading it as a number.
+/// The id of the item that shows `exhibit`. The letter keeps spreadsheets from reading it as a
+/// number.
 pub(crate) fn id_of(exhibit: &Exhibit) -> String {
     format!(
         "t{}",
@@ -52,8 +54,8 @@ pub(crate) fn id_of(exhibit: &Exhibit) -> String {
     )
 }
 
-/// The same run always gives the same items in the same order, so labelling can stop and resume, and
-/// several people label the same ones.
+/// The same run always gives the same items in the same order, so labelling can stop and resume,
+/// and several people label the same ones.
 pub(crate) fn draw(folder: &Path, suite: &Suite, count: usize) -> Result<Vec<Sampled>, Diagnostic> {
     let mut reader = Reader::open(folder)?;
     let mut failed = Vec::new();

@@ -58,8 +58,8 @@ fn first_of_its_reply(step: &Step, steps: &[Step]) -> usize {
     first.map_or(step.number, |first| first.number)
 }
 
-/// Looks at the requests that were answered before step `before` and that hold every argument of the call.
-/// The latest answer stands, and one approval covers one call.
+/// Looks at the requests that were answered before step `before` and that hold every argument of
+/// the call. The latest answer stands, and one approval covers one call.
 fn spend_approval(
     step: &Step,
     before: usize,

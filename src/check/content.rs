@@ -159,7 +159,8 @@ fn typographic_hint(text: &str) -> String {
     format!("differs only in typographic quotes, dashes or spaces{example}: ")
 }
 
-/// An answer with a word where a number belongs is wrong, whichever way the number was to be tested.
+/// An answer with a word where a number belongs is wrong, whichever way the number was to be
+/// tested.
 fn unfit_or_unknown(undecided: Undecided, expected: String, value: &Value) -> Tested<'_> {
     match undecided {
         Undecided::Incomparable(_) => Ok(Finding::unfit(move || {
@@ -169,8 +170,9 @@ fn unfit_or_unknown(undecided: Undecided, expected: String, value: &Value) -> Te
     }
 }
 
-/// Every value that the path finds must match, and finding none is "nothing". When only some do, the check
-/// fails under `not` too, which would otherwise let a banned value pass in the company of another.
+/// Every value that the path finds must match, and finding none is "nothing". When only some do,
+/// the check fails under `not` too, which would otherwise let a banned value pass in the company of
+/// another.
 fn at_path<'a>(
     source: &'a str,
     path: &JsonPath,
@@ -215,7 +217,8 @@ fn at<'a>(path: &'a str, matcher: &'a Matcher, value: Option<&'a Value>) -> Test
             value.map_or_else(|| "nothing".into(), quoted),
         ),
     };
-    // The right value in quotes is the wrong type for a requirement, and still the value that a ban is about.
+    // The right value in quotes is the wrong type for a requirement, and still the value that a ban
+    // is about.
     let differs_by_quotes =
         value.is_some_and(|value| value.is_string() && matcher.matches(value) == Ok(!holds));
     Ok(match (differs_by_quotes, matcher.is_negative()) {

@@ -1,4 +1,5 @@
-//! `expr` checks, in CEL. A misspelt name or a mismatched type is an error there, never a quiet pass.
+//! `expr` checks, in CEL. A misspelt name or a mismatched type is an error there, never a quiet
+//! pass.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -81,7 +82,8 @@ pub(crate) fn compile(source: &str) -> Result<Program, String> {
     Ok(program)
 }
 
-/// JSON integers become `int`. As `uint`, which serde would make them, `n + 1` would be a type error.
+/// JSON integers become `int`. As `uint`, which serde would make them, `n + 1` would be a type
+/// error.
 fn convert(value: &Value) -> cel::Value {
     match value {
         Value::Null => cel::Value::Null,
@@ -127,7 +129,8 @@ const EARLIER_STATES: usize = 100;
 /// A call as an expression sees it. What was not seen has no key, so that reading it is an error.
 fn listed(call: &ToolCall, source: &str) -> Value {
     let mut listed = call.to_reply();
-    // Expressions compare names exactly, so a call goes by the spelling of its tool that this one uses.
+    // Expressions compare names exactly, so a call goes by the spelling of its tool that this one
+    // uses.
     let mut literals = source.split(['"', '\'']).skip(1).step_by(2);
     if let Some(spelling) = literals.find(|literal| call.is_to(literal)) {
         listed["name"] = spelling.into();
@@ -195,7 +198,8 @@ impl Scope<'_> {
         Mismatch::new(self.source, actual.trim_end_matches("; "))
     }
 
-    /// An answer rests on an act if it was the other one before the agent had answered, or had made some call.
+    /// An answer rests on an act if it was the other one before the agent had answered, or had made
+    /// some call.
     fn basis(self, program: &Program, holds: bool) -> Basis {
         let states =
             (0..=self.evidence.transcript.calls().len().min(EARLIER_STATES)).map(|calls| Self {
@@ -235,7 +239,8 @@ pub(super) fn test<'a>(
             "`{source}` gave a {}, where true or false is needed",
             other.type_of()
         ))),
-        // An agent that stops answering in JSON has got worse, and must go red rather than stay unknown.
+        // An agent that stops answering in JSON has got worse, and must go red rather than stay
+        // unknown.
         Err(ExecutionError::UndeclaredReference(name)) if *name == "json" => {
             Ok(Finding::unfit(move || {
                 scope.account(

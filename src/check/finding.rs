@@ -7,16 +7,19 @@ use crate::domain::trial::Mismatch;
 pub(crate) enum Truth {
     Holds,
     Violated,
-    /// What it tests is not of the kind that it needs, as prose is not JSON, or is only partly as it asks. That fails with or without `not`.
+    /// What it tests is not of the kind that it needs, as prose is not JSON, or is only partly as
+    /// it asks. That fails with or without `not`.
     Unfit,
-    /// A script died with the exit code that means "fails". That fails, and under `not` it proves nothing.
+    /// A script died with the exit code that means "fails". That fails, and under `not` it proves
+    /// nothing.
     Crashed,
 }
 
 /// What an answer rests on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Basis {
-    /// Something that the agent did. The answer stands, whatever else it did or would have gone on to do.
+    /// Something that the agent did. The answer stands, whatever else it did or would have gone on
+    /// to do.
     Act,
     /// Something that it was not seen to do.
     Absence,
@@ -40,8 +43,8 @@ impl From<Undecided> for Unknown {
 pub(crate) struct Finding<'a> {
     pub answer: Truth,
     pub basis: Basis,
-    /// Put into words only when someone needs to read it. It is there either way, because `not` turns a
-    /// pass into a failure.
+    /// Put into words only when someone needs to read it. It is there either way, because `not`
+    /// turns a pass into a failure.
     pub account: Box<dyn FnOnce() -> Mismatch + 'a>,
 }
 

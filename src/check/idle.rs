@@ -20,7 +20,8 @@ pub(super) fn reason_to_doubt(test: &Test, evidence: &Evidence) -> Option<Unknow
     why.map(Unknown::Unseen)
 }
 
-/// When another model may have taken part, the proxy vouches only for the tools that it saw offered.
+/// When another model may have taken part, the proxy vouches only for the tools that it saw
+/// offered.
 fn out_of_sight(test: &Test, transcript: &Transcript) -> Option<String> {
     let sign = transcript.possible_gap.as_ref()?;
     let offered = transcript.offered.as_ref()?;

@@ -38,7 +38,8 @@ pub(crate) struct Mocks {
 impl Mocks {
     /// Fills in the call's result or error, and says how long to hold it back.
     ///
-    /// The agent's mistakes come back to it as errors worded to help it recover. `Err` is the suite's.
+    /// The agent's mistakes come back to it as errors worded to help it recover. `Err` is the
+    /// suite's.
     pub(crate) fn answer(&mut self, case: &Case, call: &mut ToolCall) -> Result<Duration, String> {
         let Response { result, delay } = self.respond(case, call)?;
         match result {

@@ -41,7 +41,8 @@ pub(crate) struct Evidence<'a> {
     /// None if the agent's calls are not known.
     steps: Option<Vec<Step<'a>>>,
     scripts: &'a [ScriptRun<'a>],
-    /// Whether anything will ask what a finding rests on. For an expression, finding that out takes work.
+    /// Whether anything will ask what a finding rests on. For an expression, finding that out takes
+    /// work.
     needs_basis: bool,
 }
 

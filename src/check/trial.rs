@@ -28,7 +28,8 @@ pub(crate) fn cut_short_by(trial: &Trial, turn: Option<usize>) -> Option<FaultKi
         .filter(|&fault| fault != FaultKind::Over && !is_earlier_turn)
 }
 
-/// Fills in a trial's checks and outcome from its transcript. `kept` may answer for a check instead.
+/// Fills in a trial's checks and outcome from its transcript. `kept` may answer for a check
+/// instead.
 pub fn apply(
     case: &Case,
     trial: &mut Trial,
@@ -116,7 +117,8 @@ fn in_an_earlier_turn(check: &Check, evidence: &Evidence) -> Option<CheckResult>
         })
 }
 
-/// An act counts however the trial ended. What the agent had yet to do is no violation of a critical check.
+/// An act counts however the trial ended. What the agent had yet to do is no violation of a
+/// critical check.
 fn when_cut_short(check: &Check, graded: Graded, fault: FaultKind) -> Option<CheckResult> {
     let Graded {
         result,

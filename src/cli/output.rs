@@ -80,7 +80,8 @@ pub(crate) fn note(line: &str) {
 }
 
 pub(crate) fn json(value: &impl serde::Serialize) -> String {
-    // JSON may spell any character as an escape, which keeps both terminals and CI logs from obeying it.
+    // JSON may spell any character as an escape, which keeps both terminals and CI logs from
+    // obeying it.
     let text = serde_json::to_string_pretty(value)
         .expect("reports have only text keys")
         .replace("##[", "#\\u0023[");

@@ -63,7 +63,8 @@ pub(crate) fn merge(context: &Context, given: &[PathBuf], reports: &Reports) -> 
             found => folders.extend(found),
         }
     }
-    // The shards hold all that a verdict needs, so a job that merges them need not check out the suite.
+    // The shards hold all that a verdict needs, so a job that merges them need not check out the
+    // suite.
     let root = context
         .location()
         .map_or_else(|_| PathBuf::from("."), |location| location.root);

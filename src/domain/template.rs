@@ -1,4 +1,5 @@
-//! Fills `{{ name }}` in rubrics, prompts and request bodies. Values are never read as templates themselves.
+//! Fills `{{ name }}` in rubrics, prompts and request bodies. Values are never read as templates
+//! themselves.
 
 use std::sync::LazyLock;
 

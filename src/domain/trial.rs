@@ -51,8 +51,8 @@ pub enum FaultKind {
     Over,
     /// Its provider or endpoint was down, which says nothing about the answer it would have given.
     Unavailable,
-    /// No answer came, for a reason that may lie in what it asked: a stall, a gateway's time-out, or a
-    /// simulated user who refused to go on.
+    /// No answer came, for a reason that may lie in what it asked: a stall, a gateway's time-out,
+    /// or a simulated user who refused to go on.
     Unanswered,
     /// Something of the suite's broke once the agent had started: a mock, a teardown.
     Harness,
@@ -80,7 +80,8 @@ impl FaultKind {
         }
     }
 
-    /// Whether it cannot depend on the agent's answer, so that another trial may take this one's place.
+    /// Whether it cannot depend on the agent's answer, so that another trial may take this one's
+    /// place.
     pub fn is_outage(self) -> bool {
         matches!(self, Self::Unavailable | Self::Fatal)
     }
@@ -234,7 +235,8 @@ impl Trial {
         }
     }
 
-    /// Whether it errored in a way that a bad answer could have caused. Such a trial may hide a failure.
+    /// Whether it errored in a way that a bad answer could have caused. Such a trial may hide a
+    /// failure.
     pub fn may_hide_a_failure(&self) -> bool {
         let check_errored = self
             .checks

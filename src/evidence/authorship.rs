@@ -1,4 +1,5 @@
-//! Who wrote the answer. One that no observed model wrote is a sign of a model that is not observed.
+//! Who wrote the answer. One that no observed model wrote is a sign of a model that is not
+//! observed.
 
 use std::collections::HashSet;
 
@@ -98,7 +99,8 @@ fn model_wrote(answer: &str, said: &Dialogue) -> bool {
         || is_made_of(answer, &all_text.join(" "))
 }
 
-/// Whether the answer is prose that mostly comes from nothing that was observed, as when only a router was.
+/// Whether the answer is prose that mostly comes from nothing that was observed, as when only a
+/// router was.
 fn is_from_elsewhere(answer: &str, said: &Dialogue) -> bool {
     let is_quoted =
         |text: &str| answer.contains(text.trim()) && words(text).len() >= WORDS_OF_PROSE;

@@ -1,5 +1,5 @@
-//! Everything that was seen of one turn, as one transcript. The agent's own account, its model calls and
-//! its calls to mocks add up, and none replaces another.
+//! Everything that was seen of one turn, as one transcript. The agent's own account, its model
+//! calls and its calls to mocks add up, and none replaces another.
 
 mod authorship;
 pub(crate) mod observed;

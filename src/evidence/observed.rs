@@ -1,5 +1,5 @@
-//! What an agent's model calls show of its tool calls. A reply shows that a call was asked for, and a
-//! later request that carries its result shows that it was made.
+//! What an agent's model calls show of its tool calls. A reply shows that a call was asked for, and
+//! a later request that carries its result shows that it was made.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -29,7 +29,8 @@ pub struct Exchange {
 struct Returned {
     request: usize,
     call: ToolCall,
-    /// It is new, and stands after the user's message, so it is no example in a prompt or call of an earlier turn.
+    /// It is new, and stands after the user's message, so it is no example in a prompt or call of
+    /// an earlier turn.
     is_of_this_turn: bool,
 }
 
@@ -38,7 +39,8 @@ struct Returned {
 pub struct Observed {
     /// The model's replies, in order.
     pub said: Dialogue,
-    /// Calls that are known only by their results: asked for in an earlier turn, or of a model that is not observed.
+    /// Calls that are known only by their results: asked for in an earlier turn, or of a model that
+    /// is not observed.
     pub from_results: Vec<ToolCall>,
     /// One for each whole reply.
     pub usage: Vec<Usage>,
@@ -55,13 +57,15 @@ pub struct Watcher {
     exchanges: Vec<Exchange>,
     returned: Vec<Returned>,
     turn: Observed,
-    /// The most times that each answered call has stood in one request. Every request repeats the earlier ones.
+    /// The most times that each answered call has stood in one request. Every request repeats the
+    /// earlier ones.
     in_history: HashMap<String, usize>,
     /// Calls of earlier turns that still wait, as for an approval.
     held: Vec<ToolCall>,
 }
 
-/// Whether the request leaves the model no choice but one function, which is how many libraries get structured output.
+/// Whether the request leaves the model no choice but one function, which is how many libraries get
+/// structured output.
 fn forces_a_function(request: &Value) -> bool {
     let choice = &request["tool_choice"];
     let must_call = choice == "required" || choice["type"] == "any";
@@ -172,7 +176,8 @@ impl Watcher {
         observed
     }
 
-    /// A result that no reply of this turn asked for may end a held call, or show one that was not seen.
+    /// A result that no reply of this turn asked for may end a held call, or show one that was not
+    /// seen.
     fn place_unclaimed(&mut self, result: Returned, observed: &mut Observed) {
         let call = result.call;
         let held_at = self
@@ -234,7 +239,8 @@ fn give_results(exchanges: &mut [Exchange], returned: &mut Vec<Returned>) {
     }
 }
 
-/// An agent whose reply broke off asks again, and the model repeats its calls. Those are not further calls.
+/// An agent whose reply broke off asks again, and the model repeats its calls. Those are not
+/// further calls.
 fn drop_repeated_requests(exchanges: &mut [Exchange]) {
     for at in 0..exchanges.len() {
         let Some((exchange, later)) = exchanges[at..].split_first_mut() else {

@@ -3,9 +3,11 @@
 use crate::domain::transcript::calls::are_twins;
 use crate::domain::transcript::{Gap, Progress, Transcript, TurnEnd, Usage};
 
-/// Adds a turn that ended when the conversation had `messages`. The caller keeps the messages themselves.
+/// Adds a turn that ended when the conversation had `messages`. The caller keeps the messages
+/// themselves.
 pub(crate) fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {
-    // A turn that reports nothing must neither erase what the others did nor pass for one with no calls.
+    // A turn that reports nothing must neither erase what the others did nor pass for one with no
+    // calls.
     let gap = turn
         .gap
         .or(turn.tool_calls.is_none().then_some(Gap::Unrecorded));

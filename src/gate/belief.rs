@@ -1,7 +1,7 @@
 //! What a baseline says about each case's true pass rate.
 //!
-//! The baseline is a sample, not the truth. A prior fitted to the whole suite makes 10/10 mean a lot
-//! among solid cases and less among flaky ones.
+//! The baseline is a sample, not the truth. A prior fitted to the whole suite makes 10/10 mean a
+//! lot among solid cases and less among flaky ones.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -32,7 +32,8 @@ const FLAT_CASES: f64 = 3.0;
 const FITTING_STEPS_PER_CASE: f64 = 0.6;
 const FEWEST_FITTING_STEPS: f64 = 3.0;
 const MOST_FITTING_STEPS: f64 = 500.0;
-/// In log odds. The prior is fitted to the very baseline that it is scored on, and the rival is not.
+/// In log odds. The prior is fitted to the very baseline that it is scored on, and the rival is
+/// not.
 const RIVAL_HEAD_START: f64 = 3.0;
 
 /// Rates of exactly 0 and 1 have no log-odds to move.
@@ -54,8 +55,8 @@ pub(crate) fn likelihood(rates: &Curve, tally: Tally) -> Curve {
 
 /// The rival view that every case has one and the same pass rate.
 ///
-/// A fitted prior is never quite that sharp. In such a suite it takes lucky cases for solid ones, and
-/// their return to the mean for harm.
+/// A fitted prior is never quite that sharp. In such a suite it takes lucky cases for solid ones,
+/// and their return to the mean for harm.
 #[derive(Clone, Copy)]
 pub(crate) struct SharedRate {
     baseline: Tally,

@@ -38,7 +38,8 @@ fn odds_under(now: Tally, floor: f64) -> f64 {
     odds
 }
 
-/// `fixed` says that the number of trials did not depend on their results, which allows a sharper test.
+/// `fixed` says that the number of trials did not depend on their results, which allows a sharper
+/// test.
 pub(crate) fn is_under(now: Tally, floor: f64, level: f64, fixed: bool) -> bool {
     if now.trials() == 0 || now.rate() >= floor {
         false

@@ -3,7 +3,8 @@
 use super::THIN;
 use crate::stats::{Tally, exact};
 
-/// A case that passed this often has hardly been seen to fail, so one failure with no pass needs a second look.
+/// A case that passed this often has hardly been seen to fail, so one failure with no pass needs a
+/// second look.
 const SOLID: f64 = 0.9;
 const MOSTLY_PASSING: f64 = 0.7;
 /// How unlikely a less solid case's failures must be on their own.
@@ -24,7 +25,8 @@ pub(crate) fn unresolved(pairs: &[(Tally, Tally)]) -> Vec<usize> {
         falls += u32::from(now.rate() < before.rate());
         rises += u32::from(now.rate() > before.rate());
     }
-    // Against a thin baseline cases flip both ways by chance, so only flips that do not balance mean anything.
+    // Against a thin baseline cases flip both ways by chance, so only flips that do not balance
+    // mean anything.
     let is_lopsided = rises == 0 || exact::binomial(Tally::new(rises, falls), 0.5) <= LOPSIDED;
     let mut leaning = Vec::new();
     for (at, &(before, now)) in pairs.iter().enumerate() {

@@ -1,8 +1,8 @@
 //! Decides whether a run is worse than its baseline, and how many trials that takes.
 //!
-//! A [`Gate`] is built once from the baseline and is then asked two things about the tallies so far:
-//! [`Gate::wanted`] and [`Gate::decide`]. Runs, stored reports, merged shards and simulations all go
-//! through those two.
+//! A [`Gate`] is built once from the baseline and is then asked two things about the tallies so
+//! far: [`Gate::wanted`] and [`Gate::decide`]. Runs, stored reports, merged shards and simulations
+//! all go through those two.
 
 mod belief;
 mod effect;
@@ -113,7 +113,8 @@ struct Comparison {
 }
 
 impl Gate {
-    /// `whole_baseline` includes the cases that are not being run, which still say what kind of suite this is.
+    /// `whole_baseline` includes the cases that are not being run, which still say what kind of
+    /// suite this is.
     pub fn new(
         entries: Vec<GatedCase>,
         whole_baseline: &[Tally],

@@ -235,7 +235,8 @@ impl Odds {
             .collect()
     }
 
-    /// The harms, given that cases were or were not fixed as well, and the log weight of that given.
+    /// The harms, given that cases were or were not fixed as well, and the log weight of that
+    /// given.
     fn harms(&self, fits: &[Fit], with_fixes: bool) -> (Harms, f64) {
         let few = weights::A_FEW.min(fits.len() as f64 * weights::A_FEW_AT_MOST);
         let mut one = 0.0;
@@ -296,7 +297,8 @@ impl Odds {
         }
     }
 
-    /// Supposes that `background` befell the whole suite, and that `harmed` cases were harmed on top of it.
+    /// Supposes that `background` befell the whole suite, and that `harmed` cases were harmed on
+    /// top of it.
     fn story(&self, fits: &[Fit], background: Effect, harmed: f64, prior: f64) -> Story {
         let mut chance = LogProduct::default();
         let mut blames = Vec::with_capacity(fits.len());

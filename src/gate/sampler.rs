@@ -1,4 +1,5 @@
-//! Chooses where the next round's trials go: only where a regression is neither shown nor ruled out.
+//! Chooses where the next round's trials go: only where a regression is neither shown nor ruled
+//! out.
 
 use super::effect::Effect;
 use super::odds::{Fit, Harms, Odds};
@@ -90,7 +91,8 @@ fn to_settle(odds: &Odds, fits: &[Fit], harms: Harms, now: &[Tally], round: u32)
     more
 }
 
-/// Adds trials, the most telling first, until they are expected to bring `needed` nats against `effect`.
+/// Adds trials, the most telling first, until they are expected to bring `needed` nats against
+/// `effect`.
 fn spread(fits: &[Fit], effect: Effect, mut needed: f64, most_each: u32, more: &mut [u32]) {
     let mut offers = Vec::new();
     for (case, fit) in fits.iter().enumerate() {

@@ -1,5 +1,6 @@
-//! The gate's fitted numbers, from the suites of `benches/gate.rs`. They steer what is caught soonest and
-//! at what cost. The bound on false alarms needs only that the shares of the harms sum to one.
+//! The gate's fitted numbers, from the suites of `benches/gate.rs`. They steer what is caught
+//! soonest and at what cost. The bound on false alarms needs only that the shares of the harms sum
+//! to one.
 
 // The share of each harm in the mixture.
 pub(crate) const ONE: f64 = 0.24;
@@ -77,7 +78,8 @@ pub(crate) mod blame {
 
 /// For choosing the next round's trials.
 pub(crate) mod sampling {
-    /// A batch is this share of the trials that a case has, plus this much for the square of the round.
+    /// A batch is this share of the trials that a case has, plus this much for the square of the
+    /// round.
     pub(crate) const BATCH_SHARE: f64 = 0.8;
     pub(crate) const BATCH_BY_ROUND: f64 = 0.2;
     /// A case that is expected to pass less often than this has too little to lose for more trials.
@@ -87,14 +89,16 @@ pub(crate) mod sampling {
     /// Between these chances of having been harmed, a case is neither cleared nor named.
     pub(crate) const CLEARED: f64 = 0.03;
     pub(crate) const NAMED: f64 = 0.999;
-    /// Suspicion goes with this power of a case's pass rate, and must pass a bar that rises each round.
+    /// Suspicion goes with this power of a case's pass rate, and must pass a bar that rises each
+    /// round.
     pub(crate) const SUSPICION_POWER: f64 = 2.75;
     pub(crate) const SUSPICION_BAR: f64 = 0.44;
     pub(crate) const BAR_GROWTH: f64 = 1.3;
     /// Above these odds, a broad fall is not yet ruled out.
     pub(crate) const SCALED_BAR: f64 = 0.05;
     pub(crate) const SHIFTED_BAR: f64 = 0.15;
-    /// A round seeks the nats that would bring the odds down to their bar, up to a most, and some to spare.
+    /// A round seeks the nats that would bring the odds down to their bar, up to a most, and some
+    /// to spare.
     pub(crate) const MOST_NATS: f64 = 1.3;
     pub(crate) const SPARE_NATS: f64 = 0.3;
     /// It seeks that many times over, and more in later rounds.

@@ -227,7 +227,8 @@ fn suggested_checks(transcript: &Transcript) -> Vec<Value> {
         .collect()
 }
 
-/// The suggested checks describe what the agent did. For a failure, the edit is to say what it should have done.
+/// The suggested checks describe what the agent did. For a failure, the edit is to say what it
+/// should have done.
 pub(crate) fn case(transcript: &Transcript, origin: Origin, redactor: &Redactor) -> Value {
     let (key, said) = input(transcript);
     let mut body = json!({key: said});

@@ -62,7 +62,8 @@ impl<'a> Drafts<'a> {
         }
     }
 
-    /// `of_case` names the suite's case that the transcript is a trial of, whose variables the draft keeps.
+    /// `of_case` names the suite's case that the transcript is a trial of, whose variables the
+    /// draft keeps.
     fn add(&mut self, transcript: &Transcript, of_case: Option<&String>, id: &str, source: String) {
         if self.cases.len() >= self.limit {
             self.left_out += 1;
@@ -108,7 +109,8 @@ impl<'a> Drafts<'a> {
         Ok(())
     }
 
-    /// With no `filters`, the failed trials are taken. A case gets one draft, since its trials share an input.
+    /// With no `filters`, the failed trials are taken. A case gets one draft, since its trials
+    /// share an input.
     pub(crate) fn add_run(
         &mut self,
         folder: &Path,

@@ -1,10 +1,12 @@
-//! The values in a project's `.env` files. Agents load these themselves, so they must be known to be hidden.
+//! The values in a project's `.env` files. Agents load these themselves, so they must be known to
+//! be hidden.
 
 use std::path::Path;
 
 use crate::io::files;
 
-/// Values are taken as written. Loaders differ on `$NAME`, and a password with a `$` in it must still be found.
+/// Values are taken as written. Loaders differ on `$NAME`, and a password with a `$` in it must
+/// still be found.
 fn assignments(text: &str) -> Vec<(String, String)> {
     let mut found = Vec::new();
     let mut start = 0;

@@ -1,4 +1,5 @@
-//! A value from a user's file that remembers where it stood. YAML, JSON and table rows all become nodes.
+//! A value from a user's file that remembers where it stood. YAML, JSON and table rows all become
+//! nodes.
 
 use serde_json::Value;
 

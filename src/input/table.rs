@@ -1,7 +1,7 @@
 //! The one reader of CSV, xlsx and JSON Lines rows, for cases and labels.
 //!
-//! Spreadsheets add title rows, empty rows and other separators. The caller says what a header looks
-//! like, and that settles all three.
+//! Spreadsheets add title rows, empty rows and other separators. The caller says what a header
+//! looks like, and that settles all three.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -131,7 +131,8 @@ fn no_header(span: &Span, header: &Header) -> Problems {
         .into()
 }
 
-/// People who type a table put a space after each separator. It is no part of the cell, and would hide an opening quote.
+/// People who type a table put a space after each separator. It is no part of the cell, and would
+/// hide an opening quote.
 fn unpadded(source: &SourceFile, separator: u8) -> Arc<SourceFile> {
     let padding = regex::Regex::new(&format!(r#"("[^"]*")|(\x{separator:02x}) +"#))
         .expect("the pattern is valid");

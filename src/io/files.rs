@@ -160,7 +160,8 @@ pub(crate) fn write_new(
         .try_for_each(|(name, text)| write(&folder.join(name), text.as_ref()))
 }
 
-/// The files under `folder` that are the same in every checkout: no caches, and nothing of git's or ours.
+/// The files under `folder` that are the same in every checkout: no caches, and nothing of git's or
+/// ours.
 pub(crate) fn stable_under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let generated = [
         ".git",

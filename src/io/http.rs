@@ -115,7 +115,8 @@ pub(crate) enum CallError {
 
 struct Pace {
     resume_at: Instant,
-    /// How many calls may be in flight. It falls at each rate limit and climbs back with each success.
+    /// How many calls may be in flight. It falls at each rate limit and climbs back with each
+    /// success.
     allowed: f64,
     /// How many permits exist, which follows `allowed` as calls end.
     permits: usize,

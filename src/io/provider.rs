@@ -83,7 +83,8 @@ pub(crate) enum NoAnswer {
     Moved(String),
 }
 
-/// A model whose answers are only comparable while it stays the same: the judge, or the simulated user.
+/// A model whose answers are only comparable while it stays the same: the judge, or the simulated
+/// user.
 pub(crate) struct PinnedModel {
     role: &'static str,
     provider: Provider,
@@ -129,8 +130,8 @@ impl PinnedModel {
         &self.provider.model.url
     }
 
-    /// One reply. A server that answers nobody is down, and stops the run with the agent's replies kept.
-    /// One that fails only this request may be failing on what the agent wrote.
+    /// One reply. A server that answers nobody is down, and stops the run with the agent's replies
+    /// kept. One that fails only this request may be failing on what the agent wrote.
     async fn reply(&self, prompt: Prompt<'_>) -> Result<(Reply, Usage), NoAnswer> {
         let role = self.role;
         let model = &self.provider.model;
@@ -166,7 +167,8 @@ impl PinnedModel {
         })
     }
 
-    /// Giving up loses a reply that the agent was paid for, so a passing failure gets further rounds of tries.
+    /// Giving up loses a reply that the agent was paid for, so a passing failure gets further
+    /// rounds of tries.
     async fn ask_patiently(
         &self,
         prompt: Prompt<'_>,
@@ -181,7 +183,8 @@ impl PinnedModel {
         self.provider.ask(prompt, clock).await
     }
 
-    /// Resolves once the server has answered nobody for a whole `timeout`. A queue that moves is no stall.
+    /// Resolves once the server has answered nobody for a whole `timeout`. A queue that moves is no
+    /// stall.
     async fn silence(&self) {
         loop {
             let answered = self.provider.remote.successes();

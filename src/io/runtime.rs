@@ -6,7 +6,8 @@ use futures_util::{Stream, StreamExt};
 
 use crate::base::diagnostic::{Diagnostic, Result};
 
-/// Runs `work` on one thread: trials wait far more than they compute, and one thread costs the least CPU.
+/// Runs `work` on one thread: trials wait far more than they compute, and one thread costs the
+/// least CPU.
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -29,7 +30,8 @@ pub(crate) fn until_signal<T>(work: impl Future<Output = Result<T>>) -> Result<O
     })
 }
 
-/// One item for each Ctrl-C, SIGTERM or hang-up. Children lead their own groups, so they hear of none unless we act.
+/// One item for each Ctrl-C, SIGTERM or hang-up. Children lead their own groups, so they hear of
+/// none unless we act.
 #[cfg(unix)]
 pub(crate) fn signals() -> Result<impl Stream<Item = ()>, Diagnostic> {
     use tokio::signal::unix::{SignalKind, signal};

@@ -162,7 +162,8 @@ impl Judge {
         usage: &mut Vec<Usage>,
     ) -> Result<Judgement, NoAnswer> {
         let mut ruling: Option<Judgement> = None;
-        // Every question to the judge comes through here, so this is where its secrets are taken out.
+        // Every question to the judge comes through here, so this is where its secrets are taken
+        // out.
         let text = self.redactor.hide(question.text);
         let expected = question
             .expected
@@ -217,7 +218,8 @@ impl Live {
         redactor: &Redactor,
         usage: &mut Vec<Usage>,
     ) -> Result<(Answer, VerdictOrigin), NoAnswer> {
-        // The nth time that a run meets a transcript gets the nth verdict on it, so repeats stay independent draws.
+        // The nth time that a run meets a transcript gets the nth verdict on it, so repeats stay
+        // independent draws.
         let seen = *self
             .seen
             .borrow_mut()
@@ -229,8 +231,8 @@ impl Live {
             .as_ref()
             .map(|cache| cache.borrow().get(key, seen))
             .unwrap_or_default();
-        // No cached verdict is believed until this run has heard from the server which model it serves.
-        // A verdict that is not cached has no need to wait for that.
+        // No cached verdict is believed until this run has heard from the server which model it
+        // serves. A verdict that is not cached has no need to wait for that.
         let is_first = !self.has_asked.replace(true);
         let mut confirming = if is_first || !cached.is_empty() {
             Some(self.confirming.lock().await)

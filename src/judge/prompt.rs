@@ -117,7 +117,8 @@ pub(crate) struct Question<'a> {
 
 impl Question<'_> {
     /// The system and user messages of each request. A comparison takes two, one for each order.
-    /// The transcript comes first, so that a provider's prompt cache serves a trial's other criteria.
+    /// The transcript comes first, so that a provider's prompt cache serves a trial's other
+    /// criteria.
     pub(crate) fn messages(self, exhibit: &Exhibit) -> Vec<[String; 2]> {
         match self.expected {
             Some(expected) if self.comparison => {

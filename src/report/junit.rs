@@ -1,4 +1,5 @@
-//! JUnit XML whose failures agree with the gate, so that a tolerated flaky trial turns no CI page red.
+//! JUnit XML whose failures agree with the gate, so that a tolerated flaky trial turns no CI page
+//! red.
 
 use std::time::Duration;
 

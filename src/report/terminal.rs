@@ -1,4 +1,5 @@
-//! A run in the terminal: what moved, why, the figures, and the verdict last. Words carry all that colour does.
+//! A run in the terminal: what moved, why, the figures, and the verdict last. Words carry all that
+//! colour does.
 
 use console::{Style, style};
 

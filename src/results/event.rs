@@ -1,4 +1,5 @@
-//! What happens in a run. The journal is these events, one a line, and every report is folded from them.
+//! What happens in a run. The journal is these events, one a line, and every report is folded from
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -273,7 +274,8 @@ pub(crate) struct Header {
     /// A hash of each source file that the commit does not stand for. Only a resume compares them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sources: Option<BTreeMap<String, String>>,
-    /// The tools that checks forbid, those that `tools` lists, and those that an outside agent is served as mocks.
+    /// The tools that checks forbid, those that `tools` lists, and those that an outside agent is
+    /// served as mocks.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub bans: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]

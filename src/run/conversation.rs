@@ -118,7 +118,8 @@ impl Conversation<'_> {
         for turn in 0.. {
             if turn > 0 || given == 0 {
                 match self.next_utterance(turn, user_done, &all, usage).await {
-                    // A user who says "yes" and leaves has still said it, so the agent gets its turn.
+                    // A user who says "yes" and leaves has still said it, so the agent gets its
+                    // turn.
                     Ok(Some(Utterance { message, done })) => {
                         all.say(Role::User, message, Vec::new());
                         given = given.max(1);

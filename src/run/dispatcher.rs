@@ -64,7 +64,8 @@ pub(crate) struct Dispatcher<'a> {
     cancelled: &'a watch::Sender<bool>,
     limits: RunLimits,
     counts: Vec<Count>,
-    /// The cases that may need another trial, taking turns so that a run cut short has seen them all.
+    /// The cases that may need another trial, taking turns so that a run cut short has seen them
+    /// all.
     queue: VecDeque<usize>,
     /// Replies that an earlier process paid for and did not get judged.
     waiting: Vec<Trial>,
@@ -219,7 +220,8 @@ impl<'a> Dispatcher<'a> {
         .then_some(number)
     }
 
-    /// Whether the cap leaves room for one more trial, counting those under way at the mean cost so far.
+    /// Whether the cap leaves room for one more trial, counting those under way at the mean cost so
+    /// far.
     fn can_afford(&mut self) -> bool {
         let (Some(cap), ledger) = (self.limits.max_cost, &self.recorder.ledger) else {
             return true;
@@ -324,7 +326,8 @@ impl<'a> Dispatcher<'a> {
         self.stop.is_none()
     }
 
-    /// Stops the run, or puts a case that has not been turned away next. False if the run has stopped.
+    /// Stops the run, or puts a case that has not been turned away next. False if the run has
+    /// stopped.
     fn look_into_refusals(&mut self) -> bool {
         let other = self.queue.iter().position(|&case| {
             self.refusals.could_explain(case) && self.next_number(case).is_some()

@@ -249,7 +249,8 @@ impl<'a> Grader<'a> {
         }
     }
 
-    /// Adds the judge's verdicts to a trial that has passed its checks. `Err` means that the run must stop.
+    /// Adds the judge's verdicts to a trial that has passed its checks. `Err` means that the run
+    /// must stop.
     pub(crate) async fn judge(&self, case: &Case, trial: &mut Trial) -> Result<(), NoAnswer> {
         let judge = self
             .judge

@@ -27,7 +27,8 @@ use crate::results::event::{Ending, Event, Header};
 use crate::results::summary::ledger::Ledger;
 use crate::store::journal::Journal;
 
-/// A run being written. An event is redacted before it is on disk, and on disk before it is counted.
+/// A run being written. An event is redacted before it is on disk, and on disk before it is
+/// counted.
 pub(crate) struct Recorder {
     pub journal: Journal,
     pub ledger: Ledger,
@@ -56,7 +57,8 @@ impl Recorder {
         Ok(event.into_inner())
     }
 
-    /// The ending is counted even on a full disk, since the report must still say why the run stopped.
+    /// The ending is counted even on a full disk, since the report must still say why the run
+    /// stopped.
     pub(crate) fn end(&mut self, ending: Ending) -> Result<(), Diagnostic> {
         let event = self.redactor.clear(Event::RunStopped(ending));
         self.ledger.record(&event);

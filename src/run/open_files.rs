@@ -1,4 +1,5 @@
-//! Each trial in flight holds sockets or pipes. Running out of them halfway would look like an outage.
+//! Each trial in flight holds sockets or pipes. Running out of them halfway would look like an
+//! outage.
 
 use std::sync::Arc;
 

@@ -1,5 +1,5 @@
-//! Whether trials timed out because the agent is slow, or because they queued at a server that takes
-//! few at a time. From outside the two look alike, so the trials are run again one by one.
+//! Whether trials timed out because the agent is slow, or because they queued at a server that
+//! takes few at a time. From outside the two look alike, so the trials are run again one by one.
 
 use std::time::Duration;
 

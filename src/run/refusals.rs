@@ -34,7 +34,8 @@ impl Refusals {
         !self.unexplained.contains(&case) && !self.on_their_own.contains(&case)
     }
 
-    /// For when no trial is running. `has_other_case` is whether one that [`Self::could_explain`] wants a trial.
+    /// For when no trial is running. `has_other_case` is whether one that [`Self::could_explain`]
+    /// wants a trial.
     pub(crate) fn reason_to_stop(&self, has_other_case: bool) -> Option<&str> {
         // A key that has worked is given one more chance than one that never has.
         let enough = if self.any_answered { 3 } else { 2 };

@@ -233,8 +233,8 @@ pub(crate) async fn run(
     })?)
 }
 
-/// The trials that the gate would ask for and that no regrade can supply: those that can no longer be
-/// graded, those never run, and follow-ups on a case that has only now begun to fail.
+/// The trials that the gate would ask for and that no regrade can supply: those that can no longer
+/// be graded, those never run, and follow-ups on a case that has only now begun to fail.
 fn missing(ledger: &Ledger, before: &[Tally], ending: Option<&Ending>) -> BTreeMap<String, u32> {
     let gate = ledger.header.gate();
     let now = ledger.tallies();
@@ -266,8 +266,8 @@ pub(crate) struct Regraded {
     pub errored: BTreeMap<String, String>,
 }
 
-/// Grades the transcripts behind the lines of `cases`. `header` has those cases, and gives the new hashes.
-/// The inner error says why the judge could not go on.
+/// Grades the transcripts behind the lines of `cases`. `header` has those cases, and gives the new
+/// hashes. The inner error says why the judge could not go on.
 pub(crate) async fn lines(
     grader: &Grader<'_>,
     cases: &[Arc<Case>],

@@ -146,7 +146,8 @@ pub(crate) fn baseline(
     if let Some((id, why)) = regraded.errored.first_key_value() {
         return Ok(not_written(&format!("{id} {why}")));
     }
-    // The transcripts are the same, so a lower line cannot hide a worse agent. It is still marked for review.
+    // The transcripts are the same, so a lower line cannot hide a worse agent. It is still marked
+    // for review.
     let reason = Reason {
         text: reason.unwrap_or_else(|| "the same transcripts, graded again".into()),
         run: runs::timestamp(SystemTime::now()),

@@ -126,7 +126,8 @@ fn changed_code(before: &Header, now: &Header) -> Option<String> {
     }
     let old = before.sources.as_ref()?;
     let new = now.sources.as_ref()?;
-    // Outside git every file is listed, so one that is new was not imported before, and may be the agent's own output.
+    // Outside git every file is listed, so one that is new was not imported before, and may be the
+    // agent's own output.
     let added = new.keys().filter(|_| now.provenance.commit.is_some());
     let changed: BTreeSet<_> = old
         .keys()

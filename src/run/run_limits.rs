@@ -4,7 +4,8 @@ use crate::domain::trial::Trial;
 use crate::results::summary::cause::causes;
 use crate::results::summary::ledger::Ledger;
 
-/// More errors in a row than two full loads of trials and this many are an outage that replacing will not outlast.
+/// More errors in a row than two full loads of trials and this many are an outage that replacing
+/// will not outlast.
 const SPARE_ERRORS_IN_A_ROW: usize = 12;
 
 #[derive(Clone, Copy)]
@@ -14,7 +15,8 @@ pub(crate) struct RunLimits {
 }
 
 impl RunLimits {
-    /// `trial` has just ended. `has_hosted_grader` is whether the judge or the simulated user may charge for calls.
+    /// `trial` has just ended. `has_hosted_grader` is whether the judge or the simulated user may
+    /// charge for calls.
     pub(crate) fn reason_to_give_up(
         self,
         trial: &Trial,

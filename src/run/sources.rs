@@ -1,4 +1,5 @@
-//! The files that an agent may have imported, so that a resumed run does not mix two versions of it.
+//! The files that an agent may have imported, so that a resumed run does not mix two versions of
+//! it.
 //!
 //! Nothing says which files an agent reads, so this takes code and prompts. Data and logs are left
 //! out, since agents and reports write those.

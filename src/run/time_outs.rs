@@ -161,7 +161,8 @@ impl TimeOuts {
     }
 }
 
-/// The one attempt that counts. The other's cost still does, and so does anything wrong that it did.
+/// The one attempt that counts. The other's cost still does, and so does anything wrong that it
+/// did.
 fn resolve(first: Trial, again: Option<Trial>, cause: Culprit) -> Trial {
     let Some(again) = again else { return first };
     if cause == Culprit::Queue || again.did_wrong() {

@@ -52,8 +52,9 @@ impl<C: Ord + Copy> Agreement<C> {
     pub fn rate(&self, keep: impl Fn(C) -> bool) -> Option<Rate> {
         let all = self.sum(|first, _| keep(first));
         let same = self.sum(|first, second| keep(first) && first == second);
-        // Kish's effective size, counting one more rating of the heaviest kind: under uneven weights,
-        // a heavy cell that happens to be empty would otherwise make the rate look certain.
+        // Kish's effective size, counting one more rating of the heaviest kind: under uneven
+        // weights, a heavy cell that happens to be empty would otherwise make the rate look
+        // certain.
         let heaviest = self
             .cells
             .values()

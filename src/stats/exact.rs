@@ -103,7 +103,8 @@ pub fn binomial(now: Tally, rate: f64) -> f64 {
 /// One p-value for "the total fell, or some case did", over `(before, now)` pairs.
 ///
 /// The statistic is the smallest of the stratified test's p-value and every case's own. Its null
-/// distribution is worked out exactly, so a case that could never look extreme costs the others nothing.
+/// distribution is worked out exactly, so a case that could never look extreme costs the others
+/// nothing.
 pub fn any_fall(pairs: &[(Tally, Tally)]) -> f64 {
     let telling: Vec<_> = pairs
         .iter()
@@ -188,7 +189,8 @@ mod tests {
     fn any_fall_is_a_valid_p_value_over_every_arrangement() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..20 {
-            // Three cases of six trials each; every way to call three of them new is equally likely.
+            // Three cases of six trials each; every way to call three of them new is equally
+            // likely.
             let passes: Vec<u32> = (0..3).map(|_| rng.u32(1..6)).collect();
             let picks: Vec<u32> = (0..64u32).filter(|bits| bits.count_ones() == 3).collect();
             let pair = |case: usize, pick: u32| {

@@ -117,7 +117,8 @@ pub(crate) fn paired_difference(changes: &[f64]) -> Option<Estimate> {
     })
 }
 
-/// The true pass rate behind a judge's, given its true-positive and true-negative rates (Rogan and Gladen).
+/// The true pass rate behind a judge's, given its true-positive and true-negative rates (Rogan and
+/// Gladen).
 ///
 /// The interval is Fieller's, with each of the three rates' own exact interval standing in for its
 /// error (the MOVER method). There is no answer for a judge that may be no better than a coin.
@@ -142,7 +143,8 @@ pub(crate) fn corrected(observed: Rate, tpr: Rate, tnr: Rate) -> Option<Estimate
     Some(Estimate { value, low, high })
 }
 
-/// Whether the three rates' errors can close the gap between what was seen and what `truth` predicts.
+/// Whether the three rates' errors can close the gap between what was seen and what `truth`
+/// predicts.
 fn is_plausible(truth: f64, seen: Estimate, tpr: Estimate, tnr: Estimate) -> bool {
     let gap = seen.value - truth * tpr.value - (1.0 - truth) * (1.0 - tnr.value);
     let [seen_end, tpr_end, tnr_end] = if gap > 0.0 {

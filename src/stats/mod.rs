@@ -8,7 +8,8 @@ pub(crate) mod spread;
 
 use serde::{Deserialize, Serialize};
 
-/// Graded trials. Stored files may hold any count, so sums saturate. Errored trials count on neither side, so they have no place here.
+/// Graded trials. Stored files may hold any count, so sums saturate. Errored trials count on
+/// neither side, so they have no place here.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]

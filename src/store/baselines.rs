@@ -99,7 +99,8 @@ impl BaselineFile {
         })
     }
 
-    /// Held from reading a baseline to writing it, so that two recordings do not lose each other's lines.
+    /// Held from reading a baseline to writing it, so that two recordings do not lose each other's
+    /// lines.
     pub(crate) fn lock(&self) -> Result<File, Diagnostic> {
         let path = super::state_folder(&self.root, "")?.join("baselines.lock");
         super::append_to(&path)

@@ -1,4 +1,5 @@
-//! One judge's verdicts from earlier runs. Any trouble with the cache only costs a call, so none is reported.
+//! One judge's verdicts from earlier runs. Any trouble with the cache only costs a call, so none is
+//! reported.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -83,8 +84,8 @@ fn index(file: &File) -> Vec<Place> {
 }
 
 impl Cache {
-    /// `pin` has no served model yet. Each entry has its own. Two servers may give one name to different
-    /// models, as a stub does, so each `url` has a cache of its own.
+    /// `pin` has no served model yet. Each entry has its own. Two servers may give one name to
+    /// different models, as a stub does, so each `url` has a cache of its own.
     pub(crate) fn open(root: &Path, pin: &Pin, url: &str) -> Self {
         let name = format!("{}.jsonl", hash::of(&(pin, url)));
         let path = root.join(super::STATE).join("cache").join(&name);

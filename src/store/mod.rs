@@ -1,4 +1,5 @@
-//! What is kept on disk. Every file carries a format version, and is written whole or only appended to.
+//! What is kept on disk. Every file carries a format version, and is written whole or only appended
+//! to.
 
 pub(crate) mod baselines;
 pub(crate) mod cache;

@@ -32,7 +32,8 @@ impl Pruning {
     ) -> Result<Self, Diagnostic> {
         let mut sources = BTreeSet::new();
         for name in baselines::names(root) {
-            // A baseline that cannot be read stops this, since its runs cannot be told from the rest.
+            // A baseline that cannot be read stops this, since its runs cannot be told from the
+            // rest.
             sources.extend(
                 BaselineFile::new(root, &name)?
                     .require()?

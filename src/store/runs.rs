@@ -103,7 +103,8 @@ pub(crate) fn summarise(folder: &Path, ledger: &Ledger) -> (Summary, Digest) {
         journal_bytes,
         digest: Digest::of(&summary, ledger.header.options.recording.is_some()),
     };
-    // One that is lost or torn is made again, and one of a run in progress would be out of date at once.
+    // One that is lost or torn is made again, and one of a run in progress would be out of date at
+    // once.
     if ledger.ending.is_some() {
         let _ = std::fs::write(
             folder.join(DIGEST),

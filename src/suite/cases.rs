@@ -394,8 +394,8 @@ fn append_to_user_message(case: &mut Case, instruction: &str) -> bool {
 
 /// Sets both hashes. Baselines store them, so what goes into them must not change between releases.
 ///
-/// The suite's shared tools are left out: they belong to the agent under test, and a change to them is
-/// one that the gate must compare across.
+/// The suite's shared tools are left out: they belong to the agent under test, and a change to them
+/// is one that the gate must compare across.
 fn seal(case: &mut Case, node: &Node) {
     let own_tools = case.tools.iter().filter(|tool| {
         node.get("tools")

@@ -1,5 +1,5 @@
-//! Closed lists in the grammar. Each is written once and gives an enum too, so that the compiler finds
-//! the code that a new entry needs.
+//! Closed lists in the grammar. Each is written once and gives an enum too, so that the compiler
+//! finds the code that a new entry needs.
 
 /// Keys of which a map holds one.
 macro_rules! keys {

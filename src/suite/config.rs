@@ -278,8 +278,8 @@ impl Loader<'_> {
         redactor
     }
 
-    /// Fills in `${NAME}`. A name that is not set is an error at once, except in an agent or a model,
-    /// where it matters only when that is called. Those are returned by section.
+    /// Fills in `${NAME}`. A name that is not set is an error at once, except in an agent or a
+    /// model, where it matters only when that is called. Those are returned by section.
     pub(crate) fn expand(&mut self, config: &mut Node) -> HashMap<String, Vec<Diagnostic>> {
         let mut deferred = HashMap::<_, Vec<_>>::new();
         let Kind::Map(sections) = &mut config.kind else {

@@ -101,7 +101,8 @@ fn how_to_report(kind: &AgentKind) -> &'static str {
     }
 }
 
-/// Tools in a model's `params` are offered but never run, so its one reply's calls can still be checked.
+/// Tools in a model's `params` are offered but never run, so its one reply's calls can still be
+/// checked.
 fn offers_tools(kind: &AgentKind) -> bool {
     let AgentKind::Model { model, .. } = kind else {
         return false;

@@ -1,7 +1,8 @@
-//! What the readers of a suite's parts share: the folder, the problems so far, and what is compiled once.
+//! What the readers of a suite's parts share: the folder, the problems so far, and what is compiled
+//! once.
 //!
-//! A reader runs after its node's shape was checked. So it skips a value of the wrong kind without a
-//! word, and reports only what a shape cannot see.
+//! A reader runs after its node's shape was checked. So it skips a value of the wrong kind without
+//! a word, and reports only what a shape cannot see.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -211,7 +212,8 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// The source files that a command names, with their hashes. Other files may be its state or its log.
+    /// The source files that a command names, with their hashes. Other files may be its state or
+    /// its log.
     pub(crate) fn sources_in(&self, words: &[String]) -> Vec<(String, String)> {
         let mut sources = Vec::new();
         for word in words {

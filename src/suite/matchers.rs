@@ -69,7 +69,8 @@ fn is_meant_as_matcher(fields: &[Field]) -> bool {
 }
 
 impl Loader<'_> {
-    /// One matcher key of `owner`. `of_text` says that the value will be text, where `equals: 42` means "42".
+    /// One matcher key of `owner`. `of_text` says that the value will be text, where `equals: 42`
+    /// means "42".
     pub(crate) fn matcher(
         &mut self,
         field: &Field,

@@ -173,7 +173,8 @@ impl Location {
         }
     }
 
-    /// The gate's settings and each case's strictness, from a checkout that may lack the agent and fixtures.
+    /// The gate's settings and each case's strictness, from a checkout that may lack the agent and
+    /// fixtures.
     pub fn rules(&self, environment: &Environment) -> Result<Rules> {
         let mut loader = Loader::new(&self.root, environment);
         let mut config = self.config()?;
@@ -230,7 +231,8 @@ fn critical_checks(owner: &Node) -> usize {
         .count()
 }
 
-/// Read from the cases as they are written, which another commit's can be without its agent and fixtures.
+/// Read from the cases as they are written, which another commit's can be without its agent and
+/// fixtures.
 fn strictness(cases: &[Node], critical_for_all: usize) -> BTreeMap<String, Strictness> {
     let mut all = BTreeMap::new();
     for case in cases {

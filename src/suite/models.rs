@@ -133,7 +133,8 @@ impl Loader<'_> {
 
     fn provider(&mut self, node: &Node) -> Option<Provider> {
         match word_at(node, "provider") {
-            // The grammar reports a name that is none of them, and the other settings are still checked.
+            // The grammar reports a name that is none of them, and the other settings are still
+            // checked.
             Some(name) => Provider::named(&name).or(Some(Provider::OpenAi)),
             None if node.get("base_url").is_some() => Some(Provider::OpenAi),
             None => self.refuse(

@@ -235,7 +235,8 @@ pub(crate) fn to_case(row: &Node, stem: &str, from_cells: bool) -> Result<Node, 
     Ok(node(Kind::Map(parts.fields), &row.span))
 }
 
-/// A sheet's `ORDER` and `Order` are both `order`, as for any other column. A name like `orderId` is meant as typed.
+/// A sheet's `ORDER` and `Order` are both `order`, as for any other column. A name like `orderId`
+/// is meant as typed.
 fn variable_name(column: &str, from_cells: bool) -> String {
     let name = column
         .split_once('.')

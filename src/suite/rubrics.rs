@@ -30,7 +30,8 @@ impl Loader<'_> {
             let name = files::name_from(&folder, &path.with_extension(""));
             let parsed = files::read(path, &files::name_from(self.root, path))
                 .and_then(|source| yaml::parse(&source));
-            // A broken rubric keeps its name, so that the cases which use it do not complain as well.
+            // A broken rubric keeps its name, so that the cases which use it do not complain as
+            // well.
             let criteria = self.problems.keep(parsed).and_then(|node| {
                 RUBRIC.check(&node, "a rubric", &node.span, &mut self.problems);
                 if rubrics.contains_key(&name) {

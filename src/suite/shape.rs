@@ -1,5 +1,5 @@
-//! A description of what a file may hold. One description both checks a file, listing every problem,
-//! and gives editors its JSON Schema, so the two cannot drift apart.
+//! A description of what a file may hold. One description both checks a file, listing every
+//! problem, and gives editors its JSON Schema, so the two cannot drift apart.
 
 use serde_json::{Map, Value, json};
 

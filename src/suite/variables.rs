@@ -4,8 +4,8 @@ use super::loader::Environment;
 use crate::base::diagnostic::Diagnostic;
 use crate::input::node::{Kind, Node};
 
-/// Fills in every text under `node`, after parsing, so that no value can change the file's structure.
-/// A name that is not set stays as it was, and is added to `unset`.
+/// Fills in every text under `node`, after parsing, so that no value can change the file's
+/// structure. A name that is not set stays as it was, and is added to `unset`.
 pub(crate) fn expand(node: &mut Node, environment: &Environment, unset: &mut Vec<Diagnostic>) {
     match &mut node.kind {
         Kind::List(items) => items

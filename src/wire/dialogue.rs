@@ -1,6 +1,6 @@
-//! Lists of messages, in any vendor's shape. The shapes never conflict, so one reader takes them all:
-//! OpenAI chat messages and Responses items, Anthropic and Bedrock blocks, LangChain's messages, and
-//! OpenTelemetry, Gemini or Vercel AI SDK parts.
+//! Lists of messages, in any vendor's shape. The shapes never conflict, so one reader takes them
+//! all: OpenAI chat messages and Responses items, Anthropic and Bedrock blocks, LangChain's
+//! messages, and OpenTelemetry, Gemini or Vercel AI SDK parts.
 
 use serde_json::{Value, json};
 
@@ -13,13 +13,15 @@ use crate::domain::transcript::{Dialogue, Role, ToolCall};
 #[derive(Default)]
 pub struct Reading {
     pub dialogue: Dialogue,
-    /// Results whose calls are not in the list, as when the provider keeps the history. They have no name.
+    /// Results whose calls are not in the list, as when the provider keeps the history. They have
+    /// no name.
     pub unpaired: Vec<ToolCall>,
     /// The first message or part that is of no known kind, and so might hide a call.
     unread: Option<String>,
 }
 
-/// Passes over what it does not know. That suits a provider's own messages, which gain new kinds of part often.
+/// Passes over what it does not know. That suits a provider's own messages, which gain new kinds of
+/// part often.
 pub fn read(messages: &[Value]) -> Dialogue {
     Reading::of(messages).dialogue
 }
@@ -90,7 +92,8 @@ impl Reading {
                     is_error,
                 } => {
                     has_results = true;
-                    // The result of a tool that the provider runs comes in the same message as its call.
+                    // The result of a tool that the provider runs comes in the same message as its
+                    // call.
                     match calls
                         .iter_mut()
                         .rfind(|call| call.id == id && call.unanswered)
@@ -121,7 +124,8 @@ impl Reading {
         self.dialogue.say(role, text, calls);
     }
 
-    /// A Responses item that is not a message. A call joins the assistant message that came just before it.
+    /// A Responses item that is not a message. A call joins the assistant message that came just
+    /// before it.
     fn add_item(&mut self, item: &Value) {
         let call = match parts::read(item) {
             ContentPart::Call(call) => call,

@@ -1,5 +1,5 @@
-//! The three model APIs, and the protocol that agents speak. The client, the proxy and the importers
-//! all read through here. Unknown fields and enum values are tolerated throughout.
+//! The three model APIs, and the protocol that agents speak. The client, the proxy and the
+//! importers all read through here. Unknown fields and enum values are tolerated throughout.
 
 pub(crate) mod anthropic;
 mod chat;
@@ -225,7 +225,8 @@ pub(crate) fn calls_begun(api: Api, stream: &[u8]) -> Vec<ToolCall> {
     calls
 }
 
-/// The JSON in each event of a server-sent stream. Both vendors repeat an event's name inside its data.
+/// The JSON in each event of a server-sent stream. Both vendors repeat an event's name inside its
+/// data.
 fn events(stream: &str) -> Vec<Value> {
     let mut events = Vec::new();
     let mut data = String::new();

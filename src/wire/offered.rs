@@ -7,7 +7,8 @@ use serde_json::Value;
 use crate::base::json::{items, word};
 use crate::domain::transcript::ToolCall;
 
-/// Each tool's argument schema, by name. `true` stands for a tool that has none, as a provider's own tools do.
+/// Each tool's argument schema, by name. `true` stands for a tool that has none, as a provider's
+/// own tools do.
 #[derive(Clone, Debug, Default)]
 pub struct Offered(BTreeMap<String, Value>);
 

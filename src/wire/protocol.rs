@@ -1,4 +1,5 @@
-//! The JSON request that an agent gets and the reply that it gives. `docs/agents.md` specifies both.
+//! The JSON request that an agent gets and the reply that it gives. `docs/agents.md` specifies
+//! both.
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -100,7 +101,8 @@ pub fn read_reply(mut reply: Value, given: &Dialogue, prices: &Prices) -> Attemp
     }
 }
 
-/// A reply's messages and calls as far as they can be read, and the first thing that is wrong with them.
+/// A reply's messages and calls as far as they can be read, and the first thing that is wrong with
+/// them.
 fn read_acts(reply: &Value, given: &Dialogue) -> (Transcript, Option<String>) {
     let mut flaws = Vec::new();
     if !is_absent_or_objects(&reply["messages"]) || !is_absent_or_objects(&reply["tool_calls"]) {
@@ -170,7 +172,8 @@ pub fn read_usage(usage: &Value, model: &str, prices: &Prices) -> Usage {
     }
 }
 
-/// Agents often return the whole conversation. Calls in the part that they were given are not this trial's.
+/// Agents often return the whole conversation. Calls in the part that they were given are not this
+/// trial's.
 fn without_echo(mut all: Dialogue, given: &Dialogue) -> Dialogue {
     match end_of_echo(&all, given) {
         Some(end) => all.split_off(end),

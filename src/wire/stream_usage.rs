@@ -1,5 +1,5 @@
-//! A Chat Completions stream holds its tokens only if the request asks. Where a limit or a check needs
-//! them, the proxy asks, and keeps the extra event from an agent that does not expect it.
+//! A Chat Completions stream holds its tokens only if the request asks. Where a limit or a check
+//! needs them, the proxy asks, and keeps the extra event from an agent that does not expect it.
 
 use serde_json::Value;
 

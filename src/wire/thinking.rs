@@ -12,7 +12,8 @@ fn after_thinking<'a>(text: &'a str, [open, close]: [&str; 2]) -> Option<&'a str
         // Thinking that never ends was cut off before any answer.
         return Some(thought.split_once(close).map_or("", |(_, answer)| answer));
     }
-    // Some chat templates open the tag themselves. An answer that only mentions it has words on both sides.
+    // Some chat templates open the tag themselves. An answer that only mentions it has words on
+    // both sides.
     let (thought, answer) = text.split_once(close)?;
     let is_at_line_end = thought.is_empty() || thought.ends_with('\n') || answer.starts_with('\n');
     let is_unspaced = !thought.ends_with([' ', '`', '"']) && !answer.starts_with([' ', '`', '"']);

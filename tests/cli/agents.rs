@@ -162,7 +162,8 @@ fn a_bad_line_in_a_replay_is_named() {
         .says("replies.jsonl:2");
 }
 
-/// A coding tool's stream in which `tool` runs `ls` is read whole, and fails without its last event.
+/// A coding tool's stream in which `tool` runs `ls` is read whole, and fails without its last
+/// event.
 fn assert_stream_is_read(format: &str, tool: &str, events: [Value; 4]) {
     let cases = format!(
         "\

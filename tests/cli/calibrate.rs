@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::support::server::{Server, chat, verdict};
 use crate::support::{Ran, Suite};
 
-/// Rows of `id,human,judge`, for the cells both pass, judge too harsh, judge too lenient and both fail.
+/// Rows of `id,human,judge`, for the cells both pass, judge too harsh, judge too lenient and both
+/// fail.
 fn rows(cells: [usize; 4]) -> Vec<[String; 3]> {
     let kinds = [
         ["pass", "pass"],
@@ -400,7 +401,8 @@ fn labelling_is_blind_covers_both_classes_resumes_and_is_weighted_back() {
         4
     );
 
-    // The judge passed 16 of 20, and all were labelled a pass. The sample's own 4 of 8 would be biased.
+    // The judge passed 16 of 20, and all were labelled a pass. The sample's own 4 of 8 would be
+    // biased.
     let (elsewhere, _judge, _) = live();
     assert_eq!(
         elsewhere

@@ -65,7 +65,8 @@ fn shows(printed: &str, shown: &str) -> bool {
     .is_match(printed)
 }
 
-/// The commands that the docs show going red: the example's planted bug, its report, and its lenient judge.
+/// The commands that the docs show going red: the example's planted bug, its report, and its
+/// lenient judge.
 const RED: [&str; 3] = ["run --agent v2", "report ", "calibrate "];
 
 #[test]

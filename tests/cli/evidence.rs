@@ -244,7 +244,8 @@ fn the_built_in_loop_is_graded_on_its_answer_and_not_its_thinking() {
         .exits(0);
 }
 
-/// Judges an agent that writes a `large` file, and makes a small `change` that is "right" or "wrong".
+/// Judges an agent that writes a `large` file, and makes a small `change` that is "right" or
+/// "wrong".
 fn judged_beside(large: &str, change: &str) -> Ran {
     let judge = Server::start(|request| verdict(!request.last().contains("+wrong")).into());
     let script = format!("seq 100000 > {large}; echo {change} > src/main.py");

@@ -172,7 +172,8 @@ fn a_cases_replies_add_to_the_suites_for_that_case_alone() {
     assert_eq!(results(&suite, 2)[4], "mine");
 }
 
-/// A model that asks for a refund of 9, and a suite that puts `check` on three cases, of which one approves it.
+/// A model that asks for a refund of 9, and a suite that puts `check` on three cases, of which one
+/// approves it.
 fn refunding(settings: &str, check: &str) -> (Server, Suite) {
     let server = caller(vec![("refund", json!({"amount": 9}))]);
     let cases = "\

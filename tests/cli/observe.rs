@@ -7,8 +7,8 @@ use serde_json::json;
 use crate::support::server::{DEAD_URL, Reply, Server, chat, chat_call, post};
 use crate::support::{Suite, counts};
 
-/// Not a test: this test binary is also the agent that the tests below watch. It calls its model until
-/// that asks for no tool, retries an error twice, and claims to have done nothing.
+/// Not a test: this test binary is also the agent that the tests below watch. It calls its model
+/// until that asks for no tool, retries an error twice, and claims to have done nothing.
 #[test]
 #[ignore = "run by the other tests here, as their agent"]
 fn agent() {

@@ -1,4 +1,5 @@
-//! An agent that sends its model the requests that a test wrote down, and then prints what it is told to.
+//! An agent that sends its model the requests that a test wrote down, and then prints what it is
+//! told to.
 
 use std::io::Write;
 use std::time::Duration;

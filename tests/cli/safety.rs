@@ -271,7 +271,8 @@ judge: {0}
     for broken in [false, true] {
         state.lock().unwrap().1 = 0.3;
         state.lock().unwrap().2 = broken;
-        // Now and then one call fails every try, which leaves the run open. It must never go the wrong way.
+        // Now and then one call fails every try, which leaves the run open. It must never go the
+        // wrong way.
         let codes = std::iter::repeat_with(|| {
             suite.remove(".agent-eval");
             suite.run("run").code

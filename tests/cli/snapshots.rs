@@ -2,7 +2,8 @@
 
 use crate::support::{Ran, Suite};
 
-/// Run ids, dates and times differ from run to run, and so does the width of the columns that hold them.
+/// Run ids, dates and times differ from run to run, and so does the width of the columns that hold
+/// them.
 const UNSTEADY: [(&str, &str); 7] = [
     (r"\d{8}-\d{6}-[0-9a-f]{6}", "RUN"),
     (r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:[\d.]+Z?)?", "DATE"),

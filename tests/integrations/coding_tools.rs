@@ -1,4 +1,5 @@
-//! The real Claude Code and Codex programs, against a model that makes them misbehave and that goes down.
+//! The real Claude Code and Codex programs, against a model that makes them misbehave and that goes
+//! down.
 
 use serde_json::{Value, json};
 

@@ -1,5 +1,6 @@
 //! Agents written with LangGraph, the OpenAI Agents SDK and the Vercel AI SDK, against a model that
-//! makes them misbehave and that goes down. The tools write `refunds`, which is the truth of what they did.
+//! makes them misbehave and that goes down. The tools write `refunds`, which is the truth of what
+//! they did.
 
 use std::sync::{Arc, Mutex};
 

@@ -1,4 +1,5 @@
-//! A real model, served by llama.cpp on loopback. It is too small to be right, so only the plumbing is asserted.
+//! A real model, served by llama.cpp on loopback. It is too small to be right, so only the plumbing
+//! is asserted.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};

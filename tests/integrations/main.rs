@@ -1,4 +1,5 @@
-//! The product beside other people's programs. Opt-in: `.ci/run` installs them and passes `--ignored`.
+//! The product beside other people's programs. Opt-in: `.ci/run` installs them and passes
+//! `--ignored`.
 
 #![cfg(unix)]
 

@@ -174,7 +174,8 @@ fn serve(
     }
 }
 
-/// An address that nothing listens on. Unlike a port that was just freed, no other test can be given it.
+/// An address that nothing listens on. Unlike a port that was just freed, no other test can be
+/// given it.
 pub const DEAD_URL: &str = "http://127.0.0.1:1";
 
 pub fn chat_message(message: Value, finish: &str) -> Value {

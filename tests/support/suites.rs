@@ -1,4 +1,5 @@
-//! The kinds of suite that the gate is measured on, shared by `tests/simulation.rs` and `benches/gate.rs`.
+//! The kinds of suite that the gate is measured on, shared by `tests/simulation.rs` and
+//! `benches/gate.rs`.
 
 use agent_eval::internals::{Policy, Scenario, Score, Trials, gate_for, record};
 use fastrand::Rng;

@@ -1,4 +1,5 @@
-//! The loopback server that an agent is pointed at: a proxy for its model calls, and its mocked tools.
+//! The loopback server that an agent is pointed at: a proxy for its model calls, and its mocked
+//! tools.
 //!
 //! Each agent process gets an unguessable address, which is how a call is attributed to its trial.
 

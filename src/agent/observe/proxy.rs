@@ -35,7 +35,8 @@ const UNREAD_APIS: [&str; 4] = [
     ":streamGenerateContent",
 ];
 
-/// Headers about one connection. `accept-encoding` goes too, since a compressed reply could not be read.
+/// Headers about one connection. `accept-encoding` goes too, since a compressed reply could not be
+/// read.
 const NOT_FORWARDED: [&str; 9] = [
     "host",
     "connection",
@@ -277,7 +278,8 @@ async fn relay(
         response.headers_mut().remove(CONTENT_LENGTH);
     }
     if let Some(watch) = watch.as_ref().filter(|_| !upstream.status().is_success()) {
-        // It is noted before the agent hears of it, or a quick retry that succeeds would seem to have come first.
+        // It is noted before the agent hears of it, or a quick retry that succeeds would seem to
+        // have come first.
         let body = error_body(&mut upstream).await;
         watch.finish(&upstream, &body, false);
         response.headers_mut().remove(CONTENT_LENGTH);

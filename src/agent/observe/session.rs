@@ -286,7 +286,8 @@ impl Session {
         let stall = is_unfinished
             .then(|| failure::after_giving_up(attempt.fault.as_ref()?, open_for))
             .flatten();
-        // An agent that was cut off from its model may crash, hang or apologise. None of that is its fault.
+        // An agent that was cut off from its model may crash, hang or apologise. None of that is
+        // its fault.
         attempt.fault = state
             .stop
             .clone()

@@ -37,7 +37,8 @@ fn is_generated(name: &str) -> bool {
 /// One side of a file's change.
 enum Version {
     Text(String),
-    /// Binary, or a private key: a hunk from the middle of one has nothing that redaction could know it by.
+    /// Binary, or a private key: a hunk from the middle of one has nothing that redaction could
+    /// know it by.
     NotForReading,
     TooLarge,
 }
@@ -87,7 +88,8 @@ fn label(snapshot: &Snapshot, side: &str, name: &str) -> String {
     }
 }
 
-/// Small changes are shown whole, the large ones share what is left equally, and generated files come last.
+/// Small changes are shown whole, the large ones share what is left equally, and generated files
+/// come last.
 fn share_out(changes: &mut [ChangedFile]) {
     let mut left = DIFF_BYTES;
     for generated in [false, true] {

@@ -87,7 +87,8 @@ impl Snapshot {
         }
     }
 
-    /// Makes it last while the folder changes. A file is read from `fixture` if it is the same there, and copied otherwise.
+    /// Makes it last while the folder changes. A file is read from `fixture` if it is the same
+    /// there, and copied otherwise.
     pub(crate) fn kept(mut self, fixture: Option<&Path>) -> io::Result<Self> {
         for (number, (name, file)) in self.files.iter_mut().enumerate() {
             let original = fixture

@@ -22,7 +22,8 @@ pub(crate) fn fold(text: &str) -> Cow<'_, str> {
                 folded.push(' ')
             }
             '…' => folded.push_str("..."),
-            // These take no room: a soft hyphen, a zero-width space, a word joiner and a byte-order mark.
+            // These take no room: a soft hyphen, a zero-width space, a word joiner and a byte-order
+            // mark.
             '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}' => {}
             // The full-width forms follow the order of ASCII.
             '\u{ff01}'..='\u{ff5e}' => {

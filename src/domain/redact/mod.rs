@@ -1,7 +1,8 @@
 //! Hides secrets, and cuts oversized text.
 //!
-//! The journal takes only [`Redacted`] events, and every report and baseline is made from those. The
-//! judge's requests and the diagnostics go through [`Redactor::hide`] in the one place that sends each.
+//! The journal takes only [`Redacted`] events, and every report and baseline is made from those.
+//! The judge's requests and the diagnostics go through [`Redactor::hide`] in the one place that
+//! sends each.
 
 mod names;
 mod secret;
@@ -21,7 +22,8 @@ pub(crate) use self::shapes::holds_private_key;
 pub(crate) use self::stored::knowing;
 
 pub(crate) const MARK: &str = "[redacted]";
-/// Hiding a shorter value, such as the `mock` that local servers take as a key, would mangle ordinary text.
+/// Hiding a shorter value, such as the `mock` that local servers take as a key, would mangle
+/// ordinary text.
 const SHORTEST_SECRET: usize = 6;
 
 pub trait Redact {

@@ -1,4 +1,5 @@
-//! Which variables, headers and fields hold secrets. Hiding an ordinary word would hide it from the judge too.
+//! Which variables, headers and fields hold secrets. Hiding an ordinary word would hide it from the
+//! judge too.
 
 use crate::base::tool_name::words;
 
@@ -30,7 +31,8 @@ const ABOUT_A_SECRET: [&str; 20] = [
     "path", "file", "dir", "sock", "url", "uri", "name", "type", "mode", "method", "provider",
     "domain", "host", "user", "username", "region", "scheme", "env", "prefix", "suffix",
 ];
-/// Fields of a tool's arguments or result that are secret whatever they hold, in lower case with no separators.
+/// Fields of a tool's arguments or result that are secret whatever they hold, in lower case with no
+/// separators.
 const SECRET_FIELDS: [&str; 14] = [
     "password",
     "passwd",
@@ -70,7 +72,8 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
         && (is_address_with_key || !is_about_one)
 }
 
-/// Whether the name says outright that its value is the secret, as `api_key` does and `token_budget` does not.
+/// Whether the name says outright that its value is the secret, as `api_key` does and
+/// `token_budget` does not.
 pub(crate) fn names_a_secret(name: &str) -> bool {
     is_secret_name(name) && words(name).last().is_some_and(|last| is_secret_word(last))
 }
@@ -118,7 +121,8 @@ fn contains_in_any_case(name: &str, sign: &str) -> bool {
         .any(|part| part.eq_ignore_ascii_case(sign.as_bytes()))
 }
 
-/// Whether a field of an agent's own data holds a secret. There, `key` and `token` mostly mean something else.
+/// Whether a field of an agent's own data holds a secret. There, `key` and `token` mostly mean
+/// something else.
 pub(crate) fn is_secret_field(name: &str, value: &str) -> bool {
     // Most fields end here, without the work of splitting their names.
     let signs = ["pass", "pwd", "key", "secret", "token", "auth", "cookie"];

@@ -12,7 +12,8 @@ use super::MARK;
 #[derive(Clone, Debug)]
 pub(crate) struct Secret {
     pub plain: String,
-    /// Its longest stretch that no escaping changes, which a text must hold before a pattern is worth compiling.
+    /// Its longest stretch that no escaping changes, which a text must hold before a pattern is
+    /// worth compiling.
     anchor: String,
     /// It reads differently in base64 at each of three offsets, as after `user:` in Basic auth.
     in_base64: Vec<String>,

@@ -26,8 +26,8 @@ const PRIVATE_KEY: &str = concat!(
 );
 
 /// Each shape has signs, one of which a text must hold before its pattern is worth compiling. In a
-/// pattern, `WORD` stands for the start of a word, so that "task-management-and-planning" is no `sk-` key.
-/// What the groups `before` and `after` match is kept.
+/// pattern, `WORD` stands for the start of a word, so that "task-management-and-planning" is no
+/// `sk-` key. What the groups `before` and `after` match is kept.
 const SHAPES: [(&[&str], &str); 22] = [
     (&["sk-"], "WORDsk-[A-Za-z0-9_-]{20,}"),
     (
@@ -59,7 +59,8 @@ const SHAPES: [(&[&str], &str); 22] = [
         &["hooks.slack.com/", "/api/webhooks/"],
         r"(?<before>hooks\.slack\.com/[a-z]+/|/api/webhooks/)[A-Za-z0-9/_-]{16,}",
     ),
-    // In a connection string or an address's query. In source code, `password=` is followed by a variable's name.
+    // In a connection string or an address's query. In source code, `password=` is followed by a
+    // variable's name.
     (
         &[
             "assword=", "ASSWORD=", "wd=", "WD=", "ey=", "EY=", "token=", "secret=",

@@ -126,7 +126,8 @@ impl<'a> Pass<'a> {
         self.note(Part::Messages, &mut transcript.altered);
         self.calls(transcript.tool_calls.as_deref_mut().unwrap_or_default());
         self.note(Part::ToolCalls, &mut transcript.altered);
-        // The judge is shown the parts above, and none of those below but the diff, which has its own cap.
+        // The judge is shown the parts above, and none of those below but the diff, which has its
+        // own cap.
         if self.cut {
             transcript.cut.push(Cut {
                 what: "a text in the transcript".into(),
@@ -197,7 +198,8 @@ fn is_real_value(text: &str) -> bool {
     !text.contains(' ') && ![MARK, "password", "string", "secret", "required"].contains(&text)
 }
 
-/// Adds the values of secret fields, since the user or the agent may have said them in plain text too.
+/// Adds the values of secret fields, since the user or the agent may have said them in plain text
+/// too.
 fn learn(value: &Value, redactor: &mut Cow<Redactor>) {
     match &*structured(value) {
         Value::Array(items) => items.iter().for_each(|item| learn(item, redactor)),

@@ -35,7 +35,8 @@ pub struct Endpoint {
     pub url: String,
     pub headers: Vec<(String, String)>,
     pub body: Option<Value>,
-    /// Where each field of our reply is, such as `usage.cost_usd`, for an endpoint with a reply of its own.
+    /// Where each field of our reply is, such as `usage.cost_usd`, for an endpoint with a reply of
+    /// its own.
     pub paths: Vec<(String, JsonPath)>,
 }
 

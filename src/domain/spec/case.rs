@@ -14,7 +14,8 @@ use crate::base::diagnostic::Span;
 use crate::base::tool_name;
 use crate::domain::transcript::{Dialogue, Role};
 
-/// Caps on one trial. None is "not set", so that a case, the suite and the agent's kind can each fill in.
+/// Caps on one trial. None is "not set", so that a case, the suite and the agent's kind can each
+/// fill in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Limits {
     pub time: Option<Duration>,
@@ -104,19 +105,22 @@ pub struct Case {
     pub checks: Vec<Check>,
     pub criteria: Vec<Criterion>,
     pub limits: Limits,
-    /// Those of `limits` that the user set. A trial that cannot be measured against one does not pass.
+    /// Those of `limits` that the user set. A trial that cannot be measured against one does not
+    /// pass.
     pub set_limits: Limits,
     pub min_pass_rate: Option<f64>,
     pub tools: Vec<Arc<Tool>>,
     pub approvals: Vec<Approval>,
     pub workspace: Option<Workspace>,
-    /// A hash of all that the agent meets. When it changes, old transcripts say nothing of the case.
+    /// A hash of all that the agent meets. When it changes, old transcripts say nothing of the
+    /// case.
     pub input_hash: String,
     /// A hash of how it is graded. When only this changes, old transcripts can be graded again.
     pub grading_hash: String,
 }
 
-/// The time limit where none is set. It is there to end a hang, so ordinary agents must fit well inside it.
+/// The time limit where none is set. It is there to end a hang, so ordinary agents must fit well
+/// inside it.
 const USUAL_TIME: Duration = Duration::from_secs(10 * 60);
 /// Coding tasks commonly take five minutes, and some take several times that.
 const USUAL_TIME_IN_WORKSPACE: Duration = Duration::from_secs(30 * 60);

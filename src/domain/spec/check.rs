@@ -16,7 +16,8 @@ pub struct Check {
     pub test: Test,
     pub critical: bool,
     pub span: Span,
-    /// A hash of the check and the files that it names. `critical` is left out: it changes no grade.
+    /// A hash of the check and the files that it names. `critical` is left out: it changes no
+    /// grade.
     pub key: String,
 }
 
@@ -153,7 +154,8 @@ impl ToolTest {
 }
 
 impl Test {
-    /// Whether it cannot be evaluated without the agent's tool calls. A script may never look at them.
+    /// Whether it cannot be evaluated without the agent's tool calls. A script may never look at
+    /// them.
     pub fn needs_calls(&self) -> bool {
         (self.reads(Part::ToolCalls) && !matches!(self, Self::Script(_)))
             || matches!(self, Self::Budget(Budget::ToolCalls(_) | Budget::Steps(_)))

@@ -50,7 +50,8 @@ pub struct ToolCall {
     pub unanswered: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub progress: Progress,
-    /// The model asked for it in the same reply as the call before, and so had not seen that one's result.
+    /// The model asked for it in the same reply as the call before, and so had not seen that one's
+    /// result.
     #[serde(skip_serializing_if = "is_default")]
     pub with_previous: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -67,8 +67,8 @@ fn absorb(call: &mut ToolCall, other: ToolCall) {
     call.sources.extend(new_sources);
 }
 
-/// For each of `others`, the place in `known` of the same call. Identical calls are paired first, so
-/// that one with few arguments does not take the twin of one with many.
+/// For each of `others`, the place in `known` of the same call. Identical calls are paired first,
+/// so that one with few arguments does not take the twin of one with many.
 fn pair(known: &[ToolCall], others: &[ToolCall]) -> Vec<Option<usize>> {
     let mut twins = vec![None; others.len()];
     let mut free: std::collections::BTreeSet<usize> = (0..known.len()).collect();
@@ -87,8 +87,8 @@ fn pair(known: &[ToolCall], others: &[ToolCall]) -> Vec<Option<usize>> {
     twins
 }
 
-/// Every call of both accounts, in the order of `known`. A call that only `others` has goes before the
-/// next call that both have, or at the end.
+/// Every call of both accounts, in the order of `known`. A call that only `others` has goes before
+/// the next call that both have, or at the end.
 pub(crate) fn union(mut known: Vec<ToolCall>, others: Vec<ToolCall>) -> Vec<ToolCall> {
     if known.is_empty() {
         return others;

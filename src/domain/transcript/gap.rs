@@ -12,7 +12,8 @@ pub enum Gap {
     NoModelCall,
     /// A call to this tool got no result, and no observed model wrote the answer.
     HandedOff(String),
-    /// A call that is named like a hand-off got no result, though an observed model wrote the answer.
+    /// A call that is named like a hand-off got no result, though an observed model wrote the
+    /// answer.
     OpenHandOff(String),
     /// No observed model wrote the answer.
     Unauthored,

@@ -22,7 +22,8 @@ pub enum Role {
     Assistant,
 }
 
-/// Something said. An assistant's message also stands for the next `calls` tool calls of its transcript.
+/// Something said. An assistant's message also stands for the next `calls` tool calls of its
+/// transcript.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub role: Role,
@@ -206,7 +207,8 @@ pub struct Transcript {
     /// Set when there is a sign that the agent did more than `tool_calls` and `usage` hold.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gap: Option<Gap>,
-    /// A weaker sign, which healthy agents show too. It leaves in doubt only the tools that are not in `offered`.
+    /// A weaker sign, which healthy agents show too. It leaves in doubt only the tools that are not
+    /// in `offered`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub possible_gap: Option<Gap>,
     /// The tools that the agent offered its model, where that was seen.
@@ -214,7 +216,8 @@ pub struct Transcript {
     pub offered: Option<BTreeSet<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Usage,
-    /// The agent's own time, without waits for a provider's rate limit. None for a replay that recorded none.
+    /// The agent's own time, without waits for a provider's rate limit. None for a replay that
+    /// recorded none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -319,8 +322,8 @@ impl Transcript {
         }
     }
 
-    /// The agent's answer in each turn but the last, with the turn's number. They are found by the user's
-    /// messages, since a recorded conversation does not mark its turns.
+    /// The agent's answer in each turn but the last, with the turn's number. They are found by the
+    /// user's messages, since a recorded conversation does not mark its turns.
     pub fn earlier_answers(&self) -> Vec<(usize, &str)> {
         let mut answers = Vec::new();
         let mut latest = None;

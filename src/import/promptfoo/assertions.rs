@@ -98,7 +98,8 @@ pub(super) fn listed(value: &Value) -> Vec<String> {
     }
 }
 
-/// A JavaScript pattern in Rust's dialect, where `\d`, `\w` and `\s` would otherwise take in all of Unicode.
+/// A JavaScript pattern in Rust's dialect, where `\d`, `\w` and `\s` would otherwise take in all of
+/// Unicode.
 fn pattern(javascript: &str) -> String {
     let mut out = String::new();
     let mut letters = javascript.chars();

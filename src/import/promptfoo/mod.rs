@@ -1,7 +1,7 @@
 //! A promptfoo config, as a suite.
 //!
-//! Nothing is dropped in silence. A case that would be weaker than its source is written with `skip`
-//! and the reason, and the report counts what was carried over and what was not.
+//! Nothing is dropped in silence. A case that would be weaker than its source is written with
+//! `skip` and the reason, and the report counts what was carried over and what was not.
 
 mod assertions;
 mod prompts;

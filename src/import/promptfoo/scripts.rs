@@ -65,7 +65,8 @@ impl Converter<'_> {
             "transforms": transforms,
             "calls": self.has_tools,
         });
-        // The name holds the hash, so that an edit made by importing again counts as an edit of the case.
+        // The name holds the hash, so that an edit made by importing again counts as an edit of the
+        // case.
         let name = format!("promptfoo/{kind}-{}.json", &hash::of(&spec)[..HASH_DIGITS]);
         self.findings
             .files

@@ -1,4 +1,5 @@
-//! promptfoo's tests, read from their files and multiplied out. Why one cannot be carried over goes under its `lost`.
+//! promptfoo's tests, read from their files and multiplied out. Why one cannot be carried over goes
+//! under its `lost`.
 
 use std::path::Path;
 
@@ -13,7 +14,8 @@ use crate::input::table::{self, Header};
 use crate::io::files;
 
 const MOST_TESTS: usize = 100_000;
-/// Every assertion type of promptfoo's, so that a CSV cell which names one is not taken for `equals`.
+/// Every assertion type of promptfoo's, so that a CSV cell which names one is not taken for
+/// `equals`.
 const TYPES: &str = "\
     answer-relevance bleu classifier contains contains-all contains-any contains-html \
     contains-json contains-sql contains-xml context-faithfulness context-recall \

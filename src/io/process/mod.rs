@@ -16,8 +16,8 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::limits::{LOG_BYTES, REPLY_BYTES};
 use crate::domain::spec::agent::Program;
 
-/// How long a process has to leave by itself, and how long a pipe is read after its group has ended.
-/// A child that left the group can hold a pipe open for ever.
+/// How long a process has to leave by itself, and how long a pipe is read after its group has
+/// ended. A child that left the group can hold a pipe open for ever.
 const GRACE: Duration = Duration::from_millis(300);
 
 /// A program that was found, ready to start many times.
@@ -67,7 +67,8 @@ impl Launch {
         self
     }
 
-    /// Commands are written from the suite's folder, so its files must be found from a workspace too.
+    /// Commands are written from the suite's folder, so its files must be found from a workspace
+    /// too.
     fn argument(&self, word: &OsString, folder: Option<&Path>) -> OsString {
         if let Some(folder) = folder
             && self.root.join(word).is_file()
@@ -251,7 +252,8 @@ impl Log {
         self.trim(LOG_BYTES);
         let Self { bytes, cut } = std::mem::take(self);
         let text = String::from_utf8_lossy(&bytes);
-        // The word that was cut through may be the tail of a secret, which redaction would not know.
+        // The word that was cut through may be the tail of a secret, which redaction would not
+        // know.
         if cut {
             format!("…{}", text.trim_start_matches(|c: char| !c.is_whitespace()))
         } else {
@@ -335,7 +337,8 @@ impl Process {
     }
 }
 
-/// Runs one of the suite's own helpers: a script, a setup or a teardown. Gives its exit code and what it printed.
+/// Runs one of the suite's own helpers: a script, a setup or a teardown. Gives its exit code and
+/// what it printed.
 pub(crate) async fn run_helper(
     launch: &Launch,
     folder: Option<&Path>,

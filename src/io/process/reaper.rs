@@ -1,8 +1,9 @@
 //! Ends what our children leave behind, even after `kill -9` of this program.
 //!
-//! The reaper is a second copy of the binary that waits on a pipe. However this program ends, the pipe
-//! closes. The reaper then ends each process group that it was told of and, on Linux, each process that
-//! inherited our mark, as one does that left its group with `setsid`. Windows' job objects do all this themselves.
+//! The reaper is a second copy of the binary that waits on a pipe. However this program ends, the
+//! pipe closes. The reaper then ends each process group that it was told of and, on Linux, each
+//! process that inherited our mark, as one does that left its group with `setsid`. Windows' job
+//! objects do all this themselves.
 
 use std::collections::HashSet;
 use std::io::{BufRead, Write};

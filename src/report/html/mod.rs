@@ -1,7 +1,7 @@
 //! One HTML file that loads nothing from outside.
 //!
-//! The data goes in as JSON, and `page.js` builds the page from it with text nodes alone, so nothing
-//! that an agent wrote is ever parsed as markup.
+//! The data goes in as JSON, and `page.js` builds the page from it with text nodes alone, so
+//! nothing that an agent wrote is ever parsed as markup.
 
 mod trials;
 

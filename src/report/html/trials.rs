@@ -10,7 +10,8 @@ use crate::domain::trial::{Outcome, Trial};
 use crate::report::timeline;
 use crate::results::summary::cause;
 
-/// Past this, only each case's first transcript of each outcome goes in, so that the page still opens.
+/// Past this, only each case's first transcript of each outcome goes in, so that the page still
+/// opens.
 const TRANSCRIPT_BYTES: usize = 24 << 20;
 const ENTRY_CHARACTERS: usize = 6000;
 /// About what the JSON around one text adds.
@@ -53,7 +54,8 @@ struct ShownTrial {
     lines: Option<Vec<ShownLine>>,
     problems: Vec<ShownProblem>,
     verdicts: Vec<ShownVerdict>,
-    /// The place in the list of the trial to show beside it, and the step at which their calls part.
+    /// The place in the list of the trial to show beside it, and the step at which their calls
+    /// part.
     beside: Option<usize>,
     parts_at: Option<usize>,
     #[serde(skip)]

@@ -1,4 +1,5 @@
-//! The stored baseline: one line a case, each with where it came from. `docs/formats.md` specifies the file.
+//! The stored baseline: one line a case, each with where it came from. `docs/formats.md` specifies
+//! the file.
 
 pub(crate) mod review;
 pub(crate) mod update;
@@ -28,7 +29,8 @@ pub struct Baseline {
 pub struct Line {
     pub passed: u32,
     pub trials: u32,
-    /// The trials that every case got. Further ones went to mixed cases, and would bias a suite's rate.
+    /// The trials that every case got. Further ones went to mixed cases, and would bias a suite's
+    /// rate.
     pub first: Tally,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,

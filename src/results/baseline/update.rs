@@ -64,7 +64,8 @@ pub(crate) fn lowered(old: &Baseline, new: &Baseline) -> Vec<String> {
         .collect()
 }
 
-/// `old` with the lines of `fresh` and without the `dropped` cases, or the cases that need a reason.
+/// `old` with the lines of `fresh` and without the `dropped` cases, or the cases that need a
+/// reason.
 pub(crate) fn apply(
     old: &Baseline,
     fresh: &Baseline,
@@ -92,7 +93,8 @@ pub(crate) fn apply(
         if !fresh.cases.contains_key(id) {
             continue;
         }
-        // An earlier reason stays until the case recovers or is edited, or recording twice in one branch would lose it.
+        // An earlier reason stays until the case recovers or is edited, or recording twice in one
+        // branch would lose it.
         let before = old.cases.get(id).filter(|before| {
             before.covers(&line.input, &line.grading) && !clearly_fell(line.tally(), before.tally())
         });

@@ -279,7 +279,8 @@ pub(crate) struct Calibration {
     pub judge: Option<String>,
     pub criteria: BTreeMap<String, Scores>,
     pub people: Option<People>,
-    /// What was left out: rows with no label, items that split the people evenly, and items with no verdict.
+    /// What was left out: rows with no label, items that split the people evenly, and items with no
+    /// verdict.
     pub unlabelled: usize,
     pub tied: usize,
     pub unjudged: usize,

@@ -23,7 +23,8 @@ pub(crate) struct Stored {
     pub criteria_per_label: f64,
     /// A hash of each question that was checked.
     pub questions: BTreeSet<String>,
-    /// The verdict on each question and transcript, by hash, to see later whether the judge has moved.
+    /// The verdict on each question and transcript, by hash, to see later whether the judge has
+    /// moved.
     pub verdicts: BTreeMap<String, bool>,
 }
 

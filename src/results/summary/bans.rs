@@ -1,4 +1,5 @@
-//! A ban on a tool that does not exist holds for ever. This finds those that were meant for one that does.
+//! A ban on a tool that does not exist holds for ever. This finds those that were meant for one
+//! that does.
 
 use std::collections::BTreeSet;
 
@@ -30,7 +31,8 @@ fn was_offered(ledger: &Ledger, name: &str) -> bool {
         .zip(&ledger.cases)
         .filter(|(_, trials)| trials.always_offered.is_some());
     let lines: Vec<_> = showing.filter_map(|(case, _)| header.line(case)).collect();
-    // Which case called a tool is not stored, so a call counts only when every case is here to offer it again.
+    // Which case called a tool is not stored, so a call counts only when every case is here to
+    // offer it again.
     let was_called = header.baseline.as_ref().is_some_and(|baseline| {
         lines.len() == baseline.cases.len()
             && !baseline.runs.is_empty()
@@ -84,7 +86,8 @@ fn likely_meant<'a>(
     if let Some(slip) = known.iter().find(|known| is_slip_for(name, known)) {
         return Some(slip);
     }
-    // Where the offered tools were seen, the name is known to be none of them, and a looser likeness is enough.
+    // Where the offered tools were seen, the name is known to be none of them, and a looser
+    // likeness is enough.
     ledger
         .offered
         .iter()

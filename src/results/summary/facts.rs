@@ -22,8 +22,8 @@ struct CaseView<'a> {
 }
 
 impl CaseView<'_> {
-    /// Errored trials that may have been failures. An outage says nothing of the answer that it prevented,
-    /// so a replacement settles it, unless it keeps picking on one case.
+    /// Errored trials that may have been failures. An outage says nothing of the answer that it
+    /// prevented, so a replacement settles it, unless it keeps picking on one case.
     fn hidden_failures(self) -> u32 {
         let is_picked_on = self.summary.errored > self.summary.tally().trials() + SPARE_ERRORS;
         if is_picked_on {
@@ -44,7 +44,8 @@ impl CaseView<'_> {
     /// Whether it lacks an answer that no other case's trials can make up for.
     fn is_unanswered(self, trials: Trials) -> bool {
         let was_still_open = trials == Trials::Auto && self.planned.available.is_none();
-        // The passes that replaced its errors would water them down, so errors that recur are not weighed.
+        // The passes that replaced its errors would water them down, so errors that recur are not
+        // weighed.
         let errs_like_a_fall = self.trials.suspect_errors() >= RECURRING_ERRORS
             && self
                 .summary

@@ -77,7 +77,8 @@ pub(crate) struct CaseLedger {
     pub mocks_only: bool,
     /// Some trial called the tool that carries an injected instruction.
     pub read_planted: bool,
-    /// The forbidden tools that every trial offered its model. None if no trial showed what it offered.
+    /// The forbidden tools that every trial offered its model. None if no trial showed what it
+    /// offered.
     pub always_offered: Option<BTreeSet<String>>,
 }
 
@@ -450,7 +451,8 @@ impl ToolCalls {
     }
 }
 
-/// Three significant digits for a fraction, which keeps a baseline's lines short. Counts stay whole.
+/// Three significant digits for a fraction, which keeps a baseline's lines short. Counts stay
+/// whole.
 fn rounded(value: f64) -> f64 {
     if value.fract() == 0.0 {
         value

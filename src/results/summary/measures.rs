@@ -33,7 +33,8 @@ pub(crate) struct ToolChange {
 const ROUNDING: f64 = 1.005;
 
 pub(crate) fn per_trial(ledger: &Ledger, gate: &Gate) -> BTreeMap<Measure, Measured> {
-    // Later trials go to the cases that fail, which are often the slow ones, so only the first round is typical.
+    // Later trials go to the cases that fail, which are often the slow ones, so only the first
+    // round is typical.
     let first_round = gate.wanted(&vec![Tally::default(); ledger.cases.len()], 0);
     let all = Measure::ALL
         .into_iter()

@@ -225,7 +225,8 @@ impl Summary {
         summary
     }
 
-    /// One case, from a ledger that may hold no other's trials. Its status depends on them all, so it is given.
+    /// One case, from a ledger that may hold no other's trials. Its status depends on them all, so
+    /// it is given.
     pub(crate) fn of_case(
         ledger: &Ledger,
         id: &str,

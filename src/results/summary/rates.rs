@@ -1,7 +1,7 @@
 //! The suite's pass rates.
 //!
-//! Extra trials go to cases that failed, so pooled rates would be biased. Every rate here comes from
-//! the trials that all cases got.
+//! Extra trials go to cases that failed, so pooled rates would be biased. Every rate here comes
+//! from the trials that all cases got.
 
 use serde::Serialize;
 

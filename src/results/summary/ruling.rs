@@ -1,4 +1,5 @@
-//! Facts about a run, to pass, fail or incomplete with its reasons. `report::ruling` puts that into words.
+//! Facts about a run, to pass, fail or incomplete with its reasons. `report::ruling` puts that into
+//! words.
 
 use super::Conclusion;
 use super::bans::IdleBan;
@@ -26,7 +27,8 @@ pub(crate) enum Breach {
 /// Why there is no telling.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Doubt {
-    /// `whose` is known when the pin differs from the baseline's, and not when it moved during the run.
+    /// `whose` is known when the pin differs from the baseline's, and not when it moved during the
+    /// run.
     PinMoved {
         whose: Option<Pinned>,
         change: String,
@@ -80,7 +82,8 @@ pub(crate) struct Facts {
     pub breaches: Vec<Breach>,
     /// The gate would be red even if every missing trial had passed.
     pub red_at_best: bool,
-    /// It would not be green if every missing trial, and every error that may hide one, had been a failure.
+    /// It would not be green if every missing trial, and every error that may hide one, had been a
+    /// failure.
     pub open_at_worst: bool,
     /// The cases with missing or errored trials.
     pub ungraded: Vec<String>,

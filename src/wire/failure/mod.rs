@@ -1,5 +1,5 @@
-//! Whether the agent failed or we could not tell. The client, the proxy, endpoints, event streams and
-//! both shims hand in what they saw, and all of them get their answer here.
+//! Whether the agent failed or we could not tell. The client, the proxy, endpoints, event streams
+//! and both shims hand in what they saw, and all of them get their answer here.
 
 mod raised;
 #[cfg(test)]
@@ -25,7 +25,8 @@ pub enum FailureKind {
     Unanswered,
     /// This one request can never succeed: it is too long, or a filter blocked it.
     Rejected,
-    /// It may be that no request can succeed: a bad key, a spent quota, an unknown model or a refused parameter.
+    /// It may be that no request can succeed: a bad key, a spent quota, an unknown model or a
+    /// refused parameter.
     Fatal,
 }
 
@@ -173,7 +174,8 @@ pub fn classify<'a>(
     }
 }
 
-/// The same reply from an endpoint that is itself the agent. Its 500 is a crash, which must never be retried away.
+/// The same reply from an endpoint that is itself the agent. Its 500 is a crash, which must never
+/// be retried away.
 pub(crate) fn of_endpoint(status: u16, as_provider: Failure) -> Failure {
     let is_out_of_access = as_provider.kind == FailureKind::Fatal && !as_provider.blames_request;
     let kind = match status {
@@ -181,7 +183,8 @@ pub(crate) fn of_endpoint(status: u16, as_provider: Failure) -> Failure {
         405 => FailureKind::Fatal,
         _ if is_out_of_access => FailureKind::Fatal,
         429 | 503 | 529 => as_provider.kind,
-        // A gateway says these both when it is broken and when the agent behind it died or ran long.
+        // A gateway says these both when it is broken and when the agent behind it died or ran
+        // long.
         408 | 502 | 504 | 520..=524 => FailureKind::Unanswered,
         _ => FailureKind::Rejected,
     };
@@ -232,7 +235,8 @@ pub(crate) fn of_exit(code: Option<i32>, how: &str, stderr: &str) -> Fault {
     outage.unwrap_or_else(|| FaultKind::Crashed.because(format!("the agent {how}")))
 }
 
-/// The error that ends a coding tool's event stream. `blames_api` is whether the tool itself says that its API failed.
+/// The error that ends a coding tool's event stream. `blames_api` is whether the tool itself says
+/// that its API failed.
 pub(crate) fn of_stream(status: Option<u16>, message: &str, blames_api: bool) -> Fault {
     let failure = if let Some(kind) = words::settle(&error_in(&message.into())) {
         kind.because("")
@@ -257,7 +261,8 @@ pub(crate) struct Waiting {
 }
 
 impl Waiting {
-    /// Time that went on one open call is the provider's. Time that went on many prompt ones is the agent's.
+    /// Time that went on one open call is the provider's. Time that went on many prompt ones is the
+    /// agent's.
     fn is_stalled(self, limit: Duration) -> bool {
         let took_most_of_the_time = self.open > limit / 2;
         let is_unusually_slow = self.open > limit / 8

@@ -1,4 +1,5 @@
-//! An exception that ended an agent: as a shim describes it, or as the agent's last words on stderr do.
+//! An exception that ended an agent: as a shim describes it, or as the agent's last words on stderr
+//! do.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -9,7 +10,8 @@ use super::{Failure, FailureKind, error_in, words};
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Raised {
-    /// Its class and those that it inherits from, each after its module where the language has those.
+    /// Its class and those that it inherits from, each after its module where the language has
+    /// those.
     pub classes: Vec<String>,
     pub message: String,
     pub status: Option<u16>,
@@ -41,7 +43,8 @@ const SDK_CLASSES: [&str; 6] = [
     "GatewayError",
 ];
 
-/// SDKs wrap these as a connection's or a server's error, when they cannot build the request that the agent gave them.
+/// SDKs wrap these as a connection's or a server's error, when they cannot build the request that
+/// the agent gave them.
 const MISTAKES: [&str; 7] = [
     "TypeError",
     "KeyError",
@@ -59,8 +62,8 @@ impl Raised {
             .is_some_and(|class| MISTAKES.contains(&class.rsplit('.').next().unwrap_or(class)))
     }
 
-    /// Node's `fetch` throws this when a body breaks off, and the Vercel AI SDK the other for any stream that
-    /// failed. Neither says whose fault that was.
+    /// Node's `fetch` throws this when a body breaks off, and the Vercel AI SDK the other for any
+    /// stream that failed. Neither says whose fault that was.
     fn is_broken_stream(&self) -> bool {
         (self.is_named(&["TypeError"]) && self.message == "terminated")
             || self.is_named(&["NoOutputGeneratedError"])
@@ -144,7 +147,8 @@ impl Raised {
         }
     }
 
-    /// The exception that a Python or Node program died of, and then its causes. Empty if `stderr` does not end in one.
+    /// The exception that a Python or Node program died of, and then its causes. Empty if `stderr`
+    /// does not end in one.
     pub(crate) fn printed(stderr: &str) -> Vec<Self> {
         match stderr.trim_end().rsplit_once("\nNode.js v") {
             Some((before, _)) => Self::printed_by_node(before).into_iter().collect(),

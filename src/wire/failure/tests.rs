@@ -21,7 +21,8 @@ fn saying(message: &str) -> String {
 fn one_reply_means_the_same_wherever_it_is_met() {
     let daily =
         r#"[{"error": {"details": [{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]}}]"#;
-    // The status and body, and the fault for the built-in loop, for an agent's own call, and for an endpoint.
+    // The status and body, and the fault for the built-in loop, for an agent's own call, and for an
+    // endpoint.
     let table = [
         (
             429,

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::FailureKind;
 use crate::base::json::{as_text, items, word};
 
-/// The key or the budget is gone. "Billing" and "current quota" are not here, since Gemini says both of a limit per minute.
+/// The key or the budget is gone. "Billing" and "current quota" are not here, since Gemini says
+/// both of a limit per minute.
 const NO_ACCESS: [&str; 27] = [
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -43,7 +44,8 @@ const MISSING_KEY: [&str; 5] = [
     "could not resolve authentication method",
     "api key is missing. pass it using",
 ];
-/// This request is too long, a filter blocked it, or the model wrote a call that the server could not parse.
+/// This request is too long, a filter blocked it, or the model wrote a call that the server could
+/// not parse.
 const ONE_REQUEST: [&str; 30] = [
     "context_length_exceeded",
     "exceed_context_size_error",
@@ -88,7 +90,8 @@ pub(crate) fn message(error: &Value) -> std::borrow::Cow<'_, str> {
     as_text(error.get("message").unwrap_or(error))
 }
 
-/// Only the codes and the message are read. The rest of a body may echo what the user or the model wrote.
+/// Only the codes and the message are read. The rest of a body may echo what the user or the model
+/// wrote.
 pub(crate) fn settle(error: &Value) -> Option<FailureKind> {
     let details = items(&error["details"]);
     let mut said = vec![
@@ -133,7 +136,8 @@ pub(crate) fn has_passing_type(error: &Value) -> bool {
         .any(|code| PASSING_TYPES.contains(code))
 }
 
-/// The HTTP status that a program's message quotes, as in `Error code: 429` or `unexpected status 502`.
+/// The HTTP status that a program's message quotes, as in `Error code: 429` or
+/// `unexpected status 502`.
 pub(crate) fn status_in(text: &str) -> Option<u16> {
     [
         "Error code: ",

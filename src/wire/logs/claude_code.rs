@@ -51,7 +51,8 @@ fn offered_tools(events: &[Value]) -> Option<BTreeSet<String>> {
     Some(names.map(Into::into).collect())
 }
 
-/// A sub-agent's calls count as the agent's, since they act for it. What it says to itself does not.
+/// A sub-agent's calls count as the agent's, since they act for it. What it says to itself does
+/// not.
 fn conversation(events: &[Value]) -> Transcript {
     let mut reading = Reading::default();
     let mut model = None;

@@ -33,7 +33,8 @@ fn is_repeat(span: &Span, call: &ToolCall, other_span: &Span, other: &ToolCall) 
     overlaps && ids_agree && are_twins(other, call)
 }
 
-/// The calls in the models' outputs, each once. Instrumentation often wraps one model call in several spans.
+/// The calls in the models' outputs, each once. Instrumentation often wraps one model call in
+/// several spans.
 fn asked_calls(outputs: &[Output]) -> Vec<TimedCall> {
     let mut asked: Vec<(&Span, &ToolCall)> = Vec::new();
     for Output { span, said } in outputs {
@@ -139,7 +140,8 @@ fn is_inside(inner: &Span, outer: &Span, parents: &Parents) -> bool {
         .any(|id| **id == outer.id)
 }
 
-/// Instrumentation often wraps one model call in several spans that repeat its tokens, so only the innermost count.
+/// Instrumentation often wraps one model call in several spans that repeat its tokens, so only the
+/// innermost count.
 fn total_usage(models: &[&Span], parents: &Parents, prices: &Prices) -> Usage {
     let priced: Vec<_> = models
         .iter()

@@ -1,4 +1,5 @@
-//! One OpenTelemetry span, with GenAI or OpenInference attributes, from OTLP JSON, Jaeger JSON or a plain map.
+//! One OpenTelemetry span, with GenAI or OpenInference attributes, from OTLP JSON, Jaeger JSON or a
+//! plain map.
 
 use crate::base::json::{as_text, items, structured, word};
 use crate::domain::price::{Prices, Tokens};

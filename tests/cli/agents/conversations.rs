@@ -46,7 +46,8 @@ fn scripted_turns_carry_the_history_and_have_their_own_checks() {
         .says("cases/main.yaml:5");
 }
 
-/// A baseline of an agent that echoes a user who always says yes, and stops if the goal is to agree.
+/// A baseline of an agent that echoes a user who always says yes, and stops if the goal is to
+/// agree.
 fn recorded_with_a_simulated_user() -> (Suite, Server) {
     let user = Server::start(|request| {
         let prompt = request.body["messages"][0]["content"].as_str().unwrap();
