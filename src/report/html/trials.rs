@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
+use crate::base::hash;
 use crate::base::text::clip;
 use crate::domain::transcript::ToolCall;
 use crate::domain::trial::{Outcome, Trial};
@@ -79,6 +80,13 @@ fn lines(trial: &Trial, most: usize) -> Vec<ShownLine> {
         .collect()
 }
 
+/// The arguments may be large and are only compared, so their hash stands for them.
+fn for_comparing(call: &ToolCall) -> ToolCall {
+    let mut arguments = call.arguments.clone();
+    arguments.sort_all_objects();
+    ToolCall::new("", &call.name, &hash::of(&arguments).into())
+}
+
 fn problems(trial: &Trial) -> Vec<ShownProblem> {
     let problems = cause::before_the_judge(trial).map(|cause| ShownProblem {
         place: cause.place.as_ref().map(ToString::to_string),
@@ -135,9 +143,7 @@ impl Trials {
             verdicts: verdicts(trial),
             beside: None,
             parts_at: None,
-            calls: compared
-                .map(|call| ToolCall::new("", &call.name, &call.arguments))
-                .collect(),
+            calls: compared.map(for_comparing).collect(),
             lines,
         });
     }
