@@ -92,7 +92,7 @@ pub(crate) fn notes(calibration: &Calibration) -> Vec<String> {
     }
     notes.extend(too_few("pass", calibration.overall.passes_needed));
     notes.extend(too_few("fail", calibration.overall.fails_needed));
-    notes.extend(left_out(calibration.unlabelled, "row", "have no label yet"));
+    notes.extend(left_out(calibration.unlabelled, "row", "had no label yet"));
     notes.extend(left_out(
         calibration.tied,
         "item",

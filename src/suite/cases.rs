@@ -387,7 +387,12 @@ fn append_to_user_message(case: &mut Case, instruction: &str) -> bool {
     message.content = format!("{}\n\n{instruction}", message.content);
     let mut as_written = case.messages.iter_mut().flatten();
     if let Some(written) = as_written.rfind(|written| written["role"] == "user") {
-        written["content"] = message.content.as_str().into();
+        match written["content"].as_array_mut() {
+            // Its other parts, such as an image, must still reach the agent.
+            Some(parts) => parts
+                .push(serde_json::json!({"type": "text", "text": format!("\n\n{instruction}")})),
+            None => written["content"] = message.content.as_str().into(),
+        }
     }
     true
 }

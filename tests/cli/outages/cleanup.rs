@@ -67,3 +67,28 @@ fn a_report_that_cannot_be_written_whole_is_not_green_and_is_not_left_behind() {
     .says("cannot write r.html");
     assert!(!suite.path("r.html").exists());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_runs_memory_does_not_follow_the_size_of_its_workspaces() {
+    let peak_kib = |megabytes: usize| -> u64 {
+        let script = "grep VmHWM /proc/$PPID/status | tr -dc 0-9";
+        let cases = "\
+- id: a
+  input: x
+  checks:
+    - regex: '[0-9]'
+";
+        let suite = Suite::script(script, "workspace: project", cases);
+        for file in 0..megabytes {
+            suite.write(&format!("project/{file}.txt"), "x".repeat(1 << 20));
+        }
+        suite.run("run --trials 4").exits(0);
+        let peaks = suite
+            .trials()
+            .into_iter()
+            .map(|trial| trial["transcript"]["output"].as_str().unwrap().parse());
+        peaks.map(Result::unwrap).max().unwrap()
+    };
+    assert!(peak_kib(24) < peak_kib(1) + 16 * 1024);
+}
