@@ -91,7 +91,8 @@ fn spend_approval(
 }
 
 fn holds_arguments(request: &Value, arguments: &Value) -> bool {
-    let (request, Some(wanted)) = (structured(request), arguments.as_object()) else {
+    let request = structured(request);
+    let Some(wanted) = arguments.as_object() else {
         return false;
     };
     request.as_object().is_some_and(|fields| {

@@ -58,14 +58,11 @@ fn misnamed(ban: &CallPattern, evidence: &Evidence) -> Option<String> {
             .tool_schemas
             .get(&call.name)
             .or(declared);
-        let names = fields
+        let mut names = fields
             .iter()
             .filter(|(_, matcher)| !matcher.is_negative())
             .map(|(name, _)| name);
-        if let Some(name) = names
-            .into_iter()
-            .find(|name| is_no_argument(name, call, schema))
-        {
+        if let Some(name) = names.find(|name| is_no_argument(name, call, schema)) {
             return Some(format!(
                 "the check is about the argument `{name}`, which {} does not have",
                 call.signature()

@@ -223,7 +223,8 @@ impl<'a> Dispatcher<'a> {
     /// Whether the cap leaves room for one more trial, counting those under way at the mean cost so
     /// far.
     fn can_afford(&mut self) -> bool {
-        let (Some(cap), ledger) = (self.limits.max_cost, &self.recorder.ledger) else {
+        let ledger = &self.recorder.ledger;
+        let Some(cap) = self.limits.max_cost else {
             return true;
         };
         let spent = ledger.spent();

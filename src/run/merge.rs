@@ -9,7 +9,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::text::list;
 use crate::domain::redact::Redactor;
 use crate::results::baseline::Line;
-use crate::results::event::{Ending, Event, Header, Stop};
+use crate::results::event::{Ending, Event, Header, Options, Stop};
 use crate::store::journal::Reader;
 use crate::store::runs;
 
@@ -17,8 +17,7 @@ use crate::store::runs;
 const MOST_SHARDS_SOUGHT: u64 = 100_000;
 const MISSING_SHARDS_NAMED: usize = 8;
 
-fn same_selection(a: &Header, b: &Header) -> bool {
-    let (a, b) = (&a.options, &b.options);
+fn same_selection(a: &Options, b: &Options) -> bool {
     a.globs == b.globs
         && a.tags == b.tags
         && a.shard.map(|shard| shard.of) == b.shard.map(|shard| shard.of)
@@ -37,7 +36,7 @@ fn shared_lines<'a>(header: &'a Header, other: &Header) -> Vec<(&'a String, &'a 
 
 /// The first thing in which two shards differ and must not.
 fn difference(first: &Header, header: &Header) -> Option<String> {
-    let what = if !same_selection(header, first) {
+    let what = if !same_selection(&header.options, &first.options) {
         "the selection or the number of shards"
     } else if header.options.against != first.options.against || header.remarks != first.remarks {
         "what --against found"

@@ -85,49 +85,49 @@ pub(crate) fn record(start: Start, source: Option<Ledger>) -> Result<Recorded> {
     }
     let dropped = cases_to_drop(removed, options, &recording)?;
 
-    let ledger = match source {
-        Some(ledger) => Some(ledger),
-        None if cases.is_empty() => None,
+    let (ledger, summary) = match source {
+        Some(ledger) => {
+            let summary = Summary::of(&ledger);
+            (ledger, summary)
+        }
+        None if cases.is_empty() => {
+            let run = runs::timestamp(SystemTime::now());
+            let reason = recording.reason.map(|text| Reason {
+                text,
+                run: run.clone(),
+            });
+            return match write(suite, &file, Baseline::default(), dropped, reason) {
+                Ok(Ok(written)) => Ok(Recorded::Written(written)),
+                Ok(Err(cases)) => Err(needs_reason_to_drop(&cases).into()),
+                Err(problem) => Ok(not_saved(problem, &run)),
+            };
+        }
         None => {
             let recorder = start.run(&cases)?;
-            runs::summarise(recorder.journal.folder(), &recorder.ledger);
-            Some(recorder.ledger)
+            let (summary, _) = runs::summarise(recorder.journal.folder(), &recorder.ledger);
+            (recorder.ledger, summary)
         }
     };
-    let summary = ledger.as_ref().map(|ledger| Box::new(Summary::of(ledger)));
-    let refusal = ledger
-        .as_ref()
-        .zip(summary.as_ref())
-        .and_then(|(ledger, summary)| refusal::of_run(ledger, summary));
-    if let Some(refusal) = refusal
-        && let Some(summary) = summary
-    {
-        return Ok(Recorded::Refused(summary, refusal));
+    if let Some(refusal) = refusal::of_run(&ledger, &summary) {
+        return Ok(Recorded::Refused(Box::new(summary), refusal));
     }
-    let fresh = ledger
-        .as_ref()
-        .map(|ledger| lines_of(ledger, &cases))
-        .transpose()?
-        .unwrap_or_default();
-
-    let run = ledger.map_or_else(
-        || runs::timestamp(SystemTime::now()),
-        |ledger| ledger.header.run,
-    );
+    let fresh = lines_of(&ledger, &cases)?;
+    let run = &ledger.header.run;
     let reason = recording.reason.map(|text| Reason {
         text,
         run: run.clone(),
     });
-    Ok(
-        match (write(suite, &file, fresh, dropped, reason), summary) {
-            (Ok(Ok(written)), _) => Recorded::Written(written),
-            (Ok(Err(worse)), Some(summary)) => Recorded::Refused(summary, Refusal::Worse(worse)),
-            (Ok(Err(worse)), None) => return Err(needs_reason_to_drop(&worse).into()),
-            (Err(problem), _) => Recorded::NotSaved(problem.help(format!(
-                "the trials are kept; try again with: agent-eval baseline record --from {run}"
-            ))),
-        },
-    )
+    Ok(match write(suite, &file, fresh, dropped, reason) {
+        Ok(Ok(written)) => Recorded::Written(written),
+        Ok(Err(worse)) => Recorded::Refused(Box::new(summary), Refusal::Worse(worse)),
+        Err(problem) => not_saved(problem, run),
+    })
+}
+
+fn not_saved(problem: Diagnostic, run: &str) -> Recorded {
+    Recorded::NotSaved(problem.help(format!(
+        "the trials are kept; try again with: agent-eval baseline record --from {run}"
+    )))
 }
 
 fn needs_reason_to_drop(cases: &[String]) -> Diagnostic {

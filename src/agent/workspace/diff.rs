@@ -125,7 +125,8 @@ pub(crate) fn between(before: &Snapshot, after: &Snapshot) -> (String, Vec<Cut>)
     let mut text = String::new();
     let mut cuts = Vec::new();
     for ChangedFile { name, size, room } in changes {
-        let (old, new) = (label(before, "a", name), label(after, "b", name));
+        let old = label(before, "a", name);
+        let new = label(after, "b", name);
         text += &format!("--- {old}\n+++ {new}\n");
         match hunks(before, after, name) {
             Some(hunks) if hunks.len() <= room => {

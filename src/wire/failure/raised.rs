@@ -55,6 +55,8 @@ const MISTAKES: [&str; 7] = [
     "ValueError",
 ];
 
+const TRACEBACK: &str = "Traceback (most recent call last):\n";
+
 impl Raised {
     fn may_be_a_mistake(&self) -> bool {
         self.origin
@@ -159,15 +161,8 @@ impl Raised {
     fn printed_by_python(stderr: &str) -> Vec<Self> {
         let mut chain = Vec::new();
         let mut rest = stderr;
-        while let Some((before, traceback)) =
-            rest.rsplit_once("Traceback (most recent call last):\n")
-        {
-            chain.extend(
-                traceback
-                    .lines()
-                    .find(|line| !line.starts_with(' '))
-                    .map(Self::of_line),
-            );
+        while let Some((before, traceback)) = rest.rsplit_once(TRACEBACK) {
+            chain.extend(Self::after_frames(traceback.lines()));
             if !before
                 .trim_end()
                 .ends_with("direct cause of the following exception:")
@@ -181,13 +176,7 @@ impl Raised {
             .rsplit_once("File \"")
             .filter(|(_, frame)| chain.is_empty() && frame.contains("\", line "))
         {
-            chain.extend(
-                last_frame
-                    .lines()
-                    .skip(1)
-                    .find(|line| !line.starts_with(' '))
-                    .map(Self::of_line),
-            );
+            chain.extend(Self::after_frames(last_frame.lines().skip(1)));
         }
         if let Some(last) = chain.first_mut() {
             last.origin = Self::printed_origin(stderr);
@@ -196,9 +185,7 @@ impl Raised {
     }
 
     fn printed_origin(stderr: &str) -> Vec<String> {
-        let mut pieces: Vec<&str> = stderr
-            .split("Traceback (most recent call last):\n")
-            .collect();
+        let mut pieces: Vec<&str> = stderr.split(TRACEBACK).collect();
         let is_chained = |before: &&str| {
             before.trim_end().ends_with(" exception:") || before.trim_end().ends_with(" occurred:")
         };
@@ -206,10 +193,13 @@ impl Raised {
         while let Some(earlier) = pieces.pop_if(|before| is_chained(before)) {
             first = Some(earlier);
         }
-        let line =
-            first.and_then(|traceback| traceback.lines().find(|line| !line.starts_with(' ')));
-        line.map(|line| Self::of_line(line).classes)
-            .unwrap_or_default()
+        let origin = first.and_then(|traceback| Self::after_frames(traceback.lines()));
+        origin.map(|raised| raised.classes).unwrap_or_default()
+    }
+
+    /// A traceback's frames are indented, and the exception's own line is not.
+    fn after_frames<'a>(mut lines: impl Iterator<Item = &'a str>) -> Option<Self> {
+        lines.find(|line| !line.starts_with(' ')).map(Self::of_line)
     }
 
     /// Node quotes the line that threw, points at it, and then prints the error with its fields.
