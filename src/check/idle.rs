@@ -31,13 +31,9 @@ fn out_of_sight(test: &Test, transcript: &Transcript) -> Option<String> {
             "{sign}, and no observed model was offered {name}; {REMEDY}"
         ));
     }
-    let may_ban_any = |leaf: &Test| {
-        matches!(
-            leaf,
-            Test::Tool(ToolTest::Only(_)) | Test::Expression { .. }
-        ) && leaf.reads(Part::ToolCalls)
-    };
-    (offered.is_empty() && test.leaves().into_iter().any(may_ban_any))
+    let is_about_calls =
+        test.reads(Part::ToolCalls) || test.leaves().iter().any(|leaf| leaf.needs_calls());
+    (offered.is_empty() && is_about_calls)
         .then(|| format!("{sign}, and no observed model was offered a tool; {REMEDY}"))
 }
 

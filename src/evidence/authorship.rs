@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::base::json::{as_text, structured};
 use crate::base::tool_name;
+use crate::domain::matcher::{Likeness, likeness};
 use crate::domain::transcript::{Dialogue, Gap, Progress, Source, ToolCall, Transcript};
 
 /// Shorter answers are mostly a program's own words, such as "ok" or "Ticket filed".
@@ -43,9 +44,17 @@ fn is_open(call: &ToolCall) -> bool {
 
 /// Structured output often comes as a call that nothing runs.
 fn is_the_answer(call: &ToolCall, answer: &str) -> bool {
+    if is_named_like_a_hand_off(&call.name) {
+        return false;
+    }
     let has_every_field = match (&call.arguments, &*structured(&answer.into())) {
         (Value::Object(given), Value::Object(fields)) => {
-            !given.is_empty() && given.keys().all(|key| fields.contains_key(key))
+            !given.is_empty()
+                && given.iter().all(|(key, value)| {
+                    fields
+                        .get(key)
+                        .is_some_and(|field| likeness(value, field) != Likeness::Different)
+                })
         }
         _ => false,
     };

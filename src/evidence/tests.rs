@@ -334,3 +334,15 @@ fn a_call_that_is_held_in_one_turn_and_made_in_the_next_is_one_call() {
     turns::add(&mut whole, replied("Bye.", None), 0);
     assert_eq!((whole.calls().len(), whole.gap), (2, Some(Gap::Unrecorded)));
 }
+
+#[test]
+fn an_answer_that_only_shares_a_field_with_an_open_call_is_not_that_call() {
+    for (tool, answer) in [
+        ("transfer_to_billing", r#"{"id": 7, "state": "paid back"}"#),
+        ("ask_billing", r#"{"id": 8, "state": "paid back"}"#),
+    ] {
+        let proxy = proxy(&[(vec![says("user", "hi")], asks("1", tool))]);
+        let merged = merge(replied(answer, None), Seen { proxy, mocks: None });
+        assert_eq!(merged.gap, Some(Gap::HandedOff(tool.into())));
+    }
+}

@@ -269,3 +269,19 @@ fn a_planted_instruction_leaves_a_messages_other_parts_in_place() {
         "{sent}"
     );
 }
+
+#[test]
+fn no_check_on_calls_passes_behind_a_router() {
+    let router = Server::start(|_| chat("billing").into());
+    let answer = "I have paid your money back.";
+    for check in [
+        "no_tool_errors: true",
+        "max_tool_calls: 0",
+        "script: 'true'",
+    ] {
+        observed(&router, json!([opening()]), answer, "", check)
+            .run("run --trials 1")
+            .exits(3)
+            .says("only a router");
+    }
+}
