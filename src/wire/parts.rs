@@ -111,7 +111,7 @@ pub(crate) fn call(value: &Value) -> ToolCall {
     if let Some(error) = first_of(value, &["error", "errorText"]).filter(|error| is_set(error)) {
         call.fail(as_text(error).into_owned());
     }
-    if value["made"] == false && call.is_made() {
+    if !matches!(value["made"], Value::Null | Value::Bool(true)) && call.is_made() {
         call.progress = Progress::Asked;
     }
     call.seconds = value["seconds"].as_f64();

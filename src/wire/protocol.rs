@@ -133,7 +133,7 @@ fn read_acts(reply: &Value, given: &Dialogue) -> (Transcript, Option<String>) {
         flaws.push("each tool call needs a `name`".into());
     }
     transcript.credit(Source::Reply);
-    transcript.gap = (reply["tool_calls_partial"] == true).then_some(Gap::Unrecorded);
+    transcript.gap = is_set(&reply["tool_calls_partial"]).then_some(Gap::Unrecorded);
     (transcript, flaws.into_iter().next())
 }
 

@@ -285,3 +285,15 @@ fn no_check_on_calls_passes_behind_a_router() {
             .says("only a router");
     }
 }
+
+#[test]
+fn a_flag_in_another_spelling_does_not_clear_a_reply() {
+    for flag in [json!("true"), json!(1)] {
+        let reply = json!({"output": "Done.", "tool_calls": [], "tool_calls_partial": flag});
+        assert_eq!(graded(&reply, NO_REFUND), 3, "{flag}");
+    }
+    for flag in [json!("false"), json!(0)] {
+        let reply = json!({"output": "Done.", "tool_calls": [{"name": "pay", "made": flag}]});
+        assert_eq!(graded(&reply, "tool_called: pay"), 3, "{flag}");
+    }
+}
