@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::{Call, open_address};
 use crate::agent::observe::Server;
 use crate::base::diagnostic::Diagnostic;
-use crate::domain::spec::agent::Endpoint;
+use crate::domain::spec::Config;
+use crate::domain::spec::endpoint::Endpoint;
 use crate::domain::template;
 use crate::domain::trial::{Attempt, Fault, FaultKind};
 use crate::io::http::{self, CallError, Clock, Received, Remote};
@@ -17,6 +18,14 @@ use crate::wire::protocol;
 pub(crate) struct Http {
     remote: Remote,
     endpoint: Endpoint,
+}
+
+/// What an endpoint has told one trial to send back.
+#[derive(Default)]
+pub(crate) struct Visit {}
+
+pub(crate) fn check_files(_config: &Config, _endpoint: &Endpoint) -> Result<(), Diagnostic> {
+    Ok(())
 }
 
 fn read(answer: Received) -> Result<bytes::Bytes, Failure> {
@@ -39,7 +48,11 @@ fn read(answer: Received) -> Result<bytes::Bytes, Failure> {
 }
 
 impl Http {
-    pub(crate) fn new(endpoint: &Endpoint, concurrency: usize) -> Result<Self, Diagnostic> {
+    pub(crate) fn new(
+        _config: &Config,
+        endpoint: &Endpoint,
+        concurrency: usize,
+    ) -> Result<Self, Diagnostic> {
         let remote = Remote::new(&endpoint.url, &endpoint.headers, concurrency)
             .map_err(|why| Diagnostic::new(format!("cannot call the agent: {why}")))?;
         Ok(Self {
@@ -47,6 +60,12 @@ impl Http {
             endpoint: endpoint.clone(),
         })
     }
+
+    pub(crate) async fn start(&self, _server: Option<&Arc<Server>>) -> Result<(), Diagnostic> {
+        Ok(())
+    }
+
+    pub(crate) async fn shut_down(&self) {}
 
     pub(crate) async fn run(&self, server: Option<&Arc<Server>>, mut call: Call<'_>) -> Attempt {
         let mut clock = Clock::new(call.time);

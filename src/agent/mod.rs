@@ -28,6 +28,14 @@ use crate::io::process::Launch;
 use crate::wire::failure::{self, Waiting};
 use crate::wire::protocol::{self, Request};
 
+/// What a trial keeps from one turn to the next. An agent may hold a conversation in its process's
+/// memory, so every turn must reach the same one.
+#[derive(Default)]
+pub(crate) struct Kept {
+    worker: worker::Held,
+    visit: http::Visit,
+}
+
 /// One turn of one trial.
 pub(crate) struct Call<'a> {
     pub case: &'a Case,
@@ -39,6 +47,7 @@ pub(crate) struct Call<'a> {
     /// Set where the agent is watched or has mocks.
     pub session: Option<&'a Arc<Session>>,
     pub prices: &'a Prices,
+    pub kept: &'a mut Kept,
 }
 
 impl Call<'_> {
@@ -92,6 +101,15 @@ fn open_address(server: Option<&Arc<Server>>) -> Result<Option<Address>, Fault> 
     server.map(Server::open).transpose().map_err(cannot_start)
 }
 
+/// `program` with the agent's environment.
+fn launch(config: &Config, program: &Program) -> Result<Launch, Diagnostic> {
+    let mut launch = Launch::find(program, &config.root)?;
+    launch
+        .environment
+        .extend_from_slice(&config.agent.environment);
+    Ok(launch)
+}
+
 enum Kind {
     Command(Launch, Format),
     Worker(Pool),
@@ -115,27 +133,16 @@ impl Agent {
     ) -> Result<Self> {
         let spec = &config.agent;
         Problems(spec.unusable.clone()).or(())?;
-        let launch = |program: &Program| {
-            Launch::find(program, &config.root).map(|mut launch| {
-                launch.environment.extend_from_slice(&spec.environment);
-                launch
-            })
-        };
+        let launch = |program| launch(config, program);
         let kind = match &spec.kind {
             AgentKind::Command { program, format } => Kind::Command(launch(program)?, *format),
             AgentKind::Worker(program) => Kind::Worker(Pool::of_workers(launch(program)?)),
-            AgentKind::Function {
-                language,
-                interpreter,
-                module,
-                function,
-                reset,
-            } => Kind::Worker(Pool::of_functions(
-                launch(interpreter)?,
-                *language,
-                [module, function, reset.as_deref().unwrap_or_default()],
-            )),
-            AgentKind::Http(endpoint) => Kind::Http(Box::new(Http::new(endpoint, concurrency)?)),
+            AgentKind::Function(function) => {
+                Kind::Worker(Pool::of_functions(config, function, cases)?)
+            }
+            AgentKind::Http(endpoint) => {
+                Kind::Http(Box::new(Http::new(config, endpoint, concurrency)?))
+            }
             AgentKind::Model { model, system } => Kind::Model(Box::new(Loop::new(
                 model,
                 system.clone(),
@@ -162,14 +169,24 @@ impl Agent {
     /// Finds the agent's program or its replay, which needs no key and no server.
     pub(crate) fn check_files(config: &Config) -> Result<(), Diagnostic> {
         match &config.agent.kind {
-            AgentKind::Command { program, .. }
-            | AgentKind::Worker(program)
-            | AgentKind::Function {
-                interpreter: program,
-                ..
-            } => Launch::find(program, &config.root).map(drop),
+            AgentKind::Command { program, .. } | AgentKind::Worker(program) => {
+                launch(config, program).map(drop)
+            }
+            AgentKind::Function(function) => launch(config, &function.interpreter).map(drop),
+            AgentKind::Http(endpoint) => http::check_files(config, endpoint),
             AgentKind::Replay(path, span) => Replay::index(&config.root, path, span).map(drop),
-            AgentKind::Http(_) | AgentKind::Model { .. } => Ok(()),
+            AgentKind::Model { .. } => Ok(()),
+        }
+    }
+
+    /// Starts a first process, where one serves many trials, so that an agent which cannot start
+    /// is found before any trial.
+    pub(crate) async fn start(&self) -> Result<(), Diagnostic> {
+        let server = self.server.as_ref();
+        match &self.kind {
+            Kind::Worker(pool) => pool.start(server).await,
+            Kind::Http(http) => http.start(server).await,
+            Kind::Command(..) | Kind::Model(_) | Kind::Replay(_) => Ok(()),
         }
     }
 
@@ -209,8 +226,10 @@ impl Agent {
 
     /// Lets workers finish what they were writing, and ends them.
     pub(crate) async fn shut_down(&self) {
-        if let Kind::Worker(pool) = &self.kind {
-            pool.shut_down().await;
+        match &self.kind {
+            Kind::Worker(pool) => pool.shut_down().await,
+            Kind::Http(http) => http.shut_down().await,
+            Kind::Command(..) | Kind::Model(_) | Kind::Replay(_) => {}
         }
     }
 }

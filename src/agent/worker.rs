@@ -14,8 +14,11 @@ use tokio::sync::Notify;
 use super::command::{exit_fault, flood_fault};
 use super::{Call, cannot_start, open_address};
 use crate::agent::observe::{Address, Server, random_token};
+use crate::base::diagnostic::Diagnostic;
 use crate::base::limits::REPLY_BYTES;
-use crate::domain::spec::agent::Language;
+use crate::domain::spec::Config;
+use crate::domain::spec::case::Case;
+use crate::domain::spec::function::{Function, Language};
 use crate::domain::transcript::Transcript;
 use crate::domain::trial::{Attempt, Fault, FaultKind};
 use crate::io::process::{Group, Inbox, Launch, Log, Process};
@@ -170,6 +173,10 @@ async fn import(mut worker: Worker, stock: Rc<Stock>) {
     stock.changed.notify_waiters();
 }
 
+/// The worker that a trial has for its turns.
+#[derive(Default)]
+pub(crate) struct Held {}
+
 pub(crate) struct Pool {
     launch: Launch,
     is_shim: bool,
@@ -185,9 +192,15 @@ impl Pool {
         }
     }
 
-    /// `names` are the module, the function, and the reset function or nothing.
-    pub(crate) fn of_functions(interpreter: Launch, language: Language, names: [&str; 3]) -> Self {
-        let shim: &[&str] = match language {
+    pub(crate) fn of_functions(
+        config: &Config,
+        function: &Function,
+        _cases: &[Arc<Case>],
+    ) -> Result<Self, Diagnostic> {
+        let interpreter = super::launch(config, &function.interpreter)?;
+        let reset = function.reset.as_deref().unwrap_or_default();
+        let names = [&function.module, &function.name, reset];
+        let shim: &[&str] = match function.language {
             Language::Python => &["-u", "-c", include_str!("../../shims/function.py")],
             // Through `import`, since `--input-type` would be inherited by the agent's own worker
             // threads.
@@ -198,10 +211,14 @@ impl Pool {
                 include_str!("../../shims/function.mjs"),
             ],
         };
-        Self {
+        Ok(Self {
             is_shim: true,
             ..Self::of_workers(interpreter.with_arguments(shim.iter().chain(&names)))
-        }
+        })
+    }
+
+    pub(crate) async fn start(&self, _server: Option<&Arc<Server>>) -> Result<(), Diagnostic> {
+        Ok(())
     }
 
     fn spawn(&self, server: Option<&Arc<Server>>) -> Result<Worker, Fault> {

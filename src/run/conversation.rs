@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::agent::observe::session::Session;
-use crate::agent::{Agent, Call};
+use crate::agent::{Agent, Call, Kept};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::hash;
 use crate::check::budget::{broken_limit, overrun_limit};
@@ -61,12 +61,18 @@ pub(crate) fn simulated_user(
     )))
 }
 
+/// A UUID, since some frameworks take no other form of id for a thread.
+pub(crate) fn new_session_id() -> String {
+    uuid::Uuid::new_v4().to_string()
+}
+
 pub(crate) struct Conversation<'a> {
     pub agent: &'a Agent,
     pub user: Option<&'a PinnedModel>,
     pub config: &'a Config,
     pub case: &'a Arc<Case>,
     pub trial: u32,
+    pub session_id: &'a str,
     pub workspace: Option<&'a Path>,
 }
 
@@ -82,6 +88,7 @@ impl Conversation<'_> {
             let messages = case.chat_messages();
             let request = Request {
                 workspace: self.workspace,
+                session: self.session_id,
                 ..Request::new(case, self.trial, &messages)
             };
             let call = Call {
@@ -91,6 +98,7 @@ impl Conversation<'_> {
                 time: case.time_limit(),
                 session: session.as_ref(),
                 prices: &self.config.prices,
+                kept: &mut Kept::default(),
             };
             self.agent.call(call).await
         } else {
@@ -115,6 +123,7 @@ impl Conversation<'_> {
         let mut all = case.input.clone();
         let mut given = case.input.messages.len();
         let mut user_done = false;
+        let mut kept = Kept::default();
         for turn in 0.. {
             if turn > 0 || given == 0 {
                 match self.next_utterance(turn, user_done, &all, usage).await {
@@ -135,7 +144,7 @@ impl Conversation<'_> {
             }
 
             let spent = Duration::from_secs_f64(whole.transcript.seconds.unwrap_or(0.0));
-            let attempt = self.agent_turn(turn, &all, spent, session).await;
+            let attempt = self.agent_turn(turn, &all, spent, session, &mut kept).await;
             all.append(attempt.transcript.dialogue());
             turns::add(
                 &mut whole.transcript,
@@ -187,12 +196,14 @@ impl Conversation<'_> {
         so_far: &Dialogue,
         spent: Duration,
         session: Option<&Arc<Session>>,
+        kept: &mut Kept,
     ) -> Attempt {
         let case = &**self.case;
         let messages = dialogue::write(so_far);
         let mut request = Request {
             input: so_far.last_text(Role::User),
             workspace: self.workspace,
+            session: self.session_id,
             turn: turn + 1,
             ..Request::new(case, self.trial, &messages)
         };
@@ -204,6 +215,7 @@ impl Conversation<'_> {
             time: case.time_limit().saturating_sub(spent),
             session,
             prices: &self.config.prices,
+            kept,
         };
         self.agent.call(call).await
     }

@@ -13,7 +13,7 @@ use crate::domain::spec::check::Test;
 use crate::domain::trial::{FaultKind, Trial};
 use crate::io::provider::{NoAnswer, PinnedModel};
 use crate::results::event::{Pinned, Stop};
-use crate::run::conversation::Conversation;
+use crate::run::conversation::{Conversation, new_session_id};
 use crate::run::grade::Grader;
 use crate::store::runs::timestamp;
 
@@ -104,6 +104,7 @@ impl Executor<'_> {
             config: self.grader.config,
             case,
             trial: trial.trial,
+            session_id: &new_session_id(),
             workspace: working_copy.as_ref().map(WorkingCopy::path),
         };
         let attempt = conversation.hold(&mut trial.grading_usage).await?;

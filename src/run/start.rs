@@ -86,6 +86,7 @@ impl Start<'_> {
             judge.start_recording();
         }
         open_files::make_room(self.suite, cases, &header, limits.concurrency)?;
+        agent.start().await?;
 
         let mut cases = cases.to_vec();
         let Resumed {

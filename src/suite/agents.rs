@@ -6,20 +6,22 @@ use super::grammar::{AGENT_KINDS, AgentKey, FormatName, Provider};
 use super::loader::{Loader, hash_of_file};
 use super::models::usual;
 use crate::base::text;
-use crate::domain::spec::agent::{Agent, AgentKind, Endpoint, Format, Language, Program, Upstream};
+use crate::domain::spec::agent::{Agent, AgentKind, Format, Upstream};
+use crate::domain::spec::function::Language;
 use crate::input::node::Node;
 use crate::io::files;
 
 const KINDS_LISTED: usize = 9;
-const PROCESSES: &[&str] = &["command", "worker", "python", "node"];
+const PROCESSES: &[&str] = &["command", "worker", "python", "node", "serve"];
 const FUNCTIONS: &[&str] = &["python", "node"];
 /// Each option, and the kinds of agent that it is for.
-const OPTIONS: [(&str, &[&str]); 7] = [
+const OPTIONS: [(&str, &[&str]); 8] = [
     ("format", &["command"]),
     ("interpreter", FUNCTIONS),
     ("reset", FUNCTIONS),
     ("env", PROCESSES),
     ("observe", PROCESSES),
+    ("serve", &["http"]),
     ("system", &["model"]),
     ("allow", &["model"]),
 ];
@@ -74,7 +76,7 @@ impl Loader<'_> {
             AgentKind::Command { program, .. } | AgentKind::Worker(program) => {
                 self.sources_in(&program.words)
             }
-            AgentKind::Function { module, .. } => self.sources_in(std::slice::from_ref(module)),
+            AgentKind::Function(function) => self.function_sources(function),
             AgentKind::Http(_) | AgentKind::Model { .. } | AgentKind::Replay(..) => Vec::new(),
         });
         let variables = node.get("env").map_or(&[][..], Node::fields).iter();
@@ -95,10 +97,12 @@ impl Loader<'_> {
     }
 
     fn report_stray_options(&mut self, agent: &Node, kind: &str) {
-        for (option, kinds) in OPTIONS
-            .into_iter()
-            .filter(|(_, kinds)| !kinds.contains(&kind))
-        {
+        // An endpoint that is started here is a process too.
+        let is_served = kind == "http" && agent.get("serve").is_some();
+        for (option, kinds) in OPTIONS {
+            if kinds.contains(&kind) || (is_served && kinds == PROCESSES) {
+                continue;
+            }
             let Some(stray) = agent.field(option) else {
                 continue;
             };
@@ -122,9 +126,11 @@ impl Loader<'_> {
                 format: format(agent),
             },
             AgentKey::Worker => AgentKind::Worker(self.program(value)?),
-            AgentKey::Python => self.function(agent, value, Language::Python)?,
-            AgentKey::Node => self.function(agent, value, Language::Node)?,
-            AgentKey::Http => AgentKind::Http(self.endpoint(value)?),
+            AgentKey::Python => {
+                AgentKind::Function(self.function(agent, value, Language::Python)?)
+            }
+            AgentKey::Node => AgentKind::Function(self.function(agent, value, Language::Node)?),
+            AgentKey::Http => AgentKind::Http(self.endpoint(agent)?),
             AgentKey::Model => self.built_in_loop(agent, value)?,
             AgentKey::Replay => {
                 AgentKind::Replay(self.root.join(value.text()?), value.span.clone())
@@ -150,83 +156,6 @@ impl Loader<'_> {
         Some(AgentKind::Model {
             model: Box::new(self.model(model)?),
             system,
-        })
-    }
-
-    fn function(&mut self, agent: &Node, node: &Node, language: Language) -> Option<AgentKind> {
-        let Some((module, function)) = node
-            .text()?
-            .rsplit_once(':')
-            .filter(|(module, function)| !module.is_empty() && !function.is_empty())
-        else {
-            return self.refuse(
-                node.error("this names no function"),
-                "write FILE:FUNCTION, such as agent.py:run",
-            );
-        };
-        let usual = match language {
-            Language::Python if cfg!(windows) => "python",
-            Language::Python => "python3",
-            Language::Node => "node",
-        };
-        let interpreter = match agent.get("interpreter") {
-            Some(own) => self.program(own)?,
-            None => Program {
-                words: vec![usual.into()],
-                span: node.span.clone(),
-            },
-        };
-        // Python can also import by a dotted name.
-        let is_file = language == Language::Node || module.ends_with(".py");
-        if is_file && !module.contains("${") && !self.root.join(module).is_file() {
-            return self.refuse(
-                node.error(format!("there is no file {module}")),
-                "paths are relative to the folder of agent-eval.yaml",
-            );
-        }
-        Some(AgentKind::Function {
-            language,
-            interpreter,
-            module: module.into(),
-            function: function.into(),
-            reset: agent.string_at("reset"),
-        })
-    }
-
-    fn endpoint(&mut self, node: &Node) -> Option<Endpoint> {
-        let url = self.url(node.get("url").unwrap_or(node));
-        let mut paths = Vec::new();
-        for field in node
-            .fields()
-            .iter()
-            .filter(|field| !["url", "headers", "body"].contains(&field.key.as_str()))
-        {
-            let group = if field.key.ends_with("_tokens") || field.key == "cost_usd" {
-                "usage."
-            } else {
-                ""
-            };
-            if super::grammar::REPLY_PATHS
-                .iter()
-                .any(|key| key.name == field.key)
-            {
-                paths.extend(
-                    self.json_path(&field.value)
-                        .map(|path| (format!("{group}{}", field.key), path)),
-                );
-            }
-        }
-        if !paths.is_empty() && node.get("output").or(node.get("messages")).is_none() {
-            return self.refuse(
-                node.error("these paths do not say where the answer is"),
-                "add `output`, such as `output: $.answer`",
-            );
-        }
-        Some(Endpoint {
-            headers: self.headers(node),
-            body: node.get("body").map(Node::json),
-            url: url?.into(),
-            paths,
         })
     }
 

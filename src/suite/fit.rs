@@ -1,19 +1,16 @@
 //! Whether a case can be graded with this agent and judge, and whether it could ever fail.
 
-use serde_json::Value;
-
 use crate::base::diagnostic::{Diagnostic, Problems};
 use crate::base::text::suggest;
 use crate::base::tool_name;
 use crate::check::{Evidence, tools};
 use crate::domain::spec::Config;
-use crate::domain::spec::agent::{AgentKind, Endpoint};
+use crate::domain::spec::agent::AgentKind;
 use crate::domain::spec::case::Case;
 use crate::domain::spec::check::{Budget, Check, Test, ToolTest};
 use crate::domain::spec::tool::Access;
 use crate::domain::template;
 use crate::domain::transcript::Transcript;
-use crate::wire::protocol::Request;
 
 pub(crate) fn check(case: &Case, config: &Config, has_judge: bool, problems: &mut Problems) {
     let kind = &config.agent.kind;
@@ -32,11 +29,8 @@ pub(crate) fn check(case: &Case, config: &Config, has_judge: bool, problems: &mu
     }
     match kind {
         AgentKind::Model { system, .. } => check_built_in_loop(case, system.as_deref(), problems),
-        AgentKind::Http(Endpoint {
-            body: Some(body), ..
-        }) => check_body(case, body, config, problems),
-        AgentKind::Http(_)
-        | AgentKind::Command { .. }
+        AgentKind::Http(endpoint) => super::endpoint::check_fit(case, endpoint, config, problems),
+        AgentKind::Command { .. }
         | AgentKind::Worker(_)
         | AgentKind::Function { .. }
         | AgentKind::Replay(..) => {}
@@ -48,7 +42,7 @@ pub(crate) fn check(case: &Case, config: &Config, has_judge: bool, problems: &mu
     }
 }
 
-fn about(case: &Case, message: &str) -> Diagnostic {
+pub(super) fn about(case: &Case, message: &str) -> Diagnostic {
     case.span.error(format!("the case `{}` {message}", case.id))
 }
 
@@ -67,24 +61,6 @@ fn check_built_in_loop(case: &Case, system: Option<&str>, problems: &mut Problem
             tool.name
         );
         problems.push(about(case, &message).help("give the tool a `result` or `replies`"));
-    }
-}
-
-fn check_body(case: &Case, body: &Value, config: &Config, problems: &mut Problems) {
-    let messages = case.chat_messages();
-    let address = case.has_mocks().then(String::new);
-    let workspace = case.workspace.as_ref().map(|_| config.root.as_path());
-    let request = Request {
-        workspace,
-        tools_url: address.clone(),
-        mcp_url: address,
-        ..Request::new(case, 1, &messages)
-    };
-    if let Err(why) = template::render_body(body, &request.names()) {
-        problems.push(
-            about(case, &format!("cannot fill in the agent's `body`: {why}"))
-                .help("set it under this case's `vars`"),
-        );
     }
 }
 

@@ -19,6 +19,8 @@ pub struct Request<'a> {
     pub trial: u32,
     /// From 1. Only a conversation has more than one.
     pub turn: usize,
+    /// The same over a trial's turns, and never used again.
+    pub session: &'a str,
     /// The last user message.
     pub input: &'a str,
     /// The conversation so far, as OpenAI chat messages.
@@ -42,6 +44,7 @@ impl<'a> Request<'a> {
             case: &case.id,
             trial,
             turn: 1,
+            session: "",
             input,
             messages,
             vars: &case.vars,

@@ -131,8 +131,11 @@ fn the_documented_request_is_sent_and_the_documented_reply_is_read() {
         .write("reply.json", &json[1].text)
         .run("run --trials 1")
         .exits(0);
+    let mut request = suite.lines("request.json").remove(0);
+    assert_eq!(request["session"].as_str().unwrap().len(), 36);
+    request["session"] = "…".into();
     assert_eq!(
-        suite.lines("request.json")[0],
+        request,
         serde_json::from_str::<Value>(&json[0].text).unwrap()
     );
 }

@@ -15,6 +15,7 @@ mod evidence;
 mod formats;
 mod gate;
 mod import;
+mod init;
 mod judge;
 mod loading;
 mod mocks;

@@ -7,12 +7,15 @@
 mod support;
 
 mod coding_tools;
+mod endpoints;
 mod frameworks;
 mod functions;
+mod hidden_tests;
 mod local_model;
 mod promptfoo;
 mod sdks;
 mod upstream;
+mod wheel;
 
 use std::process::Command;
 

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde_json::Value;
-use serde_json_path::JsonPath;
-
+use super::endpoint::Endpoint;
+use super::function::Function;
 use super::model::Model;
 use crate::base::diagnostic::{Diagnostic, Span};
 
@@ -17,27 +16,11 @@ pub enum Format {
     Codex,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Language {
-    Python,
-    Node,
-}
-
 /// A program and its arguments. No shell is involved.
 #[derive(Clone, Debug)]
 pub struct Program {
     pub words: Vec<String>,
     pub span: Span,
-}
-
-#[derive(Clone, Debug)]
-pub struct Endpoint {
-    pub url: String,
-    pub headers: Vec<(String, String)>,
-    pub body: Option<Value>,
-    /// Where each field of our reply is, such as `usage.cost_usd`, for an endpoint with a reply of
-    /// its own.
-    pub paths: Vec<(String, JsonPath)>,
 }
 
 #[derive(Clone, Debug)]
@@ -47,13 +30,7 @@ pub enum AgentKind {
         format: Format,
     },
     Worker(Program),
-    Function {
-        language: Language,
-        interpreter: Program,
-        module: String,
-        function: String,
-        reset: Option<String>,
-    },
+    Function(Function),
     Http(Endpoint),
     Model {
         model: Box<Model>,
@@ -92,7 +69,7 @@ impl Agent {
                 format: Format::Text,
                 ..
             } => !self.observe.is_empty(),
-            AgentKind::Http(endpoint) => endpoint.paths.is_empty() || endpoint.maps(field),
+            AgentKind::Http(endpoint) => !self.observe.is_empty() || endpoint.can_report(field),
             AgentKind::Command {
                 format: Format::Json | Format::ClaudeCode | Format::Codex,
                 ..
@@ -102,14 +79,6 @@ impl Agent {
             | AgentKind::Model { .. }
             | AgentKind::Replay(..) => true,
         }
-    }
-}
-
-impl Endpoint {
-    fn maps(&self, field: &str) -> bool {
-        self.paths
-            .iter()
-            .any(|(key, _)| key.starts_with(field) || (key == "messages" && field == "tool_calls"))
     }
 }
 

@@ -3,6 +3,8 @@
 pub(crate) mod agent;
 pub(crate) mod case;
 pub(crate) mod check;
+pub(crate) mod endpoint;
+pub(crate) mod function;
 pub(crate) mod model;
 pub(crate) mod policy;
 pub(crate) mod tool;

@@ -2,6 +2,7 @@
 
 use super::cases::{LIMITS, TOOLS, WORKSPACE};
 use super::checks::CHECKS;
+use super::endpoint::ENDPOINT;
 use super::{PROGRAM, TEXTS};
 use crate::suite::choices::{keys, words};
 use crate::suite::shape::Shape::{
@@ -80,37 +81,6 @@ static LOOP_KEYS: [Key; 3] = [
         "The only tools that the built-in loop offers and runs.",
     ),
 ];
-pub(crate) static REPLY_PATHS: [Key; 8] = [
-    key("output", &Text, "The JSONPath of the answer."),
-    key("messages", &Text, "The JSONPath of the chat messages."),
-    key("tool_calls", &Text, "The JSONPath of the tool calls."),
-    key(
-        "input_tokens",
-        &Text,
-        "The JSONPath of the input token count.",
-    ),
-    key(
-        "output_tokens",
-        &Text,
-        "The JSONPath of the output token count.",
-    ),
-    key("cost_usd", &Text, "The JSONPath of the cost."),
-    key("model", &Text, "The JSONPath of the model's name."),
-    key("metadata", &Text, "The JSONPath of anything else to keep."),
-];
-static HTTP_KEYS: [Key; 3] = [
-    required("url", &Text, "Where to post the request."),
-    key(
-        "headers",
-        &Map(&Text),
-        "Request headers. Their values are redacted.",
-    ),
-    key(
-        "body",
-        &Any,
-        "A template of the JSON body. The default is the request.",
-    ),
-];
 const UPSTREAMS: Shape = Keys(
     "provider",
     &[&[
@@ -130,11 +100,16 @@ keys! {
     ),
     Python => key("python", &Text, "A function, as agent.py:run."),
     Node => key("node", &Text, "A function, as agent.mjs:run."),
-    Http => key("http", &Either(&[Text, Keys("key", &[&HTTP_KEYS, &REPLY_PATHS])]), "An endpoint."),
+    Http => key("http", &ENDPOINT, "An endpoint."),
     Model => key("model", &Keys("key", &[&MODEL_KEYS, &LOOP_KEYS]), "The built-in loop."),
     Replay => key("replay", &Text, "A file or folder of recorded replies."),
 }
-static AGENT_OPTIONS: [Key; 6] = [
+static AGENT_OPTIONS: [Key; 7] = [
+    key(
+        "serve",
+        &PROGRAM,
+        "Starts the server of an `http` agent on {{ port }}, once for each trial in flight.",
+    ),
     key(
         "format",
         &Word(&FormatName::NAMES),

@@ -1,0 +1,1 @@
+//! `init` for an agent that already exists.

@@ -1,0 +1,1 @@
+//! Endpoints on a real web framework.

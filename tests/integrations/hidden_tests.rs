@@ -1,0 +1,1 @@
+//! The `tests` check with a real test runner.

@@ -1,0 +1,1 @@
+//! The install that needs no Rust.
