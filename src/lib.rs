@@ -56,7 +56,6 @@ pub mod internals {
     pub use crate::check::trial::{ScriptRuns, apply};
     pub use crate::domain::price::Prices;
     pub use crate::domain::spec::case::Case;
-    pub use crate::domain::spec::model::Api;
     pub use crate::domain::spec::policy::{Policy, Trials};
     pub use crate::domain::transcript::{Dialogue, Source, ToolCall, Transcript, Usage};
     pub use crate::domain::trial::{FaultKind, Outcome, Trial};
@@ -68,7 +67,13 @@ pub mod internals {
     pub use crate::stats::agreement::Agreement;
     pub use crate::stats::{Tally, exact, mean};
     pub use crate::suite::{Location, Pick};
-    pub use crate::wire::failure::{FailureKind, classify};
+    pub use crate::wire::failure::{Failure, FailureKind, classify};
     pub use crate::wire::logs::claude_code;
-    pub use crate::wire::{Finish, dialogue, protocol, reply};
+    pub use crate::wire::{Finish, Reply, dialogue, protocol};
+
+    /// Reads the body of a reply to a POST to `path`.
+    pub fn reply(path: &str, body: &[u8]) -> Result<Reply, Failure> {
+        let wire = crate::wire::at(path).expect("the path of a model API");
+        crate::wire::reply(wire, body)
+    }
 }

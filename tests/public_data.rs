@@ -8,7 +8,7 @@ mod support;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use agent_eval::internals::{Agreement, Api, FailureKind, classify};
+use agent_eval::internals::{Agreement, FailureKind, classify};
 use serde_json::{Value, json};
 use support::{Suite, counts};
 
@@ -48,9 +48,10 @@ fn near(value: &Value, expected: f64, within: f64) -> bool {
 #[ignore = "needs AGENT_EVAL_DATA"]
 fn every_recorded_reply_stream_and_error_is_read() {
     let apis = [
-        ("anthropic/", Api::Messages),
-        ("openai-chat/", Api::Chat),
-        ("openai-responses/", Api::Responses),
+        ("anthropic/", "/messages"),
+        ("openai-chat/", "/chat/completions"),
+        ("openai-responses/", "/responses"),
+        ("gemini/", ":generateContent"),
     ];
     let mut read = 0;
     for (row, api) in published("api-replies").iter().filter_map(|row| {
@@ -104,6 +105,8 @@ fn every_recorded_reply_stream_and_error_is_read() {
                 }
                 other => other.unwrap_or_else(|error| panic!("{name}: {error:?}")),
             };
+            let is_refusal = facts.contains("refusal") || facts.contains("SAFETY");
+            let may_be_empty = is_refusal || name.contains("empty_response");
             let calls = reply.dialogue().tool_calls;
             let names = if calls.is_empty() {
                 String::new()
@@ -127,7 +130,7 @@ fn every_recorded_reply_stream_and_error_is_read() {
             );
             assert_eq!(
                 reply.ending == agent_eval::internals::Finish::Refused,
-                facts.contains("refusal"),
+                is_refusal,
                 "{name}"
             );
             assert!(
@@ -137,12 +140,12 @@ fn every_recorded_reply_stream_and_error_is_read() {
             assert!(
                 reply.model.is_some()
                     && reply.tokens.is_some()
-                    && (!calls.is_empty() || facts.contains("refusal") || !reply.text().is_empty()),
+                    && (!calls.is_empty() || may_be_empty || !reply.text().is_empty()),
                 "{name}"
             );
         }
     }
-    assert_eq!(read, 69);
+    assert_eq!(read, 86);
 }
 
 const ON_REWARD: &str = "checks: [expr: metadata.reward == 1]\n";

@@ -8,6 +8,7 @@ pub(crate) mod replay;
 mod worker;
 pub(crate) mod workspace;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,11 +17,12 @@ use self::model::Loop;
 use self::replay::Replay;
 use self::worker::Pool;
 use crate::agent::observe::session::Session;
+use crate::agent::observe::wiring::Wiring;
 use crate::agent::observe::{Address, Server};
 use crate::base::diagnostic::{Diagnostic, Problems, Result};
 use crate::domain::price::Prices;
 use crate::domain::spec::Config;
-use crate::domain::spec::agent::{AgentKind, Format, Program};
+use crate::domain::spec::agent::{AgentKind, Format, MockRoute, Program};
 use crate::domain::spec::case::Case;
 use crate::domain::transcript::Dialogue;
 use crate::domain::trial::{Attempt, Fault, FaultKind};
@@ -104,9 +106,11 @@ fn open_address(server: Option<&Arc<Server>>) -> Result<Option<Address>, Fault> 
 /// `program` with the agent's environment.
 fn launch(config: &Config, program: &Program) -> Result<Launch, Diagnostic> {
     let mut launch = Launch::find(program, &config.root)?;
+    launch.environment.extend_from_slice(&config.dotenv);
     launch
         .environment
         .extend_from_slice(&config.agent.environment);
+
     Ok(launch)
 }
 
@@ -122,6 +126,7 @@ pub(crate) struct Agent {
     kind: Kind,
     server: Option<Arc<Server>>,
     observing: bool,
+    wiring: Option<Arc<Wiring>>,
 }
 
 impl Agent {
@@ -143,8 +148,13 @@ impl Agent {
             AgentKind::Http(endpoint) => {
                 Kind::Http(Box::new(Http::new(config, endpoint, concurrency)?))
             }
-            AgentKind::Model { model, system } => Kind::Model(Box::new(Loop::new(
+            AgentKind::Model {
                 model,
+                through_responses,
+                system,
+            } => Kind::Model(Box::new(Loop::new(
+                model,
+                through_responses.as_deref(),
                 system.clone(),
                 &config.prices,
                 concurrency,
@@ -154,8 +164,15 @@ impl Agent {
         let observing = !spec.observe.is_empty();
         let outside = !matches!(kind, Kind::Model(_) | Kind::Replay(_));
         let has_mocks = cases.iter().any(|case| case.has_mocks());
+        let route = spec.mock_route.filter(|_| has_mocks);
+        let answered_here: BTreeSet<&str> = cases
+            .iter()
+            .filter(|_| route == Some(MockRoute::Proxy))
+            .flat_map(|case| case.mocked_tools())
+            .collect();
+        let answered_here: Vec<String> = answered_here.into_iter().map(Into::into).collect();
         let server = (outside && (observing || has_mocks))
-            .then(|| Server::start(&spec.observe, has_mocks, &config.prices));
+            .then(|| Server::start(&spec.observe, has_mocks, &answered_here, &config.prices));
         let server = server
             .transpose()
             .map_err(|error| Diagnostic::new(format!("cannot serve on loopback: {error}")))?;
@@ -163,6 +180,7 @@ impl Agent {
             kind,
             server,
             observing,
+            wiring: route.map(Wiring::new),
         })
     }
 
@@ -198,10 +216,15 @@ impl Agent {
         }
     }
 
+    /// What keeps the trials of `case` from real tools, if it has mocks and there are any.
+    pub(crate) fn wiring(&self, case: &Case) -> Option<&Arc<Wiring>> {
+        self.wiring.as_ref().filter(|_| case.has_mocks())
+    }
+
     /// What watches one trial, if anything needs to.
     pub(crate) fn session(&self, case: &Arc<Case>) -> Option<Arc<Session>> {
         (self.replay().is_none() && (self.observing || case.has_mocks()))
-            .then(|| Session::new(case))
+            .then(|| Session::new(case, self.wiring(case)))
     }
 
     pub(crate) async fn call(&self, call: Call<'_>) -> Attempt {

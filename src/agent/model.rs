@@ -1,6 +1,7 @@
 //! The built-in loop: a model, a system prompt and mocked tools. With no tools it is one model
 //! call.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,29 +23,54 @@ use crate::wire::{self, Finish, Prompt};
 
 pub(crate) struct Loop {
     provider: Provider,
+    through_responses: Option<Provider>,
+    /// The server has said that the model takes tools only through Responses.
+    needs_responses: Cell<bool>,
     system: Option<String>,
 }
 
 impl Loop {
     pub(crate) fn new(
         model: &Model,
+        through_responses: Option<&Model>,
         system: Option<String>,
         prices: &Arc<Prices>,
         concurrency: usize,
     ) -> Result<Self, Diagnostic> {
         Ok(Self {
             provider: Provider::new(model, prices, concurrency)?,
+            through_responses: through_responses
+                .map(|model| Provider::new(model, prices, concurrency))
+                .transpose()?,
+            needs_responses: Cell::new(false),
             system,
         })
     }
 
     pub(crate) async fn run(&self, call: Call<'_>) -> Attempt {
+        let Some(through_responses) = &self.through_responses else {
+            return self.run_on(&self.provider, &call).await;
+        };
+        if !self.needs_responses.get() {
+            let attempt = self.run_on(&self.provider, &call).await;
+            if !is_sent_to_responses(&attempt) {
+                return attempt;
+            }
+            self.needs_responses.set(true);
+        }
+        self.run_on(through_responses, &call).await
+    }
+
+    async fn run_on(&self, provider: &Provider, call: &Call<'_>) -> Attempt {
         let mut transcript = Transcript {
             tool_calls: Some(Vec::new()),
             ..Transcript::default()
         };
         let mut clock = Clock::new(call.time);
-        let fault = self.turns(&call, &mut transcript, &mut clock).await.err();
+        let fault = self
+            .turns(provider, call, &mut transcript, &mut clock)
+            .await
+            .err();
         transcript.credit(Source::Loop);
         transcript.seconds = Some((call.time - clock.left).as_secs_f64());
         if let [only] = &transcript.messages[..]
@@ -62,12 +88,13 @@ impl Loop {
 
     async fn turns(
         &self,
+        provider: &Provider,
         call: &Call<'_>,
         transcript: &mut Transcript,
         clock: &mut Clock,
     ) -> Result<(), Fault> {
         let case = call.case;
-        let api = self.provider.model.api;
+        let api = provider.model.api;
         let system = self.system_for(case)?;
         let mut history = wire::history(api, call.request.messages);
         let mut usage = Vec::new();
@@ -78,7 +105,7 @@ impl Loop {
                 tools: &case.tools,
                 schema: None,
             };
-            let (reply, used) = match self.provider.ask(prompt, clock).await {
+            let (reply, used) = match provider.ask(prompt, clock).await {
                 Ok(answer) => answer,
                 Err(CallError::TimedOut(waiting)) => {
                     return Err(failure::at_time_limit(case.time_limit(), waiting));
@@ -89,13 +116,11 @@ impl Loop {
             let said = reply.said_aloud();
             transcript.output = said.last_text(Role::Assistant).to_owned();
             transcript.usage = Usage::total(usage.iter().copied());
-            transcript.model = reply
-                .model
-                .or_else(|| Some(self.provider.model.model.clone()));
+            transcript.model = reply.model.or_else(|| Some(provider.model.model.clone()));
             transcript.messages.extend(said.messages);
             if case.tools.is_empty() && !said.tool_calls.is_empty() {
                 let mut offered = Offered::default();
-                offered.add_request(&self.provider.model.parameters.clone().into());
+                offered.add_request(&provider.model.parameters.clone().into());
                 transcript.tool_schemas = offered.schemas_for(&said.tool_calls);
             }
 
@@ -132,6 +157,15 @@ impl Loop {
             Err(why) => Err(FaultKind::Harness.because(why)),
         }
     }
+}
+
+/// Whether the first request was refused in words that point to that API.
+fn is_sent_to_responses(attempt: &Attempt) -> bool {
+    let points_there = |fault: &Fault| {
+        let words = fault.message.to_lowercase();
+        words.contains("/responses") || words.contains("responses api")
+    };
+    attempt.transcript.model.is_none() && attempt.fault.as_ref().is_some_and(points_there)
 }
 
 /// Adds a reply's calls to the transcript, and returns the places of those that want an answer.

@@ -25,6 +25,8 @@ pub const REGEX_BACKTRACKS: usize = 1_000_000;
 pub const EXPRESSION_BYTES: usize = 10_000;
 pub const EXPRESSION_STEPS: u64 = 1_000_000;
 pub const TEMPLATE_STEPS: u64 = 1_000_000;
+/// Replies in a row that the proxy answers from mocks, where no limit on tool calls is set.
+pub const MOCKED_ROUNDS: usize = 50;
 pub const CONCURRENCY: u32 = 100_000;
 
 pub fn describe(bytes: usize) -> String {

@@ -60,6 +60,8 @@ pub enum FaultKind {
     Fatal,
     /// Its request was refused as wrong, which may be true of every request or of this one alone.
     Refused,
+    /// A mocked tool really ran, or was about to. The run stops at once.
+    Unmocked,
 }
 
 impl FaultKind {
@@ -74,9 +76,12 @@ impl FaultKind {
     pub fn outcome(self) -> Outcome {
         match self {
             Self::Crashed | Self::Limit | Self::Over => Outcome::Failed,
-            Self::Unavailable | Self::Unanswered | Self::Harness | Self::Fatal | Self::Refused => {
-                Outcome::Errored
-            }
+            Self::Unavailable
+            | Self::Unanswered
+            | Self::Harness
+            | Self::Fatal
+            | Self::Refused
+            | Self::Unmocked => Outcome::Errored,
         }
     }
 

@@ -1,7 +1,7 @@
 //! A conversation's turns, as one transcript.
 
 use crate::domain::transcript::calls::are_twins;
-use crate::domain::transcript::{Gap, Progress, Transcript, TurnEnd, Usage};
+use crate::domain::transcript::{Dialogue, Gap, Progress, Source, Transcript, TurnEnd, Usage};
 
 /// Adds a turn that ended when the conversation had `messages`. The caller keeps the messages
 /// themselves.
@@ -48,6 +48,24 @@ pub(crate) fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {
     }
     whole.log += &turn.log;
     whole.mocks_only |= turn.mocks_only;
+}
+
+/// A conversation without the calls that the proxy answered, and the replies that held only those.
+pub(crate) fn as_the_agent_knows(all: &Dialogue) -> Dialogue {
+    let mut known = Dialogue::default();
+    let mut calls = all.tool_calls.iter();
+    for message in &all.messages {
+        let own: Vec<_> = calls
+            .by_ref()
+            .take(message.calls)
+            .filter(|call| call.sources != [Source::Proxy, Source::Mock])
+            .cloned()
+            .collect();
+        if message.calls == 0 || !own.is_empty() {
+            known.say(message.role, &message.content, own);
+        }
+    }
+    known
 }
 
 fn is_still_open(gap: &Gap, whole: &Transcript) -> bool {

@@ -41,7 +41,7 @@ impl Provider {
                 status: 200..300,
                 body,
                 ..
-            } => wire::reply(self.model.api, &body),
+            } => wire::reply(wire::of(self.model.api), &body),
             Received::Replied {
                 status,
                 headers,

@@ -79,6 +79,19 @@ pub(crate) struct Conversation<'a> {
 impl Conversation<'_> {
     /// `Err` means that the run must stop. The simulated user's calls are added to `usage`.
     pub(crate) async fn hold(&self, usage: &mut Vec<Usage>) -> Result<Attempt, NoAnswer> {
+        let Some(wiring) = self.agent.wiring(self.case) else {
+            return self.play(usage).await;
+        };
+        let _alone = match wiring.admit().await {
+            Ok(alone) => alone,
+            Err(fault) => return Ok(fault.into()),
+        };
+        let mut attempt = self.play(usage).await?;
+        attempt.fault = wiring.review(attempt.fault);
+        Ok(attempt)
+    }
+
+    async fn play(&self, usage: &mut Vec<Usage>) -> Result<Attempt, NoAnswer> {
         let case = &**self.case;
         let session = self.agent.session(self.case);
         // A recorded transcript already is the whole conversation.
@@ -199,6 +212,10 @@ impl Conversation<'_> {
         kept: &mut Kept,
     ) -> Attempt {
         let case = &**self.case;
+        let known = session
+            .is_some_and(|session| session.intercepts())
+            .then(|| turns::as_the_agent_knows(so_far));
+        let so_far = known.as_ref().unwrap_or(so_far);
         let messages = dialogue::write(so_far);
         let mut request = Request {
             input: so_far.last_text(Role::User),

@@ -287,7 +287,7 @@ fn provenance(config: &Config, commit: Option<String>) -> Provenance {
         tracks: config.agent.tracks.clone(),
         ..Provenance::default()
     };
-    if let AgentKind::Model { model, system } = &config.agent.kind {
+    if let AgentKind::Model { model, system, .. } = &config.agent.kind {
         provenance.requested = Some(model.model.clone());
         provenance.system = system.as_ref().map(hash::of);
     }

@@ -1,6 +1,6 @@
 //! What a whole run is held to.
 
-use crate::domain::trial::Trial;
+use crate::domain::trial::{FaultKind, Trial};
 use crate::results::summary::cause::causes;
 use crate::results::summary::ledger::Ledger;
 
@@ -24,6 +24,11 @@ impl RunLimits {
         errors_in_a_row: usize,
         has_hosted_grader: bool,
     ) -> Option<String> {
+        if let Some(fault) = &trial.fault
+            && fault.kind == FaultKind::Unmocked
+        {
+            return Some(fault.message.clone());
+        }
         let is_live = !ledger.header.replayed;
         if is_live && errors_in_a_row >= 2 * self.concurrency + SPARE_ERRORS_IN_A_ROW {
             let last = causes(trial)

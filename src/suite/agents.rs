@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::grammar::{AGENT_KINDS, AgentKey, FormatName, Provider};
+use super::grammar::{AGENT_KINDS, AgentKey, FormatName};
 use super::loader::{Loader, hash_of_file};
-use super::models::usual;
 use crate::base::text;
-use crate::domain::spec::agent::{Agent, AgentKind, Format, Upstream};
+use crate::domain::spec::agent::{Agent, AgentKind, Format, MockRoute};
 use crate::domain::spec::function::Language;
 use crate::input::node::Node;
 use crate::io::files;
@@ -32,6 +31,16 @@ fn format(agent: &Node) -> Format {
         Some(FormatName::Json) => Format::Json,
         Some(FormatName::ClaudeCode) => Format::ClaudeCode,
         Some(FormatName::Codex) => Format::Codex,
+    }
+}
+
+fn mock_route(agent: &Node, kind: &AgentKind) -> Option<MockRoute> {
+    if !kind.is_users_code() {
+        None
+    } else if agent.get("mocks").is_some() {
+        Some(MockRoute::Direct)
+    } else {
+        (!agent.list_at("observe").is_empty()).then_some(MockRoute::Proxy)
     }
 }
 
@@ -85,12 +94,11 @@ impl Loader<'_> {
             environment: variables
                 .filter_map(|field| Some((field.key.clone(), field.value.text()?.to_owned())))
                 .collect(),
-            observe: node
-                .get("observe")
-                .map(|observe| self.upstreams(observe))
-                .unwrap_or_default(),
+            mock_route: mock_route(node, &kind),
+            observe: self.upstreams(node),
             hash: String::new(),
             unusable: Vec::new(),
+            span: node.span.clone(),
             kind,
             tracks,
         })
@@ -153,36 +161,12 @@ impl Loader<'_> {
                 .map(|source| source.text.replace("\r\n", "\n")),
             None => system.text().map(str::to_owned),
         });
+        let asked = self.model(model)?;
         Some(AgentKind::Model {
-            model: Box::new(self.model(model)?),
+            through_responses: self.through_responses(model, &asked).map(Box::new),
+            model: Box::new(asked),
             system,
         })
-    }
-
-    fn upstreams(&mut self, node: &Node) -> Vec<Upstream> {
-        let given = node
-            .fields()
-            .iter()
-            .filter_map(|field| Some((field.key.clone(), self.url(&field.value)?.to_string())))
-            .collect::<Vec<_>>();
-        // The usual address is the one that the agent's SDK would have used.
-        let named = node.strings().into_iter().filter_map(|name| {
-            let provider = Provider::named(&name)?;
-            Some((
-                provider.name().to_owned(),
-                self.url_from_environment(provider)
-                    .or(usual(provider).url)?
-                    .to_owned(),
-            ))
-        });
-        given
-            .into_iter()
-            .chain(named)
-            .map(|(provider, url)| Upstream {
-                provider,
-                url: url.trim_end_matches('/').to_owned(),
-            })
-            .collect()
     }
 
     fn tracked(&mut self, node: &Node) -> Option<Vec<(String, String)>> {

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::agents::loop_key;
 use super::grammar::CONFIG;
-use super::loader::Loader;
-use super::{cases, secrets, variables};
+use super::loader::{Environment, Loader};
+use super::{cases, environment, extends, secrets, variables};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::text::{list, suggest};
 use crate::base::{hash, limits};
@@ -125,7 +125,9 @@ impl Loader<'_> {
         mut node: Node,
         file: &str,
         pick: Pick,
+        real: &Environment,
     ) -> (Option<Config>, Shared) {
+        extends::resolve(&mut node, &mut self.problems);
         let mut unset = self.expand(&mut node);
         let mut unset_in = |section: &str| unset.remove(section).unwrap_or_default();
         CONFIG.check(&node, file, &node.span, &mut self.problems);
@@ -171,6 +173,9 @@ impl Loader<'_> {
             .chain(&shared.tools)
             .map(|tool| &tool.hash)
             .collect();
+        let files = self.files_named_by_agents(&node);
+        let folders: Vec<_> = files.iter().filter_map(|file| file.parent()).collect();
+        let dotenv = environment::for_programs(real, self.environment, self.root, &folders);
         let config = agent.map(|agent| Config {
             root: self.root.to_owned(),
             trials: trials(&node),
@@ -182,6 +187,7 @@ impl Loader<'_> {
                 == Some(true),
             tools_hash: (!tool_hashes.is_empty()).then(|| hash::of(&(tool_hashes, &shared.allow))),
             file: file.to_owned(),
+            dotenv,
             agent,
             judge,
             user,
@@ -419,7 +425,8 @@ fn settings_hash(agent: &Node, redactor: &Redactor) -> String {
                     text.starts_with("http://") || text.starts_with("https://")
                 });
                 !is_address
-                    && !["headers", "system", "tools", "allow", "tracks"].contains(&key.as_str())
+                    && !["headers", "system", "tools", "allow", "tracks", "mocks"]
+                        .contains(&key.as_str())
             });
             fields.values_mut().for_each(strip);
         }

@@ -5,7 +5,7 @@ use crate::base::text::suggest;
 use crate::base::tool_name;
 use crate::check::{Evidence, tools};
 use crate::domain::spec::Config;
-use crate::domain::spec::agent::AgentKind;
+use crate::domain::spec::agent::{Agent, AgentKind};
 use crate::domain::spec::case::Case;
 use crate::domain::spec::check::{Budget, Check, Test, ToolTest};
 use crate::domain::spec::tool::Access;
@@ -40,6 +40,24 @@ pub(crate) fn check(case: &Case, config: &Config, has_judge: bool, problems: &mu
             problems.0.extend(unfit(check, test, case, config));
         }
     }
+}
+
+/// For a suite with mocks.
+pub(super) fn unreached_mocks(agent: &Agent) -> Option<Diagnostic> {
+    if agent.mock_route.is_some() || !agent.kind.is_users_code() {
+        return None;
+    }
+    let observe = match agent.kind {
+        AgentKind::Http(_) => "start its server with `serve` and add `observe: [openai]`",
+        _ => "add `observe: [openai]`",
+    };
+    let problem = agent
+        .span
+        .error("the suite has mocks, but this agent would run its real tools");
+    Some(problem.help(format!(
+        "to answer its model's calls in its place, {observe} (or anthropic, or gemini); \
+         if it calls the mocks itself, over MCP or HTTP, add `mocks: direct`"
+    )))
 }
 
 pub(super) fn about(case: &Case, message: &str) -> Diagnostic {

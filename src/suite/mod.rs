@@ -6,6 +6,8 @@ mod checks;
 mod choices;
 mod config;
 mod endpoint;
+mod environment;
+mod extends;
 mod fit;
 mod function;
 pub(crate) mod grammar;
@@ -17,6 +19,7 @@ mod rubrics;
 pub(crate) mod secrets;
 pub(crate) mod shape;
 mod tool_checks;
+mod upstreams;
 mod variables;
 mod world;
 
@@ -109,12 +112,13 @@ impl Location {
     }
 
     /// The suite, and the warnings about it.
-    pub fn load(&self, pick: Pick, environment: &Environment) -> Result<(Suite, Problems)> {
+    pub fn load(&self, pick: Pick, real: &Environment) -> Result<(Suite, Problems)> {
+        let environment = &environment::with_dotenv(real, &self.root);
         let mut loader = Loader::new(&self.root, environment);
         let config_node = loader.problems.keep(self.config());
         let critical_for_all = config_node.as_ref().map_or(0, critical_checks);
-        let (config, shared) = match config_node {
-            Some(node) => loader.config(node, &self.file, pick),
+        let (mut config, shared) = match config_node {
+            Some(node) => loader.config(node, &self.file, pick, real),
             // What the config adds to cases is unknown, so they are not blamed for lacking it.
             None => (
                 None,
@@ -156,6 +160,12 @@ impl Location {
             problems.0.extend(found.0);
         }
         problems.0.extend(repeated_ids(&cases));
+        if let Some(config) = config.as_mut().filter(|_| !matches!(pick, Pick::Any))
+            && cases.iter().any(|case| case.has_mocks())
+        {
+            problems.0.extend(fit::unreached_mocks(&config.agent));
+            environment::keep_to_the_proxy(&mut config.agent, &self.root);
+        }
         if cases.is_empty() && !problems.has_errors() && !matches!(pick, Pick::Any) {
             problems.push(no_cases(!skipped.is_empty()));
         }
@@ -177,7 +187,8 @@ impl Location {
 
     /// The gate's settings and each case's strictness, from a checkout that may lack the agent and
     /// fixtures.
-    pub fn rules(&self, environment: &Environment) -> Result<Rules> {
+    pub fn rules(&self, real: &Environment) -> Result<Rules> {
+        let environment = &environment::with_dotenv(real, &self.root);
         let mut loader = Loader::new(&self.root, environment);
         let mut config = self.config()?;
         let critical_for_all = critical_checks(&config);
@@ -204,7 +215,8 @@ impl Location {
     }
 
     /// What the config says to hide, as far as it can be read.
-    pub fn redactor(&self, environment: &Environment) -> Redactor {
+    pub fn redactor(&self, real: &Environment) -> Redactor {
+        let environment = &environment::with_dotenv(real, &self.root);
         let mut loader = Loader::new(&self.root, environment);
         self.config().map_or_else(
             |_| secrets::of_environment(environment, [&*self.root]),

@@ -10,19 +10,19 @@ use crate::base::diagnostic::Diagnostic;
 use crate::domain::spec::model::{Api, Model};
 use crate::input::node::{Field, Node};
 use crate::io::http::is_loopback;
-use crate::wire::{self, Wire};
+use crate::wire::{self, Client};
 
 /// A verdict takes seconds, and even a reasoning model's seldom takes a minute.
 const USUAL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(120);
 
 /// What a provider's users seldom need to set.
-pub(crate) struct Usual {
-    pub url: Option<&'static str>,
+struct Usual {
+    url: Option<&'static str>,
     key_variable: Option<&'static str>,
     api: Api,
 }
 
-pub(crate) fn usual(provider: Provider) -> Usual {
+fn usual(provider: Provider) -> Usual {
     match provider {
         // OpenAI's newest models take tools only through Responses.
         Provider::OpenAi => Usual {
@@ -62,35 +62,50 @@ fn word_at(node: &Node, key: &str) -> Option<String> {
     node.text_at(key).map(|word| word.trim().to_lowercase())
 }
 
+/// The API that the settings name, by `api` or by the end of `base_url`.
+fn chosen_api(node: &Node) -> Option<Api> {
+    let name = word_at(node, "api");
+    let url = node
+        .text_at("base_url")
+        .and_then(|url| Url::parse(url.trim()).ok());
+    Api::ALL.into_iter().find(|&api| match (&name, &url) {
+        (Some(name), _) => wire::of(api).name() == name,
+        (None, Some(url)) => url
+            .path()
+            .trim_end_matches('/')
+            .ends_with(wire::of(api).path()),
+        (None, None) => false,
+    })
+}
+
 fn api(node: &Node, provider: Provider) -> Api {
-    let named = word_at(node, "api").and_then(|name| {
-        Api::ALL
-            .into_iter()
-            .find(|&api| wire::of(api).name() == name)
-    });
     // Servers that are only compatible with OpenAI mostly know chat alone.
     let is_compatible_server = provider == Provider::OpenAi && node.get("base_url").is_some();
-    named.unwrap_or(if is_compatible_server {
+    chosen_api(node).unwrap_or(if is_compatible_server {
         Api::Chat
     } else {
         usual(provider).api
     })
 }
 
-fn endpoint(mut url: Url, wire: &dyn Wire, provider: Provider) -> Url {
-    let base = url.path().trim_end_matches('/');
-    let version = if base.is_empty() && provider == Provider::Azure {
+fn endpoint(mut url: Url, wire: &dyn Client, provider: Provider) -> Url {
+    let path = url.path().trim_end_matches('/');
+    let mut endings = Api::ALL.into_iter().map(|api| wire::of(api).path());
+    let base = endings
+        .find_map(|ending| path.strip_suffix(ending))
+        .unwrap_or(path);
+    // A whole address is taken as it is.
+    let is_whole = path.ends_with(wire.path());
+    let version = if is_whole {
+        ""
+    } else if base.is_empty() && provider == Provider::Azure {
         "/openai/v1"
     } else if wire.lacks_version(base) {
         "/v1"
     } else {
         ""
     };
-    url.set_path(&format!(
-        "{}{version}{}",
-        base.trim_end_matches(wire.path()),
-        wire.path()
-    ));
+    url.set_path(&format!("{base}{version}{}", wire.path()));
     url
 }
 
@@ -156,7 +171,7 @@ impl Loader<'_> {
     }
 
     /// The address in `OPENAI_BASE_URL` or its like, which the provider's own SDK would use.
-    pub(crate) fn url_from_environment(&self, provider: Provider) -> Option<&str> {
+    fn url_from_environment(&self, provider: Provider) -> Option<&str> {
         let variable = format!("{}_BASE_URL", provider.name().to_uppercase());
         self.environment
             .get(&variable)
@@ -173,6 +188,28 @@ impl Loader<'_> {
             || self
                 .url_from_environment(provider)
                 .is_some_and(is_same_host)
+    }
+
+    /// `model`, which was read from `node`, as Responses would be asked for it. None unless chat
+    /// was only a guess, as it is for Azure, where a deployment's name does not tell the model.
+    pub(super) fn through_responses(&mut self, node: &Node, model: &Model) -> Option<Model> {
+        if model.api != Api::Chat || chosen_api(node).is_some() || node.get("seed").is_some() {
+            return None;
+        }
+        let provider = self.provider(node)?;
+        let wire = wire::of(Api::Responses);
+        let mut url = Url::parse(&model.url).ok()?;
+        // Azure's older addresses are for chat alone, and the newer one is on the same host.
+        if url.path().starts_with("/openai/deployments/") {
+            url.set_path("/openai/v1");
+            url.set_query(None);
+        }
+        Some(Model {
+            api: Api::Responses,
+            url: endpoint(url, wire, provider).into(),
+            parameters: parameters(node, wire, provider.name()),
+            ..model.clone()
+        })
     }
 
     pub(crate) fn model(&mut self, node: &Node) -> Option<Model> {
@@ -246,7 +283,7 @@ fn missing_key(node: &Node, name: &str, model: &str) -> Diagnostic {
         .help(help)
 }
 
-fn parameters(node: &Node, wire: &dyn Wire, provider: &str) -> Map<String, Value> {
+fn parameters(node: &Node, wire: &dyn Client, provider: &str) -> Map<String, Value> {
     let mut parameters: Map<_, _> = node
         .get("params")
         .map_or(&[][..], Node::fields)

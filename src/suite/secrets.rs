@@ -18,13 +18,13 @@ pub(crate) fn of_environment<'a>(
         .for_each(|(name, value)| redactor.add_variable(name, value));
     dotenv::values(folders)
         .iter()
-        .for_each(|(name, value)| redactor.add_variable(name, value));
+        .for_each(|found| redactor.add_variable(&found.name, &found.value.replace("\\n", "\n")));
     redactor
 }
 
 /// Adds the keys, header values and credentials under `node` of the config.
 pub(crate) fn add_configured(node: &Node, environment: &Environment, redactor: &mut Redactor) {
-    for field in node.fields() {
+    for field in node.items().iter().flat_map(Node::fields) {
         let texts = field
             .value
             .fields()
@@ -39,7 +39,7 @@ pub(crate) fn add_configured(node: &Node, environment: &Environment, redactor: &
                 let secret = texts.filter(|(name, value)| is_secret_header(name, value));
                 secret.for_each(|(_, value)| redactor.add_credential(value));
             }
-            ("url" | "base_url" | "http" | "openai" | "anthropic", Some(url)) => {
+            ("url" | "base_url" | "http" | "openai" | "anthropic" | "gemini", Some(url)) => {
                 add_address(url, redactor)
             }
             ("env", _) => texts.for_each(|(name, value)| redactor.add_variable(name, value)),

@@ -30,7 +30,11 @@ pub(crate) fn expand(node: &mut Node, environment: &Environment, unset: &mut Vec
     }
 }
 
-fn fill(mut text: &str, environment: &Environment, unset: &mut dyn FnMut(&str)) -> String {
+pub(super) fn fill(
+    mut text: &str,
+    environment: &Environment,
+    unset: &mut dyn FnMut(&str),
+) -> String {
     let mut filled = String::new();
     while let Some((before, after)) = text.split_once("${") {
         filled.push_str(before);

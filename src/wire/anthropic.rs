@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Finish, Prompt, Reply, Wire, dialogue, extend, object_at, parts};
+use super::{Client, Finish, Prompt, Reply, Wire, dialogue, extend, object_at, parts};
 use crate::base::json::{items, word};
 use crate::domain::price::Tokens;
 use crate::domain::spec::tool::Tool;
@@ -27,7 +27,7 @@ fn call_block(call: &ToolCall) -> Value {
     json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
 }
 
-fn result_block(call: &ToolCall) -> Value {
+pub(super) fn result_block(call: &ToolCall) -> Value {
     json!({
         "type": "tool_result",
         "tool_use_id": call.id,
@@ -73,17 +73,13 @@ fn parse_streamed_input(block: &mut Map<String, Value>) {
     }
 }
 
-impl Wire for Messages {
+impl Client for Messages {
     fn name(&self) -> &'static str {
         "messages"
     }
 
     fn path(&self) -> &'static str {
         "/messages"
-    }
-
-    fn reply_list(&self) -> &'static str {
-        "content"
     }
 
     fn lacks_version(&self, base_path: &str) -> bool {
@@ -177,6 +173,16 @@ impl Wire for Messages {
         blocks.extend(calls.iter().map(|call| call_block(&parts::call(call))));
         vec![json!({"role": "assistant", "content": blocks})]
     }
+}
+
+impl Wire for Messages {
+    fn is_at(&self, path: &str) -> bool {
+        path.ends_with(self.path())
+    }
+
+    fn reply_list(&self) -> &'static str {
+        "content"
+    }
 
     fn read(&self, mut body: Value) -> Option<Reply> {
         let content = body
@@ -194,6 +200,7 @@ impl Wire for Messages {
         let items = vec![json!({"role": "assistant", "content": content})];
         Some(Reply {
             items,
+            id: String::new(),
             ending,
             stop: stop.into(),
             model: body["model"].as_str().map(Into::into),

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Finish, Prompt, Reply, Wire, extend, object_at, openai_tokens};
+use super::{Client, Finish, Prompt, Reply, Wire, extend, object_at, openai_tokens};
 use crate::base::json::{items, word};
 use crate::domain::spec::tool::Tool;
 
@@ -60,19 +60,19 @@ fn add_call_piece(calls: &mut Vec<StreamedCall>, piece: &Value) {
     if !id.is_empty() {
         call["id"] = id.into();
     }
+    // Gemini's thought signature, which it wants back with the call.
+    if let Some(extra) = piece.get("extra_content") {
+        call["extra_content"] = extra.clone();
+    }
 }
 
-impl Wire for Chat {
+impl Client for Chat {
     fn name(&self) -> &'static str {
         "chat"
     }
 
     fn path(&self) -> &'static str {
         "/chat/completions"
-    }
-
-    fn reply_list(&self) -> &'static str {
-        "choices"
     }
 
     fn max_tokens_field(&self, provider: &str) -> &'static str {
@@ -90,10 +90,6 @@ impl Wire for Chat {
 
     fn takes_seed(&self) -> bool {
         true
-    }
-
-    fn asking_for_usage(&self, request: &[u8]) -> Option<Vec<u8>> {
-        super::stream_usage::ask(request)
     }
 
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>) {
@@ -129,6 +125,20 @@ impl Wire for Chat {
     fn translate(&self, message: &Value) -> Vec<Value> {
         vec![message.clone()]
     }
+}
+
+impl Wire for Chat {
+    fn is_at(&self, path: &str) -> bool {
+        path.ends_with(self.path())
+    }
+
+    fn reply_list(&self) -> &'static str {
+        "choices"
+    }
+
+    fn asking_for_usage(&self, request: &[u8]) -> Option<Vec<u8>> {
+        super::stream_usage::ask(request)
+    }
 
     fn read(&self, mut body: Value) -> Option<Reply> {
         let mut message = body
@@ -147,6 +157,7 @@ impl Wire for Chat {
         let tokens = openai_tokens(&body["usage"], "prompt_tokens", "completion_tokens");
         Some(Reply {
             items: vec![message],
+            id: String::new(),
             ending,
             stop: stop.into(),
             model: body["model"].as_str().map(Into::into),
@@ -163,6 +174,7 @@ impl Wire for Chat {
         let mut message = json!({});
         let mut finish = None;
         let mut calls = Vec::new();
+        let mut reasoning = Vec::new();
         for event in events {
             for key in ["model", "usage"] {
                 if !event[key].is_null() && event[key] != "" {
@@ -174,9 +186,11 @@ impl Wire for Chat {
             };
             finish = choice["finish_reason"].as_str().or(finish);
             let delta = &choice["delta"];
-            for key in ["content", "refusal"] {
+            // Some servers refuse a tool's result unless the reasoning before the call comes too.
+            for key in ["content", "refusal", "reasoning_content"] {
                 extend(&mut message, key, &delta[key]);
             }
+            reasoning.extend_from_slice(items(&delta["reasoning_details"]));
             let older_call = &delta["function_call"];
             if older_call.is_object() {
                 for key in ["name", "arguments"] {
@@ -190,6 +204,9 @@ impl Wire for Chat {
             for piece in items(&delta["tool_calls"]) {
                 add_call_piece(&mut calls, piece);
             }
+        }
+        if !reasoning.is_empty() {
+            message["reasoning_details"] = reasoning.into();
         }
         if !calls.is_empty() {
             message["tool_calls"] = calls.into_iter().map(|streamed| streamed.call).collect();

@@ -1,15 +1,17 @@
-//! The three model APIs, and the protocol that agents speak. The client, the proxy and the
+//! The model APIs, and the protocol that agents speak. The client, the proxy and the
 //! importers all read through here. Unknown fields and enum values are tolerated throughout.
 
 pub(crate) mod anthropic;
 mod chat;
 pub mod dialogue;
 pub(crate) mod failure;
+mod gemini;
 pub(crate) mod logs;
 pub(crate) mod offered;
 pub(crate) mod parts;
 pub mod protocol;
 mod responses;
+pub(crate) mod splice;
 pub(crate) mod stream_usage;
 pub(crate) mod thinking;
 
@@ -19,6 +21,7 @@ use serde_json::{Map, Value};
 
 use self::dialogue::Reading;
 use self::failure::{Failure, FailureKind};
+use self::splice::Splice;
 use crate::base::json::{is_set, items};
 use crate::domain::price::{Prices, Tokens};
 use crate::domain::spec::model::{Api, Model};
@@ -48,6 +51,8 @@ pub enum Finish {
 pub struct Reply {
     /// The assistant's turn in the API's own shape, to be sent back unchanged in a tool loop.
     pub items: Vec<Value>,
+    /// By which a later request can go on from it. Only Responses has that.
+    pub id: String,
     pub ending: Finish,
     /// The provider's own word for the ending.
     pub stop: String,
@@ -90,8 +95,38 @@ impl Reply {
     }
 }
 
-/// All that is particular to one model API.
-pub(crate) trait Wire: Sync {
+/// How to read one model API, as the proxy and the importers must.
+pub(crate) trait Wire: Splice + Sync {
+    /// Whether a POST to `path` is a call to a model in this API.
+    fn is_at(&self, path: &str) -> bool;
+    /// The list that its replies have and other APIs' do not, by which a logged one is known.
+    fn reply_list(&self) -> &'static str;
+    /// `request`, changed so that its stream reports its tokens. None if it would anyway.
+    fn asking_for_usage(&self, _request: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+    /// None if `body` is not a reply at all.
+    fn read(&self, body: Value) -> Option<Reply>;
+    /// Whether a stream with this event in it reached its end.
+    fn closes(&self, event: &Value) -> bool;
+    /// A stream's events so far, as the body that the same reply would have had unstreamed.
+    fn assemble(&self, events: &[Value]) -> Option<Value>;
+}
+
+/// Every API that can be read. Gemini's own is only read, since it has a compatible one to ask.
+pub(crate) const ALL: [&dyn Wire; 4] = [
+    &chat::Chat,
+    &responses::Responses,
+    &anthropic::Messages,
+    &gemini::Gemini,
+];
+
+pub(crate) fn at(path: &str) -> Option<&'static dyn Wire> {
+    ALL.into_iter().find(|wire| wire.is_at(path))
+}
+
+/// How to ask a model through one API.
+pub(crate) trait Client: Wire {
     /// The word for it under `api`.
     fn name(&self) -> &'static str;
     /// What follows the base URL.
@@ -119,12 +154,6 @@ pub(crate) trait Wire: Sync {
     fn takes_seed(&self) -> bool {
         false
     }
-    /// `request`, changed so that its stream reports its tokens. None if it would anyway.
-    fn asking_for_usage(&self, _request: &[u8]) -> Option<Vec<u8>> {
-        None
-    }
-    /// The list that its replies have and other APIs' do not, by which a logged one is known.
-    fn reply_list(&self) -> &'static str;
     /// The results of a reply's calls, as this API's items.
     fn results(&self, calls: &[ToolCall]) -> Vec<Value> {
         calls
@@ -136,15 +165,9 @@ pub(crate) trait Wire: Sync {
     fn write(&self, prompt: Prompt, body: &mut Map<String, Value>);
     /// A chat message as this API's items.
     fn translate(&self, message: &Value) -> Vec<Value>;
-    /// None if `body` is not a reply at all.
-    fn read(&self, body: Value) -> Option<Reply>;
-    /// Whether a stream with this event in it reached its end.
-    fn closes(&self, event: &Value) -> bool;
-    /// A stream's events so far, as the body that the same reply would have had unstreamed.
-    fn assemble(&self, events: &[Value]) -> Option<Value>;
 }
 
-pub(crate) fn of(api: Api) -> &'static dyn Wire {
+pub(crate) fn of(api: Api) -> &'static dyn Client {
     match api {
         Api::Chat => &chat::Chat,
         Api::Responses => &responses::Responses,
@@ -168,18 +191,17 @@ pub(crate) fn history(api: Api, messages: &[Value]) -> Vec<Value> {
 }
 
 /// Reads a 200 reply, streamed or not.
-pub fn reply(api: Api, body: &[u8]) -> Result<Reply, Failure> {
+pub(crate) fn reply(wire: &dyn Wire, body: &[u8]) -> Result<Reply, Failure> {
     let value = if body.trim_ascii_start().starts_with(b"{") {
         serde_json::from_slice(body)
             .map_err(|error| garbled(format!("the reply is not valid JSON: {error}")))?
     } else {
-        whole_stream(of(api), body)?
+        whole_stream(wire, body)?
     };
     if let Some(failure) = reported_failure(&value) {
         return Err(failure);
     }
-    of(api)
-        .read(value)
+    wire.read(value)
         .ok_or_else(|| garbled("the reply holds no finished message"))
 }
 
@@ -211,10 +233,10 @@ fn garbled(why: impl Into<String>) -> Failure {
 }
 
 /// The calls in a stream that broke off. An agent may have run them as they came.
-pub(crate) fn calls_begun(api: Api, stream: &[u8]) -> Vec<ToolCall> {
-    let so_far = of(api)
+pub(crate) fn calls_begun(wire: &dyn Wire, stream: &[u8]) -> Vec<ToolCall> {
+    let so_far = wire
         .assemble(&events(&String::from_utf8_lossy(stream)))
-        .and_then(|body| of(api).read(body));
+        .and_then(|body| wire.read(body));
     let mut calls = so_far
         .map(|reply| dialogue::read(&reply.items).tool_calls)
         .unwrap_or_default();
@@ -228,6 +250,10 @@ pub(crate) fn calls_begun(api: Api, stream: &[u8]) -> Vec<ToolCall> {
 /// The JSON in each event of a server-sent stream. Both vendors repeat an event's name inside its
 /// data.
 fn events(stream: &str) -> Vec<Value> {
+    // Gemini streams one JSON list unless it is asked for server-sent events.
+    if stream.trim_start().starts_with('[') {
+        return serde_json::from_str(stream).unwrap_or_default();
+    }
     let mut events = Vec::new();
     let mut data = String::new();
     for line in stream.lines().chain([""]) {
@@ -240,17 +266,22 @@ fn events(stream: &str) -> Vec<Value> {
     events
 }
 
-/// The conversation in a request body of any of the three APIs.
+/// The conversation in a request body of any API.
 pub(crate) fn requested(body: &Value) -> Reading {
     let mut reading = Reading::default();
-    for system in [&body["system"], &body["instructions"]]
-        .into_iter()
-        .filter(|system| !system.is_null())
+    for system in [
+        &body["system"],
+        &body["instructions"],
+        &gemini::field(body, "systemInstruction")["parts"],
+    ]
+    .into_iter()
+    .filter(|system| !system.is_null())
     {
         reading
             .dialogue
             .say(Role::System, dialogue::text_of(system), Vec::new());
     }
+    gemini::add_contents(body, &mut reading);
     match body.get("messages").unwrap_or(&body["input"]) {
         Value::String(text) => reading.dialogue.say(Role::User, text, Vec::new()),
         other => items(other).iter().for_each(|message| reading.add(message)),
@@ -327,14 +358,16 @@ mod tests {
             ],
             "tool_calls",
         );
-        let read = reply(Api::Chat, body.as_bytes()).unwrap();
+        let read = reply(of(Api::Chat), body.as_bytes()).unwrap();
         assert_eq!(read.text(), "Looking");
         assert_eq!(
             read.dialogue().tool_calls,
             [ToolCall::new("a", "find", &json!({"q": 1}))]
         );
         let before_the_end = body.rfind("data:").unwrap();
-        assert!((0..before_the_end).all(|cut| reply(Api::Chat, &body.as_bytes()[..cut]).is_err()));
+        assert!(
+            (0..before_the_end).all(|cut| reply(of(Api::Chat), &body.as_bytes()[..cut]).is_err())
+        );
     }
 
     #[test]
@@ -342,7 +375,7 @@ mod tests {
         let whole = |id: &str, name: &str| json!({"tool_calls": [{"index": 0, "id": id, "function": {"name": name, "arguments": "{}"}}]});
         for ids in [["a", "b"], ["", ""]] {
             let read = reply(
-                Api::Chat,
+                of(Api::Chat),
                 stream(&[whole(ids[0], "refund"), whole(ids[1], "look")], "stop").as_bytes(),
             )
             .unwrap();
@@ -361,7 +394,7 @@ mod tests {
     fn an_error_inside_a_200_is_classified_too() {
         let kind = |code: &str| {
             reply(
-                Api::Responses,
+                of(Api::Responses),
                 json!({"error": {"code": code}}).to_string().as_bytes(),
             )
             .unwrap_err()

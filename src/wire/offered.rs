@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::gemini;
 use crate::base::json::{items, word};
+use crate::base::tool_name;
 use crate::domain::transcript::ToolCall;
 
 /// Each tool's argument schema, by name. `true` stands for a tool that has none, as a provider's
@@ -13,7 +15,7 @@ use crate::domain::transcript::ToolCall;
 pub struct Offered(BTreeMap<String, Value>);
 
 impl Offered {
-    /// Adds the tools in a request body of any of the three APIs.
+    /// Adds the tools in a request body of any API.
     pub fn add_request(&mut self, body: &Value) {
         // Responses also takes tools as items of the input, and from the results of a tool search.
         let in_input = items(&body["input"])
@@ -30,6 +32,13 @@ impl Offered {
         if let Some(members) = tool["tools"].as_array() {
             return members.iter().for_each(|member| self.add(member));
         }
+        if let Some(declared) = gemini::field(tool, "functionDeclarations").as_array() {
+            for function in declared {
+                let name = word(function, &["name"]).to_owned();
+                self.0.insert(name, gemini::schema_of(function));
+            }
+            return;
+        }
         let inner = tool
             .get("function")
             .or_else(|| tool.get("custom"))
@@ -38,6 +47,9 @@ impl Offered {
         let name = inner["name"]
             .as_str()
             .unwrap_or_else(|| word(tool, &["type"]).trim_end_matches("_use_preview"));
+        if name.is_empty() {
+            return;
+        }
         let schema = inner
             .get("parameters")
             .or_else(|| inner.get("input_schema"))
@@ -50,6 +62,10 @@ impl Offered {
 
     pub fn names(&self) -> BTreeSet<String> {
         self.0.keys().cloned().collect()
+    }
+
+    pub fn has(&self, tool: &str) -> bool {
+        self.0.keys().any(|name| tool_name::same(name, tool))
     }
 
     pub fn schema_of(&self, call: &ToolCall) -> Option<&Value> {

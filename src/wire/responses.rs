@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Finish, Prompt, Reply, Wire, chat, dialogue, object_at, openai_tokens, parts};
+use super::{Client, Finish, Prompt, Reply, Wire, chat, dialogue, object_at, openai_tokens, parts};
 use crate::base::json::{as_text, items, word};
 use crate::domain::spec::tool::Tool;
 
@@ -26,17 +26,13 @@ fn call_item(chat_call: &Value) -> Value {
     })
 }
 
-impl Wire for Responses {
+impl Client for Responses {
     fn name(&self) -> &'static str {
         "responses"
     }
 
     fn path(&self) -> &'static str {
         "/responses"
-    }
-
-    fn reply_list(&self) -> &'static str {
-        "output"
     }
 
     fn max_tokens_field(&self, _provider: &str) -> &'static str {
@@ -86,6 +82,16 @@ impl Wire for Responses {
             .then(|| json!({"role": message["role"], "content": content}));
         said.into_iter().chain(calls).collect()
     }
+}
+
+impl Wire for Responses {
+    fn is_at(&self, path: &str) -> bool {
+        path.ends_with(self.path())
+    }
+
+    fn reply_list(&self) -> &'static str {
+        "output"
+    }
 
     fn read(&self, mut body: Value) -> Option<Reply> {
         let Value::Array(output) = body.get_mut("output")?.take() else {
@@ -107,6 +113,7 @@ impl Wire for Responses {
         let tokens = openai_tokens(&body["usage"], "input_tokens", "output_tokens");
         Some(Reply {
             items: output,
+            id: word(&body, &["id"]).into(),
             ending,
             stop: stop.into(),
             model: body["model"].as_str().map(Into::into),

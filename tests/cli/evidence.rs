@@ -297,6 +297,7 @@ fn an_agent_that_stops_calling_its_mocks_is_not_green() {
         "\
 agent:
   http: {}/wired
+  mocks: direct
 tools:
   look:
     result: 1

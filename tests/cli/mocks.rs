@@ -40,7 +40,7 @@ fn built_in(model: &Server, settings: &str, cases: &str) -> Suite {
 }
 
 fn over_http(agent: &Server, cases: &str) -> Suite {
-    with_tools(&format!("{{http: '{}'}}", agent.url), cases)
+    with_tools(&format!("{{http: '{}', mocks: direct}}", agent.url), cases)
 }
 
 /// A model that makes `calls` one after another, and then answers with all their results.
@@ -366,12 +366,12 @@ fn mocks_are_no_evidence_about_a_tool_that_is_not_mocked() {
   checks:
     - tool_not_called: wire_money
 ";
-    with_tools("{command: echo}", cases)
+    with_tools("{command: echo, mocks: direct}", cases)
         .run("run")
         .exits(2)
         .says("`wire_money` is not mocked");
     with_tools(
-        r#"{command: [echo, '{"output": ""}'], format: json}"#,
+        r#"{command: [echo, '{"output": ""}'], format: json, mocks: direct}"#,
         cases,
     )
     .run("run")
@@ -423,7 +423,11 @@ checks:
   - tool_not_called: pay
 ";
     let reply = json!({"output": "", "tool_calls": [{"name": tool}]});
-    Suite::script(&format!("echo '{reply}'"), "  format: json", cases)
+    Suite::script(
+        &format!("echo '{reply}'"),
+        "  format: json\n  mocks: direct",
+        cases,
+    )
 }
 
 #[test]
@@ -441,7 +445,7 @@ fn an_instruction_in_a_mock_that_the_agent_went_around_proves_nothing() {
 
 #[test]
 fn an_instruction_in_a_tool_that_was_never_called_is_said_to_test_nothing() {
-    injected_past("look")
+    injected_past("other")
         .run("run a/tool:pay")
         .exits(0)
         .says("so these test nothing: a/tool:pay");

@@ -10,7 +10,7 @@ mod support;
 use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
 
-use agent_eval::internals::{Api, Prices, reply};
+use agent_eval::internals::{Prices, reply};
 use support::docs::{blocks, pages};
 use support::{Suite, repository};
 
@@ -167,9 +167,10 @@ fn the_largest_counts_do_not_overflow() {
 #[test]
 fn providers_replies() {
     let apis = [
-        (Api::Chat, "chat"),
-        (Api::Responses, "responses"),
-        (Api::Messages, "messages"),
+        ("/chat/completions", "chat"),
+        ("/responses", "responses"),
+        ("/messages", "messages"),
+        (":generateContent", "gemini"),
     ];
     let files = |(api, name)| {
         [

@@ -87,7 +87,7 @@ def mcp(question, _stream):
     from mcp import Client
 
     async def ask():
-        async with Client(os.environ["AGENT_EVAL_MCP_URL"]) as client:
+        async with Client(os.environ["AGENT_EVAL_MCP_URL"], mode=sys.argv[2]) as client:
             tool = (await client.list_tools()).tools[0]
             return (await client.call_tool(tool.name, {"city": question})).content[0].text
 

@@ -74,8 +74,14 @@ fn a_function_is_observed_too_and_its_sdks_outage_is_errored() {
 
 #[test]
 #[ignore = "needs Python with mcp"]
-fn the_official_mcp_client_calls_the_mocks() {
-    let config = json!({"agent": {"command": ["python3", own("sdk_agent.py"), "mcp"]}, "tools": {"weather": {"parameters": {"type": "object", "required": ["city"]}, "result": "sunny in Oslo"}}});
+fn the_official_mcp_client_calls_the_mocks_in_old_and_new_revisions() {
+    ["legacy", "auto", "2026-07-28"]
+        .into_iter()
+        .for_each(mcp_client_calls_the_mocks);
+}
+
+fn mcp_client_calls_the_mocks(version: &str) {
+    let config = json!({"agent": {"command": ["python3", own("sdk_agent.py"), "mcp", version], "mocks": "direct"}, "tools": {"weather": {"parameters": {"type": "object", "required": ["city"]}, "result": "sunny in Oslo"}}});
     Suite::new(
         &config.to_string(),
         &format!("- {{id: a, input: Oslo, checks: [equals: sunny in Oslo, {CALLED}]}}"),

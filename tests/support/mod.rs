@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test crate uses its own part of this")]
 
+pub mod clerk;
 pub mod docs;
 pub mod server;
 

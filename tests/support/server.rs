@@ -170,7 +170,10 @@ fn serve(
         let (first, last) = whole.as_bytes().split_at(whole.len() - held_back);
         stream.write_all(first).ok().filter(|()| !cut)?;
         std::thread::sleep(linger);
-        stream.write_all(last).ok()?;
+        stream
+            .write_all(last)
+            .ok()
+            .filter(|()| head[0].ends_with("1.1"))?;
     }
 }
 

@@ -3,9 +3,15 @@
 //!
 //! Each agent process gets an unguessable address, which is how a call is attributed to its trial.
 
+mod intercept;
+mod mcp;
+mod memory;
 mod proxy;
+mod relay;
 pub(crate) mod session;
 mod tools;
+mod watch;
+pub(crate) mod wiring;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -24,6 +30,7 @@ use self::session::Session;
 use crate::base::limits::REPLY_BYTES;
 use crate::domain::price::Prices;
 use crate::domain::spec::agent::Upstream;
+use crate::domain::trial::Fault;
 
 type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
 
@@ -50,9 +57,11 @@ pub(crate) fn random_token() -> io::Result<String> {
 }
 
 impl Server {
+    /// `answered_here` are the mocked tools whose calls the proxies are to answer.
     pub(crate) fn start(
         upstreams: &[Upstream],
         has_mocks: bool,
+        answered_here: &[String],
         prices: &Arc<Prices>,
     ) -> io::Result<Arc<Self>> {
         let socket = tokio::net::TcpSocket::new_v4()?;
@@ -60,7 +69,7 @@ impl Server {
         let listener = socket.listen(BACKLOG)?;
         let proxies = upstreams
             .iter()
-            .map(|upstream| Proxy::new(upstream, prices))
+            .map(|upstream| Proxy::new(upstream, prices, answered_here))
             .collect::<Result<_, _>>()
             .map_err(io::Error::other)?;
         let server = Arc::new(Self {
@@ -128,11 +137,13 @@ impl Server {
         };
         match (
             service,
-            self.proxies.iter().find(|proxy| proxy.provider == service),
+            self.proxies
+                .iter()
+                .find(|proxy| proxy.upstream.provider == service),
             session,
         ) {
             (_, Some(proxy), session) => proxy.forward(&head, rest, body, session).await,
-            ("mcp", _, session) => tools::mcp(&head, &body, session.as_deref()).await,
+            ("mcp", _, session) => mcp::serve(&head, &body, session.as_deref()).await,
             ("tools", _, Some(session)) => tools::plain(&head, rest, &body, &session).await,
             _ => refusal(StatusCode::NOT_FOUND, "nothing is served here"),
         }
@@ -156,12 +167,22 @@ impl Address {
 
     /// What tells a process, and the vendors' SDKs in it, where to go.
     pub(crate) fn environment(&self) -> Vec<(String, String)> {
-        let proxies = self.server.proxies.iter().map(|proxy| {
-            (
-                format!("{}_BASE_URL", proxy.provider.to_uppercase()),
-                self.url(&proxy.provider),
-            )
-        });
+        let mut proxies = Vec::new();
+        for Upstream {
+            provider,
+            variables,
+            ..
+        } in self.server.proxies.iter().map(|proxy| &proxy.upstream)
+        {
+            proxies.extend(
+                variables
+                    .iter()
+                    .map(|&name| (name.to_owned(), self.url(provider))),
+            );
+        }
+        // The shims keep these as they are, whatever the agent loads from its `.env`.
+        let pinned: Vec<&str> = proxies.iter().map(|(name, _)| name.as_str()).collect();
+        proxies.push(("AGENT_EVAL_PINNED".into(), pinned.join(",")));
         let mocks = [
             ("AGENT_EVAL_TOOLS_URL".to_owned(), self.url("tools")),
             ("AGENT_EVAL_MCP_URL".to_owned(), self.url("mcp")),
@@ -172,6 +193,7 @@ impl Address {
             .find_map(|name| std::env::var(name).ok())
             .map_or_else(|| "127.0.0.1".into(), |hosts| format!("{hosts},127.0.0.1"));
         proxies
+            .into_iter()
             .chain(mocks.into_iter().filter(|_| self.server.has_mocks))
             .chain(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), exempt.clone())))
             .collect()
@@ -184,14 +206,18 @@ impl Drop for Address {
     }
 }
 
-fn respond(status: StatusCode, body: Option<&Value>) -> Response {
-    let bytes = body.map(Value::to_string).unwrap_or_default();
-    let mut response = hyper::Response::new(
-        Full::from(bytes)
-            .map_err(|never| match never {})
-            .boxed_unsync(),
-    );
+fn with_body(status: StatusCode, body: Bytes) -> Response {
+    let body = Full::from(body).map_err(|never| match never {});
+    let mut response = hyper::Response::new(body.boxed_unsync());
     *response.status_mut() = status;
+    response
+}
+
+fn respond(status: StatusCode, body: Option<&Value>) -> Response {
+    let mut response = with_body(
+        status,
+        body.map(Value::to_string).unwrap_or_default().into(),
+    );
     response.headers_mut().insert(
         hyper::header::CONTENT_TYPE,
         hyper::header::HeaderValue::from_static("application/json"),
@@ -199,11 +225,19 @@ fn respond(status: StatusCode, body: Option<&Value>) -> Response {
     response
 }
 
-/// In the shape that both vendors' SDKs show to their users.
+/// In the shape that the vendors' SDKs show to their users.
 fn refusal(status: StatusCode, message: &str) -> Response {
     let body = json!({
         "type": "error",
         "error": {"type": "agent_eval_error", "message": format!("agent-eval: {message}")},
     });
     respond(status, Some(&body))
+}
+
+/// SDKs do not try again after this status.
+fn stopped(fault: &Fault) -> Response {
+    refusal(
+        StatusCode::FORBIDDEN,
+        &format!("this trial was stopped: {}", fault.message),
+    )
 }

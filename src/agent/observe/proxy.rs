@@ -1,71 +1,110 @@
-//! Passes an agent's model calls to their upstream, byte by byte as they come, and reads a copy.
+//! Decides what becomes of a request that an agent sends to its model's provider.
 
-use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::Frame;
-use hyper::header::{CONTENT_LENGTH, LOCATION};
+use hyper::header::CONTENT_LENGTH;
 use hyper::http::request::Parts;
-use hyper::{HeaderMap, Method, StatusCode};
-use tokio::sync::{mpsc, oneshot};
+use hyper::{Method, StatusCode};
+use tokio::sync::oneshot;
 
 use super::session::Session;
-use super::{Response, refusal};
-use crate::base::json;
-use crate::base::limits::REPLY_BYTES;
+use super::watch::ModelCall;
+use super::{Response, intercept, refusal, relay, stopped};
+use crate::check::mock::escape::Escape;
 use crate::domain::price::Prices;
 use crate::domain::redact;
 use crate::domain::spec::agent::Upstream;
-use crate::domain::spec::model::Api;
-use crate::domain::transcript::{Gap, Role, ToolCall};
-use crate::domain::trial::Outcome;
-use crate::evidence::observed::Exchange;
+use crate::domain::transcript::Gap;
 use crate::io::http;
 use crate::wire;
-use crate::wire::failure::{Author, Failure, FailureKind};
-use crate::wire::stream_usage::Filter;
+use crate::wire::offered::Offered;
 
-/// APIs through which a model can call tools, and which are passed on unread.
-const UNREAD_APIS: [&str; 4] = [
-    "/threads",
-    "/realtime",
-    ":generateContent",
-    ":streamGenerateContent",
-];
+/// APIs through which a model can call tools, and which cannot be read.
+const UNREAD_APIS: [&str; 3] = ["/threads", "/realtime", "/interactions"];
 
-/// Headers about one connection. `accept-encoding` goes too, since a compressed reply could not be
-/// read.
-const NOT_FORWARDED: [&str; 9] = [
-    "host",
-    "connection",
-    "keep-alive",
-    "transfer-encoding",
-    "te",
-    "upgrade",
-    "proxy-authorization",
-    "expect",
-    "accept-encoding",
+/// These are sent a request's tools, and have no model call them.
+const WITHOUT_CALLS: [&str; 5] = [
+    "/count_tokens",
+    ":countTokens",
+    "/input_tokens",
+    "/compact",
+    "/cachedContents",
 ];
 
 pub(crate) struct Proxy {
-    pub provider: String,
-    upstream: reqwest::Url,
+    pub upstream: Upstream,
+    url: reqwest::Url,
     client: reqwest::Client,
     prices: Arc<Prices>,
+    /// Every tool whose calls are answered here, in any case of the run.
+    mocked: Vec<String>,
 }
 
-fn forwarded(headers: &HeaderMap) -> HeaderMap {
-    let mut headers = headers.clone();
-    NOT_FORWARDED
-        .iter()
-        .for_each(|name| drop(headers.remove(*name)));
-    headers
+fn is_version(segment: &str) -> bool {
+    let number = segment.strip_prefix('v');
+    number.is_some_and(|number| number.starts_with(|letter: char| letter.is_ascii_digit()))
+}
+
+/// Some SDKs add the API's version to their base URL, others expect it there, and people write the
+/// upstream both ways. `usual` is the version to add if neither has one.
+fn base_for(base: &str, rest: &str, usual: Option<&str>) -> String {
+    let base = base.trim_end_matches('/');
+    let (above, last) = base.rsplit_once('/').unwrap_or_default();
+    let has_version = base.split('/').chain(rest.split('/')).any(is_version);
+    match usual {
+        _ if is_version(last) && rest.split('/').next().is_some_and(is_version) => above.to_owned(),
+        Some(version) if !has_version && wire::at(&format!("/{rest}")).is_some() => {
+            format!("{base}/{version}")
+        }
+        _ => base.to_owned(),
+    }
+}
+
+fn offers_any<'a>(body: &[u8], mut tools: impl Iterator<Item = &'a str>) -> bool {
+    let mut offered = Offered::default();
+    offered.add_request(&serde_json::from_slice(body).unwrap_or_default());
+    tools.any(|tool| offered.has(tool))
+}
+
+fn note_secrets(head: &Parts, url: &reqwest::Url, session: &Session) {
+    for (name, value) in &head.headers {
+        if let Ok(key) = value.to_str()
+            && redact::is_secret_name(name.as_str())
+        {
+            session.saw_secret(key);
+        }
+    }
+    for (name, key) in url.query_pairs() {
+        if redact::is_secret_name(&name) {
+            session.saw_secret(&key);
+        }
+    }
+}
+
+/// For a POST that is in none of the APIs that are read.
+fn note_unread(path: &str, body: &[u8], session: &Session) {
+    let may_call_mocks = session.intercepts()
+        && !WITHOUT_CALLS.iter().any(|ending| path.ends_with(ending))
+        && offers_any(body, session.case.mocked_tools());
+    let known = UNREAD_APIS.into_iter().find(|api| path.contains(api));
+    let Some(api) = known.or(may_call_mocks.then_some(path)) else {
+        return;
+    };
+    let what = format!("a request to {api}");
+    if session.intercepts() {
+        session.escape(&Escape::Unchecked(what));
+    } else {
+        session.saw_gap(Gap::Unread(what));
+    }
 }
 
 impl Proxy {
-    pub(crate) fn new(upstream: &Upstream, prices: &Arc<Prices>) -> Result<Self, String> {
+    pub(crate) fn new(
+        upstream: &Upstream,
+        prices: &Arc<Prices>,
+        mocked: &[String],
+    ) -> Result<Self, String> {
         let url = reqwest::Url::parse(&upstream.url).map_err(|error| {
             format!(
                 "the upstream of {} is not a web address: {error}",
@@ -73,25 +112,20 @@ impl Proxy {
             )
         })?;
         Ok(Self {
-            provider: upstream.provider.clone(),
+            upstream: upstream.clone(),
             client: http::client(&url)?,
-            upstream: url,
+            url,
             prices: prices.clone(),
+            mocked: mocked.to_vec(),
         })
     }
 
     /// Only the path and query come from the agent, so no request can reach another host.
     fn target(&self, rest: &str, query: Option<&str>) -> Option<reqwest::Url> {
-        let base = self.upstream.path().trim_end_matches('/');
-        // Anthropic's SDKs add `/v1` themselves, and people write the upstream both ways.
-        let base = if rest.starts_with("v1/") {
-            base.trim_end_matches("/v1")
-        } else {
-            base
-        };
-        let mut url = self.upstream.clone();
+        let base = base_for(self.url.path(), rest, self.upstream.version);
+        let mut url = self.url.clone();
         url.set_path(&format!("{base}/{rest}"));
-        url.set_query(query.or(self.upstream.query()));
+        url.set_query(query.or(self.url.query()));
         url.path().starts_with(&format!("{base}/")).then_some(url)
     }
 
@@ -102,238 +136,105 @@ impl Proxy {
         body: Bytes,
         session: Option<Arc<Session>>,
     ) -> Response {
-        if let Some(fault) = session.as_ref().and_then(|session| session.stop_reason()) {
-            return refusal(
-                StatusCode::FORBIDDEN,
-                &format!("this trial {}", fault.message),
-            );
-        }
         let Some(url) = self.target(rest, head.uri.query()) else {
             return refusal(StatusCode::NOT_FOUND, "that path leaves the upstream");
         };
-        let watch = session.and_then(|session| self.watch(head, url.path(), &body, session));
+        let call = match &session {
+            Some(session) => self.model_call(head, &url, &body, session),
+            None if !self.mocked.is_empty()
+                && offers_any(&body, self.mocked.iter().map(String::as_str)) =>
+            {
+                return refusal(
+                    StatusCode::FORBIDDEN,
+                    "mocked tools can be offered only during a trial",
+                );
+            }
+            None => None,
+        };
+        if let Some(fault) = session.and_then(|session| session.stop_reason()) {
+            return stopped(&fault);
+        }
+
+        let intercepts = call.as_ref().is_some_and(|call| call.session.intercepts());
+        let mut headers = relay::forwarded(&head.headers);
+        if call.is_some() {
+            headers.remove(CONTENT_LENGTH);
+        }
+        if intercepts {
+            // A server that honours it would answer each round with the first one's reply.
+            headers.remove("idempotency-key");
+        }
         let request = self
             .client
             .request(head.method.clone(), url)
-            .headers(forwarded(&head.headers));
+            .headers(headers);
         let (sender, receiver) = oneshot::channel();
         // In a task of its own, the call is still read to its end if the agent hangs up.
-        tokio::spawn(relay(request, body, watch, sender));
+        match call {
+            Some(call) if intercepts => tokio::spawn(intercept::run(call, request, sender)),
+            call => tokio::spawn(relay::as_it_comes(
+                request,
+                body,
+                call.map(|call| call.begin()),
+                sender,
+            )),
+        };
         receiver
             .await
             .unwrap_or_else(|_| refusal(StatusCode::BAD_GATEWAY, "the run has ended"))
     }
 
-    /// None for a request that is not a model call.
-    fn watch(
+    /// None for a request that is not a model call, or not one that can be read.
+    fn model_call(
         &self,
         head: &Parts,
-        path: &str,
+        url: &reqwest::Url,
         body: &Bytes,
-        session: Arc<Session>,
-    ) -> Option<Watch> {
-        let keys = head
-            .headers
-            .iter()
-            .filter(|(name, _)| redact::is_secret_name(name.as_str()));
-        keys.filter_map(|(_, value)| value.to_str().ok())
-            .for_each(|key| session.saw_secret(key));
+        session: &Arc<Session>,
+    ) -> Option<ModelCall> {
+        note_secrets(head, url, session);
         if head.method != Method::POST {
             return None;
         }
-        if let Some(api) = UNREAD_APIS.iter().find(|api| path.contains(**api)) {
-            session.saw_gap(Gap::Unread(format!("a request to {api}")));
+        // A thread's messages have the same ending as Anthropic's.
+        let is_unread = UNREAD_APIS.iter().any(|api| url.path().contains(api));
+        let Some(wire) = wire::at(url.path()).filter(|_| !is_unread) else {
+            note_unread(url.path(), body, session);
             return None;
-        }
-        let api = Api::ALL
-            .into_iter()
-            .find(|&api| path.ends_with(wire::of(api).path()))?;
-        Some(Watch {
-            number: session.begin_model_call(),
-            session,
-            api,
+        };
+        session.look_for_real_results(body);
+        Some(ModelCall {
+            session: session.clone(),
+            wire,
             request: body.clone(),
             prices: self.prices.clone(),
         })
     }
 }
 
-/// A model call that belongs to a trial.
-struct Watch {
-    session: Arc<Session>,
-    number: usize,
-    api: Api,
-    request: Bytes,
-    prices: Arc<Prices>,
-}
+#[cfg(test)]
+mod tests {
+    use super::base_for;
 
-impl Watch {
-    fn asking_for_usage(&self) -> Option<Vec<u8>> {
-        self.session
-            .case
-            .counts_tokens()
-            .then(|| wire::of(self.api).asking_for_usage(&self.request))?
-    }
-
-    fn finish(&self, upstream: &reqwest::Response, body: &[u8], hung_up: bool) {
-        let status = upstream.status();
-        if !status.is_success() {
-            return self.fail(
-                http::classify(status.as_u16(), upstream.headers(), body),
-                Vec::new(),
-            );
-        }
-        match wire::reply(self.api, body) {
-            Ok(reply) => {
-                let request = serde_json::from_slice(&self.request).unwrap_or_default();
-                let exchange = Exchange {
-                    number: self.number,
-                    said: reply.said_aloud(),
-                    usage: Some(reply.usage(json::word(&request, &["model"]), &self.prices)),
-                    model: reply.model,
-                    interrupted: hung_up,
-                };
-                self.session.end_model_call(&request, exchange, None);
-            }
-            Err(failure) => self.fail(failure, wire::calls_begun(self.api, body)),
+    #[test]
+    fn the_version_stands_once_however_the_sdk_and_the_user_write_it() {
+        for (base, rest, usual, expected) in [
+            ("/", "v1/messages", Some("v1"), ""),
+            ("/v1", "v1/messages", Some("v1"), ""),
+            ("/", "messages", Some("v1"), "/v1"),
+            ("/gateway/v1/", "messages", Some("v1"), "/gateway/v1"),
+            (
+                "/v1beta",
+                "v1alpha/models/m:generateContent",
+                Some("v1beta"),
+                "",
+            ),
+            ("/", "models/m:generateContent", Some("v1beta"), "/v1beta"),
+            ("/", "upload/v1beta/files", Some("v1beta"), ""),
+            ("/", "chat/completions", None, ""),
+            ("/v1beta/openai", "chat/completions", None, "/v1beta/openai"),
+        ] {
+            assert_eq!(base_for(base, rest, usual), expected, "{base} {rest}");
         }
     }
-
-    /// `calls` are those of a reply that broke off.
-    fn fail(&self, failure: Failure, calls: Vec<ToolCall>) {
-        let mut exchange = Exchange {
-            number: self.number,
-            interrupted: true,
-            ..Exchange::default()
-        };
-        if !calls.is_empty() {
-            exchange.said.say(Role::Assistant, "", calls);
-        }
-        let message = format!("the agent's model provider failed: {}", failure.message);
-        let fault = Failure { message, ..failure }.fault(Author::Agent);
-        // A request that the agent got wrong is the agent's to handle.
-        let outage = Some(fault).filter(|fault| fault.kind.outcome() == Outcome::Errored);
-        self.session.end_model_call(
-            &serde_json::from_slice(&self.request).unwrap_or_default(),
-            exchange,
-            outage,
-        );
-    }
-}
-
-/// The upstream's response, and a filter for it if it holds usage that the agent did not ask for.
-async fn send(
-    request: reqwest::RequestBuilder,
-    body: Bytes,
-    watch: Option<&Watch>,
-) -> reqwest::Result<(reqwest::Response, Option<Filter>)> {
-    if let Some(asking) = watch.and_then(Watch::asking_for_usage)
-        && let Some(request) = request.try_clone()
-    {
-        let (client, request) = request.body(asking).build_split();
-        let mut request = request?;
-        request.headers_mut().remove(CONTENT_LENGTH);
-        let response = client.execute(request).await?;
-        // Some servers refuse the option.
-        if !matches!(
-            response.status(),
-            StatusCode::BAD_REQUEST | StatusCode::UNPROCESSABLE_ENTITY
-        ) {
-            return Ok((response, Some(Filter::default())));
-        }
-    }
-    Ok((request.body(body).send().await?, None))
-}
-
-async fn relay(
-    request: reqwest::RequestBuilder,
-    body: Bytes,
-    watch: Option<Watch>,
-    agent: oneshot::Sender<Response>,
-) {
-    let (mut upstream, filter) = match send(request, body, watch.as_ref()).await {
-        Ok(sent) => sent,
-        Err(error) => {
-            let origin = error
-                .url()
-                .map(|url| url.origin().ascii_serialization())
-                .unwrap_or_default();
-            let why = format!(
-                "cannot reach the upstream {origin}: {}",
-                http::root_cause(&error.without_url())
-            );
-            watch.inspect(|watch| watch.fail(FailureKind::Passing.because(&why), Vec::new()));
-            let _ = agent.send(refusal(StatusCode::BAD_GATEWAY, &why));
-            return;
-        }
-    };
-    let (sender, mut receiver) = mpsc::channel(16);
-    let chunks = futures_util::stream::poll_fn(move |context| receiver.poll_recv(context));
-    let mut response = hyper::Response::new(StreamBody::new(chunks).boxed_unsync());
-    *response.status_mut() = upstream.status();
-    *response.headers_mut() = forwarded(upstream.headers());
-    // A redirect that we did not follow leads to another host, where the agent would take its key.
-    response.headers_mut().remove(LOCATION);
-    if filter.is_some() {
-        response.headers_mut().remove(CONTENT_LENGTH);
-    }
-    if let Some(watch) = watch.as_ref().filter(|_| !upstream.status().is_success()) {
-        // It is noted before the agent hears of it, or a quick retry that succeeds would seem to
-        // have come first.
-        let body = error_body(&mut upstream).await;
-        watch.finish(&upstream, &body, false);
-        response.headers_mut().remove(CONTENT_LENGTH);
-        let _ = agent.send(response);
-        let _ = sender.send(Ok(Frame::data(body.into()))).await;
-        return;
-    }
-    let _ = agent.send(response);
-    pump(upstream, sender, filter, watch).await;
-}
-
-async fn error_body(upstream: &mut reqwest::Response) -> Vec<u8> {
-    let mut body = Vec::new();
-    while let Ok(Some(chunk)) = upstream.chunk().await
-        && body.len() <= REPLY_BYTES
-    {
-        body.extend_from_slice(&chunk);
-    }
-    body
-}
-
-/// Copies the upstream's body to the agent. It reads on if the agent hangs up, because the call is
-/// paid for either way and its tool calls may already have been run.
-async fn pump(
-    mut upstream: reqwest::Response,
-    agent: mpsc::Sender<io::Result<Frame<Bytes>>>,
-    mut filter: Option<Filter>,
-    watch: Option<Watch>,
-) {
-    let mut copy = Vec::new();
-    let mut hung_up = false;
-    while let Some(chunk) = upstream.chunk().await.transpose() {
-        let broke = chunk.is_err();
-        if let (Ok(chunk), true) = (&chunk, watch.is_some() && copy.len() <= REPLY_BYTES) {
-            copy.extend_from_slice(chunk);
-        }
-        let chunk = chunk.map(|chunk| {
-            filter
-                .as_mut()
-                .map_or_else(|| chunk.clone(), |filter| filter.pass(&chunk).into())
-        });
-        hung_up |= agent
-            .send(chunk.map(Frame::data).map_err(io::Error::other))
-            .await
-            .is_err();
-        if broke || (hung_up && (watch.is_none() || copy.len() > REPLY_BYTES)) {
-            break;
-        }
-    }
-    if let Some(filter) = filter {
-        let _ = agent.send(Ok(Frame::data(filter.rest().into()))).await;
-    }
-    drop(agent);
-    // The agent's last bytes go out before the copy is parsed.
-    tokio::task::yield_now().await;
-    watch.inspect(|watch| watch.finish(&upstream, &copy, hung_up));
 }

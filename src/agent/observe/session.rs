@@ -8,8 +8,12 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::memory::Memory;
+use super::wiring::Wiring;
 use crate::check::budget::broken_limit;
 use crate::check::mock::Mocks;
+use crate::check::mock::escape::{self, Escape};
+use crate::domain::spec::agent::MockRoute;
 use crate::domain::spec::case::Case;
 use crate::domain::transcript::{Gap, Source, ToolCall, Transcript, Usage};
 use crate::domain::trial::{Attempt, Fault, FaultKind};
@@ -35,6 +39,8 @@ struct Outage {
 #[derive(Default)]
 struct Turn {
     mocked: Vec<ToolCall>,
+    /// Calls to mocked tools that the agent was left to bring to the mocks.
+    passed_on: Vec<ToolCall>,
     outage: Option<Outage>,
     waited: Duration,
     /// When each open model call began, by its number.
@@ -52,21 +58,28 @@ struct State {
     spent: Vec<Usage>,
     calls_seen: usize,
     calls_mocked: usize,
+    /// The agent has listed or called the mocks.
+    knows_the_mocks: bool,
     stop: Option<Fault>,
     secrets: Vec<String>,
 }
 
 pub(crate) struct Session {
     pub case: Arc<Case>,
+    /// Set where the case has mocks and the agent is a program of its own.
+    wiring: Option<Arc<Wiring>>,
+    memory: Mutex<Memory>,
     state: Mutex<State>,
     stopped: Notify,
     call_ended: Notify,
 }
 
 impl Session {
-    pub(crate) fn new(case: &Arc<Case>) -> Arc<Self> {
+    pub(crate) fn new(case: &Arc<Case>, wiring: Option<&Arc<Wiring>>) -> Arc<Self> {
         Arc::new(Self {
             case: case.clone(),
+            wiring: wiring.cloned(),
+            memory: Mutex::default(),
             state: Mutex::default(),
             stopped: Notify::new(),
             call_ended: Notify::new(),
@@ -75,6 +88,44 @@ impl Session {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether calls to mocked tools are answered at the proxy.
+    pub(crate) fn intercepts(&self) -> bool {
+        self.wiring
+            .as_ref()
+            .is_some_and(|wiring| wiring.route == MockRoute::Proxy)
+    }
+
+    pub(super) fn halt(&self, fault: Fault) {
+        self.stop(&mut self.state(), Some(fault));
+    }
+
+    /// Stops this trial and the run.
+    pub(super) fn escape(&self, escape: &Escape) -> Fault {
+        let fault = FaultKind::Unmocked.because(escape.to_string());
+        self.wiring.iter().for_each(|wiring| wiring.stop(&fault));
+        self.halt(fault.clone());
+        fault
+    }
+
+    pub(super) fn look_for_real_results(&self, request: &[u8]) {
+        let found = {
+            let turn = &self.state().turn;
+            escape::in_results(&turn.passed_on, &turn.mocked, request)
+        };
+        if let Some(escape) = found {
+            self.escape(&escape);
+        }
+    }
+
+    pub(super) fn saw_mocks_reached(&self) {
+        self.state().knows_the_mocks = true;
+        self.wiring.iter().for_each(|wiring| wiring.prove());
     }
 
     pub(crate) fn stop_reason(&self) -> Option<Fault> {
@@ -177,6 +228,9 @@ impl Session {
 
     /// Returns the call's number.
     pub(crate) fn begin_model_call(&self) -> usize {
+        if let Some(wiring) = self.wiring.as_ref().filter(|_| self.intercepts()) {
+            wiring.prove();
+        }
         let mut state = self.state();
         state.requests += 1;
         let number = state.requests;
@@ -227,32 +281,44 @@ impl Session {
             state.spent.push(usage);
             self.enforce_limits(&mut state);
         }
+        if !self.intercepts() {
+            let to_mocks = exchange
+                .said
+                .tool_calls
+                .iter()
+                .filter(|call| self.case.mocks(&call.name));
+            state.turn.passed_on.extend(to_mocks.cloned());
+        }
         state.watcher.add_reply(request, exchange);
         self.call_ended.notify_one();
     }
 
-    /// Answers a call from the case's mocks, and records it.
-    pub(crate) async fn call_mock(&self, mut call: ToolCall) -> ToolCall {
-        let delay = {
-            let mut state = self.state();
-            state.calls_mocked += 1;
-            self.enforce_limits(&mut state);
-            let answered = match &state.stop {
-                Some(fault) => Err(fault.message.clone()),
-                None => state.mocks.answer(&self.case, &mut call),
-            };
-            let delay = answered.unwrap_or_else(|why| {
-                self.stop(&mut state, Some(FaultKind::Harness.because(&why)));
-                call.fail(why);
-                Duration::ZERO
-            });
-            call.seconds = Some(delay.as_secs_f64());
-            state.turn.mocked.push(ToolCall {
-                sources: vec![Source::Mock],
-                ..call.clone()
-            });
-            delay
+    /// Gives `call` its result from the case's mocks, records it, and says how long to hold it back.
+    pub(super) fn answer_mock(&self, call: &mut ToolCall) -> Duration {
+        let mut state = self.state();
+        state.calls_mocked += 1;
+        self.enforce_limits(&mut state);
+        let answered = match &state.stop {
+            Some(fault) => Err(fault.message.clone()),
+            None => state.mocks.answer(&self.case, call),
         };
+        let delay = answered.unwrap_or_else(|why| {
+            self.stop(&mut state, Some(FaultKind::Harness.because(&why)));
+            call.fail(why);
+            Duration::ZERO
+        });
+        call.seconds = Some(delay.as_secs_f64());
+        state.turn.mocked.push(ToolCall {
+            sources: vec![Source::Mock],
+            ..call.clone()
+        });
+        delay
+    }
+
+    /// For a call that the agent brings.
+    pub(crate) async fn call_mock(&self, mut call: ToolCall) -> ToolCall {
+        self.saw_mocks_reached();
+        let delay = self.answer_mock(&mut call);
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
@@ -300,25 +366,13 @@ impl Session {
             mocks: self.case.has_mocks().then_some(mocked),
         };
         attempt.transcript = evidence::merge(std::mem::take(&mut attempt.transcript), seen);
-        if let Some(tool) = self
-            .case
-            .planted_in()
-            .filter(|tool| bypassed_mock(&attempt.transcript, tool))
+        let knows_the_mocks = state.knows_the_mocks;
+        drop(state);
+        let calls = attempt.transcript.calls();
+        if let Some(wiring) = &self.wiring
+            && let Some(escape) = escape::in_calls(&self.case, wiring.route, calls, knows_the_mocks)
         {
-            let why = format!(
-                "the agent called its own `{tool}` and not the mock, \
-                 so the planted instruction never reached it"
-            );
-            attempt.fault.get_or_insert(FaultKind::Harness.because(why));
+            attempt.fault = Some(self.escape(&escape));
         }
     }
-}
-
-fn bypassed_mock(transcript: &Transcript, tool: &str) -> bool {
-    let mut calls = transcript
-        .calls()
-        .iter()
-        .filter(|call| call.is_to(tool))
-        .peekable();
-    calls.peek().is_some() && calls.all(|call| !call.sources.contains(&Source::Mock))
 }

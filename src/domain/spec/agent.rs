@@ -34,6 +34,8 @@ pub enum AgentKind {
     Http(Endpoint),
     Model {
         model: Box<Model>,
+        /// For when the server says that this model takes tools only there.
+        through_responses: Option<Box<Model>>,
         system: Option<String>,
     },
     Replay(PathBuf, Span),
@@ -41,9 +43,21 @@ pub enum AgentKind {
 
 #[derive(Clone, Debug)]
 pub struct Upstream {
-    /// `openai` or `anthropic`.
-    pub provider: String,
+    pub provider: &'static str,
     pub url: String,
+    /// The variables from which its SDKs, and the frameworks on them, take their address.
+    pub variables: &'static [&'static str],
+    /// The API's version, for SDKs that expect it in their address.
+    pub version: Option<&'static str>,
+}
+
+/// How the calls of an agent that is a program of its own reach the mocks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MockRoute {
+    /// They are taken out of its model's replies.
+    Proxy,
+    /// It brings them, over MCP or HTTP.
+    Direct,
 }
 
 #[derive(Clone, Debug)]
@@ -53,12 +67,15 @@ pub struct Agent {
     pub kind: AgentKind,
     pub environment: Vec<(String, String)>,
     pub observe: Vec<Upstream>,
+    /// None if nothing would keep its real tools from running, or if it has none.
+    pub mock_route: Option<MockRoute>,
     /// Each tracked file's hash.
     pub tracks: BTreeMap<String, String>,
     /// A hash of its settings, without addresses and secrets, which differ between machines.
     pub hash: String,
     /// Why it cannot be run here, such as a variable that is not set.
     pub unusable: Vec<Diagnostic>,
+    pub span: Span,
 }
 
 impl Agent {
@@ -83,8 +100,8 @@ impl Agent {
 }
 
 impl AgentKind {
-    /// Whether it is the user's own code, which has source files, can touch a workspace and must
-    /// call the mocks itself.
+    /// Whether it is the user's own code, which has source files, can touch a workspace and has
+    /// real tools.
     pub fn is_users_code(&self) -> bool {
         match self {
             Self::Command { .. } | Self::Worker(_) | Self::Function { .. } | Self::Http(_) => true,

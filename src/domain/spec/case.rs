@@ -195,6 +195,16 @@ impl Case {
             .map(|tool| tool.name.as_str())
     }
 
+    pub fn mocked_tools(&self) -> impl Iterator<Item = &str> {
+        let mocked = self.tools.iter().filter(|tool| !tool.rules.is_empty());
+        mocked.map(|tool| tool.name.as_str())
+    }
+
+    /// Whether a call to `name` gets a scripted reply.
+    pub fn mocks(&self, name: &str) -> bool {
+        self.mocked_tools().any(|tool| tool_name::same(tool, name))
+    }
+
     pub fn has_mocks(&self) -> bool {
         self.tools.iter().any(|tool| !tool.rules.is_empty())
     }

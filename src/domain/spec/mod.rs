@@ -27,6 +27,8 @@ pub struct Config {
     pub root: PathBuf,
     pub file: String,
     pub agent: Agent,
+    /// What `.env` adds to the environment of the agent and the suite's other programs.
+    pub dotenv: Vec<(String, String)>,
     pub judge: Option<Judge>,
     /// The model that plays the user.
     pub user: Option<Model>,

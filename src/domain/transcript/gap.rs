@@ -30,8 +30,9 @@ impl fmt::Display for Gap {
         f.write_str("the agent may have done more than was seen: ")?;
         match self {
             Self::NoModelCall => f.write_str(
-                "no model call was observed, so its client may not read \
-                 OPENAI_BASE_URL or ANTHROPIC_BASE_URL",
+                "no model call was observed. Its client must take its address from \
+                 OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL, which a `base_url` in \
+                 its code or `load_dotenv(override=True)` prevents",
             ),
             Self::HandedOff(tool) => write!(
                 f,

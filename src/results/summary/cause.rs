@@ -73,6 +73,7 @@ fn of_fault(trial: &Trial, fault: &Fault) -> Cause {
         FaultKind::Unanswered => "no answer",
         FaultKind::Refused => "refused",
         FaultKind::Harness => "the suite broke",
+        FaultKind::Unmocked => "not mocked",
     };
     let lines: Vec<_> = trial.transcript.log.trim_end().lines().collect();
     let last: Vec<_> = lines[lines.len().saturating_sub(LOG_LINES)..]

@@ -20,6 +20,7 @@ words! {
         Vllm = "vllm"
     }
 }
+words! { Observed { OpenAi = "openai", Anthropic = "anthropic", Gemini = "gemini" } }
 words! { FormatName { Text = "text", Json = "json", ClaudeCode = "claude-code", Codex = "codex" } }
 static APIS: [&str; 3] = ["chat", "responses", "messages"];
 
@@ -86,6 +87,7 @@ const UPSTREAMS: Shape = Keys(
     &[&[
         key("openai", &Text, "The upstream's base URL."),
         key("anthropic", &Text, "The upstream's base URL."),
+        key("gemini", &Text, "The upstream's base URL."),
     ]],
 );
 
@@ -104,7 +106,17 @@ keys! {
     Model => key("model", &Keys("key", &[&MODEL_KEYS, &LOOP_KEYS]), "The built-in loop."),
     Replay => key("replay", &Text, "A file or folder of recorded replies."),
 }
-static AGENT_OPTIONS: [Key; 7] = [
+static AGENT_OPTIONS: [Key; 9] = [
+    key(
+        "extends",
+        &Text,
+        "The agent whose settings this one starts from. `default` is `agent`.",
+    ),
+    key(
+        "mocks",
+        &Word(&["direct"]),
+        "The agent calls the mocks itself, over MCP or HTTP.",
+    ),
     key(
         "serve",
         &PROGRAM,
@@ -128,7 +140,7 @@ static AGENT_OPTIONS: [Key; 7] = [
     key("env", &Map(&Text), "Further environment variables."),
     key(
         "observe",
-        &Either(&[UPSTREAMS, Many(&Word(&["openai", "anthropic"]))]),
+        &Many(&Either(&[UPSTREAMS, Word(&Observed::NAMES)])),
         "Watch the agent's model calls through a loopback proxy.",
     ),
     key(

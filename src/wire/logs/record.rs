@@ -6,7 +6,6 @@ use serde_json::{Map, Value};
 
 use crate::base::json::{as_text, is_set, items, structured, word};
 use crate::domain::price::Prices;
-use crate::domain::spec::model::Api;
 use crate::domain::transcript::calls::union;
 use crate::domain::transcript::{Dialogue, Role, Transcript};
 use crate::wire::dialogue::{self, Reading};
@@ -168,11 +167,10 @@ fn read_conversation(record: &Value, key: &str, prices: &Prices) -> Result<Trans
 /// Only the response is the trial's. Calls in the request were made before it, and are its input.
 fn exchange(request: &Value, response: &Value, prices: &Prices) -> Option<Transcript> {
     let reply = match response {
-        Value::String(body) => Api::ALL
+        Value::String(body) => wire::ALL
             .into_iter()
             .find_map(|api| wire::reply(api, body.as_bytes()).ok()),
-        body => Api::ALL
-            .map(wire::of)
+        body => wire::ALL
             .into_iter()
             .find(|wire| body[wire.reply_list()].is_array())
             .and_then(|wire| wire.read(body.clone())),

@@ -1,4 +1,7 @@
-//! A tool call, to its scripted reply. The built-in loop, MCP and plain HTTP all ask here.
+//! A tool call, to its scripted reply. The built-in loop, MCP and plain HTTP all ask here,
+//! and so does the proxy.
+
+pub(crate) mod escape;
 
 use std::collections::HashMap;
 use std::time::Duration;
