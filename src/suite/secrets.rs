@@ -60,7 +60,7 @@ fn is_secret_header(name: &str, value: &str) -> bool {
 }
 
 fn add_address(url: &str, redactor: &mut Redactor) {
-    let Ok(url) = reqwest::Url::parse(url) else {
+    let Ok(url) = reqwest::Url::parse(&crate::domain::template::with_port(url, "1")) else {
         return;
     };
     let query = url
