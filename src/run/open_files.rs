@@ -19,6 +19,10 @@ fn for_each_trial(suite: &Suite, cases: &[Arc<Case>], header: &Header) -> usize 
     let agent = &suite.config.agent;
     let for_agent = match agent.kind {
         AgentKind::Replay(..) => 0,
+        // Beside its pipes, a server has its connection and the claim on its port.
+        AgentKind::Http(ref endpoint) if endpoint.serve.is_some() => {
+            FOR_A_PROCESS + 2 + 2 * agent.observe.len()
+        }
         AgentKind::Http(_) | AgentKind::Model { .. } => 1,
         AgentKind::Command { .. } | AgentKind::Worker(_) | AgentKind::Function { .. } => {
             FOR_A_PROCESS + 2 * agent.observe.len()

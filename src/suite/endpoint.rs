@@ -5,22 +5,36 @@ use super::grammar::endpoint::REPLY_PATHS;
 use super::loader::Loader;
 use crate::base::diagnostic::Problems;
 use crate::domain::spec::Config;
+use crate::domain::spec::agent::Program;
 use crate::domain::spec::case::Case;
-use crate::domain::spec::endpoint::Endpoint;
+use crate::domain::spec::endpoint::{Endpoint, path_start};
 use crate::domain::template;
-use crate::input::node::Node;
+use crate::input::node::{Kind, Node};
+use crate::io::http::is_loopback;
 use crate::wire::protocol::Request;
+
+/// `{{ port }}` as one word, which splitting a command leaves whole.
+const PORT: &str = "{{port}}";
+/// Stands in for the port of a server that has not been started.
+const SOME_PORT: u16 = 1;
+
+fn with_text(node: &Node, text: String) -> Node {
+    Node {
+        kind: Kind::Text(text),
+        span: node.span.clone(),
+    }
+}
 
 impl Loader<'_> {
     pub(super) fn endpoint(&mut self, agent: &Node) -> Option<Endpoint> {
         let node = agent.get("http")?;
-        let url = self.url(node.get("url").unwrap_or(node));
+        let url = self.address(
+            node.get("url").unwrap_or(node),
+            agent.get("serve").is_some(),
+        );
+        let serve = agent.get("serve").map(|serve| self.serve(serve));
         let mut paths = Vec::new();
-        for field in node
-            .fields()
-            .iter()
-            .filter(|field| !["url", "headers", "body"].contains(&field.key.as_str()))
-        {
+        for field in node.fields() {
             let group = if field.key.ends_with("_tokens") || field.key == "cost_usd" {
                 "usage."
             } else {
@@ -42,9 +56,57 @@ impl Loader<'_> {
         Some(Endpoint {
             headers: self.headers(node),
             body: node.get("body").map(Node::json),
-            url: url?.into(),
+            session: node.get("session").and_then(|path| self.json_path(path)),
+            serve: serve.flatten(),
+            url: url?,
             paths,
         })
+    }
+
+    /// No case may choose the host, since the keys in the headers go there.
+    fn address(&mut self, node: &Node, is_served: bool) -> Option<String> {
+        let text = template::with_port(node.text()?.trim(), PORT);
+        if text.contains("${") || !(is_served || template::has_blanks(&text)) {
+            return self.url(node).map(Into::into);
+        }
+        let origin = &text[..path_start(&text)];
+        let host = origin.strip_suffix(&format!(":{PORT}"));
+        if template::has_blanks(host.unwrap_or(origin)) {
+            return self.refuse(
+                node.error("a template cannot choose the host of an address"),
+                "put it after a `/` or `?`, or take the host from the environment with ${NAME}",
+            );
+        }
+        let url = self.url(&with_text(node, host.unwrap_or(origin).to_owned()))?;
+        if is_served && (host.is_none() || !is_loopback(&url)) {
+            return self.refuse(
+                node.error("this is not the address of the server that `serve` starts"),
+                "start it with http://127.0.0.1:{{ port }}, since each server gets a port of its own",
+            );
+        }
+        if !is_served && host.is_some() {
+            return self.refuse(
+                node.error("`port` is only set for a server that `serve` starts"),
+                "add `serve: COMMAND` beside `http`, or write the port's number",
+            );
+        }
+        Some(text)
+    }
+
+    fn serve(&mut self, node: &Node) -> Option<Program> {
+        let program = match node.text() {
+            Some(text) => self.program(&with_text(node, template::with_port(text, PORT))),
+            None => self.program(node),
+        }?;
+        if template::with_port(&program.words.join(" "), "").contains("{{") {
+            return self.refuse(
+                node.error(
+                    "only {{ port }} can be filled in here, since a server takes many cases",
+                ),
+                "send a case's variables in the `url`, `headers` or `body`",
+            );
+        }
+        Some(program)
     }
 }
 
@@ -55,20 +117,33 @@ pub(super) fn check_fit(
     config: &Config,
     problems: &mut Problems,
 ) {
-    let Some(body) = &endpoint.body else { return };
+    if !endpoint.has_templates() {
+        return;
+    }
     let messages = case.chat_messages();
     let address = case.has_mocks().then(String::new);
     let workspace = case.workspace.as_ref().map(|_| config.root.as_path());
     let request = Request {
         workspace,
+        session: "session",
         tools_url: address.clone(),
         mcp_url: address,
         ..Request::new(case, 1, &messages)
     };
-    if let Err(why) = template::render_body(body, &request.names()) {
-        problems.push(
-            about(case, &format!("cannot fill in the agent's `body`: {why}"))
-                .help("set it under this case's `vars`"),
-        );
+    let mut names = request.names();
+    endpoint.add_names(&mut names, endpoint.serve.as_ref().map(|_| SOME_PORT), None);
+    let mut filled = endpoint.fill(&names);
+    for (at, turn) in case.turns.iter().enumerate() {
+        names.insert("turn".into(), (at + 1).into());
+        names.insert("input".into(), turn.user.as_str().into());
+        filled = filled.and_then(|_| endpoint.fill(&names));
+    }
+    if let Err(why) = filled {
+        let help = if why.contains("is not defined") {
+            "set it under this case's `vars`"
+        } else {
+            "change the value in this case, or the template under `http`"
+        };
+        problems.push(about(case, &why).help(help));
     }
 }

@@ -3,17 +3,92 @@
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
+use super::agent::Program;
+use crate::domain::template::{self, Names};
+
 #[derive(Clone, Debug)]
 pub struct Endpoint {
+    /// Only its path and query may be a template, and its port may be `{{ port }}`.
     pub url: String,
     pub headers: Vec<(String, String)>,
     pub body: Option<Value>,
     /// Where each field of our reply is, such as `usage.cost_usd`, for an endpoint with a reply of
     /// its own.
     pub paths: Vec<(String, JsonPath)>,
+    /// Where the server's own id of a conversation is.
+    pub session: Option<JsonPath>,
+    /// What starts the server, if that is ours to do.
+    pub serve: Option<Program>,
+}
+
+/// The parts of one request that may be templates, filled in.
+pub(crate) struct Filled {
+    /// With the query.
+    pub path: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Option<Value>,
+}
+
+/// Where the path or query of `url` starts.
+pub(crate) fn path_start(url: &str) -> usize {
+    let host = url.find("://").map_or(0, |at| at + "://".len());
+    url[host..]
+        .find(['/', '?', '#'])
+        .map_or(url.len(), |at| host + at)
 }
 
 impl Endpoint {
+    /// The address up to its path.
+    pub(crate) fn origin(&self) -> &str {
+        &self.url[..path_start(&self.url)]
+    }
+
+    pub(crate) fn has_templates(&self) -> bool {
+        self.body.is_some()
+            || template::has_blanks(&self.url)
+            || self
+                .headers
+                .iter()
+                .any(|(_, value)| template::has_blanks(value))
+    }
+
+    /// Adds to a request's `names` the port of a server that we started, and the server's own id of
+    /// the conversation once it has given one.
+    pub(crate) fn add_names(&self, names: &mut Names, port: Option<u16>, id: Option<&Value>) {
+        if let Some(port) = port {
+            names.insert("port".into(), port.into());
+        }
+        if self.session.is_some() {
+            names.insert("server_session".into(), id.cloned().unwrap_or_default());
+        }
+        if let Some(id) = id {
+            names.insert("session".into(), id.clone());
+        }
+    }
+
+    pub(crate) fn fill(&self, names: &Names) -> Result<Filled, String> {
+        let path = template::render_path(&self.url[path_start(&self.url)..], names)
+            .map_err(|why| format!("cannot fill in the agent's `url`: {why}"))?;
+        let mut headers = Vec::new();
+        for (name, value) in &self.headers {
+            let value = template::render_header(value, names)
+                .map_err(|why| format!("cannot fill in the agent's header `{name}`: {why}"))?;
+            headers.push((name.clone(), value));
+        }
+        let body = self
+            .body
+            .as_ref()
+            .map(|body| template::render_body(body, names));
+        let body = body
+            .transpose()
+            .map_err(|why| format!("cannot fill in the agent's `body`: {why}"))?;
+        Ok(Filled {
+            path,
+            headers,
+            body,
+        })
+    }
+
     /// Whether its replies can hold `field`: `tool_calls` or `usage`.
     pub(super) fn can_report(&self, field: &str) -> bool {
         self.paths.is_empty() || self.maps(field)

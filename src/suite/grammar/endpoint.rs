@@ -21,17 +21,26 @@ pub(crate) static REPLY_PATHS: [Key; 8] = [
     key("model", &Text, "The JSONPath of the model's name."),
     key("metadata", &Text, "The JSONPath of anything else to keep."),
 ];
-static HTTP_KEYS: [Key; 3] = [
-    required("url", &Text, "Where to post the request."),
+static HTTP_KEYS: [Key; 4] = [
+    required(
+        "url",
+        &Text,
+        "Where to post the request. Its path and query may be a template.",
+    ),
     key(
         "headers",
         &Map(&Text),
-        "Request headers. Their values are redacted.",
+        "Request headers, which may be templates. Their values are redacted.",
     ),
     key(
         "body",
         &Any,
         "A template of the JSON body. The default is the request.",
+    ),
+    key(
+        "session",
+        &Text,
+        "The JSONPath of the server's own id, which is {{ session }} from the next turn on.",
     ),
 ];
 pub(super) static ENDPOINT: Shape = Either(&[Text, Keys("key", &[&HTTP_KEYS, &REPLY_PATHS])]);

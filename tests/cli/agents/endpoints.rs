@@ -1,5 +1,9 @@
 //! Agents over HTTP: the user's own endpoint, and a model's API.
 
+mod served;
+mod streams;
+mod visits;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;

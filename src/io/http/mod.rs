@@ -1,15 +1,18 @@
 //! The HTTP client, and the patience that all callers of one server share.
 
+mod tls;
+mod transfer;
+
 use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Url, redirect};
+use reqwest::{Client, ClientBuilder, Url, redirect};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use crate::base::limits::{self, REPLY_BYTES};
+pub(crate) use self::transfer::{Arrival, Post};
 use crate::wire::failure::{self, Failure, FailureKind, Waiting};
 
 /// Tries that may fail in a row, while no other call to the server succeeds.
@@ -42,6 +45,10 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
 
 /// A client for one server. It follows redirects only within that server, so keys stay there.
 pub(crate) fn client(url: &Url) -> Result<Client, String> {
+    builder(url).build().map_err(|error| root_cause(&error))
+}
+
+fn builder(url: &Url) -> ClientBuilder {
     let origin = url.origin();
     let policy = redirect::Policy::custom(move |next| {
         if next.url().origin() == origin && next.previous().len() < MOST_REDIRECTS {
@@ -56,11 +63,13 @@ pub(crate) fn client(url: &Url) -> Result<Client, String> {
     if url.scheme() == "http" {
         // Loading the system's certificates takes longer than the rest of start-up together.
         builder = builder.tls_certs_only([]);
+    } else if let Some(settings) = tls::trusting_listed_certificates() {
+        builder = builder.tls_backend_preconfigured(settings);
     }
     if is_loopback(url) {
         builder = builder.no_proxy();
     }
-    builder.build().map_err(|error| root_cause(&error))
+    builder
 }
 
 /// The innermost error, which says "connection refused" where the outer ones repeat the address.
@@ -89,6 +98,38 @@ pub(crate) enum Received {
     },
     /// The connection broke after the request was sent.
     Broken(String),
+}
+
+impl Received {
+    fn take_from(arrival: &mut Arrival) -> Self {
+        let arrival = std::mem::take(arrival);
+        match arrival.broken {
+            Some(why) => Self::Broken(why),
+            None => Self::Replied {
+                status: arrival.status,
+                headers: arrival.headers,
+                body: arrival.body.into(),
+            },
+        }
+    }
+}
+
+/// The headers of a request whose body is JSON.
+pub(crate) fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, String> {
+    let mut map = HeaderMap::from_iter([(
+        reqwest::header::CONTENT_TYPE,
+        HeaderValue::from_static("application/json"),
+    )]);
+    for (name, value) in headers {
+        let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+        else {
+            return Err(format!(
+                "the header {name} holds a character that HTTP does not allow"
+            ));
+        };
+        map.insert(name, value);
+    }
+    Ok(map)
 }
 
 /// The time that a caller has left. Only tries that are not retried use it up.
@@ -125,7 +166,7 @@ struct Pace {
     limited_since: Option<Instant>,
 }
 
-/// One URL that requests are posted to.
+/// One server that requests are posted to.
 pub(crate) struct Remote {
     client: Client,
     url: Url,
@@ -142,19 +183,23 @@ impl Remote {
         concurrency: usize,
     ) -> Result<Self, String> {
         let url = Url::parse(url).map_err(|error| error.to_string())?;
-        let mut map = HeaderMap::from_iter([(
-            reqwest::header::CONTENT_TYPE,
-            HeaderValue::from_static("application/json"),
-        )]);
-        for (name, value) in headers {
-            let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
-            else {
-                return Err(format!(
-                    "the header {name} holds a character that HTTP does not allow"
-                ));
-            };
-            map.insert(name, value);
-        }
+        Ok(Self::with_client(
+            client(&url)?,
+            url,
+            header_map(headers)?,
+            concurrency,
+        ))
+    }
+
+    /// For one request at a time, each on a new connection. A server may close the old one just
+    /// after a request that raised, which would fall on the next.
+    pub(crate) fn unpooled(url: Url) -> Result<Self, String> {
+        let client = builder(&url).pool_max_idle_per_host(0).build();
+        let client = client.map_err(|error| root_cause(&error))?;
+        Ok(Self::with_client(client, url, HeaderMap::new(), 1))
+    }
+
+    fn with_client(client: Client, url: Url, headers: HeaderMap, concurrency: usize) -> Self {
         let pace = Pace {
             resume_at: Instant::now(),
             allowed: concurrency as f64,
@@ -162,14 +207,14 @@ impl Remote {
             successes: 0,
             limited_since: None,
         };
-        Ok(Self {
-            client: client(&url)?,
+        Self {
+            client,
             url,
-            headers: map,
+            headers,
             slots: Semaphore::new(concurrency),
             ceiling: concurrency,
             pace: pace.into(),
-        })
+        }
     }
 
     pub(crate) fn is_local(&self) -> bool {
@@ -198,6 +243,26 @@ impl Remote {
         clock: &mut Clock,
         read: impl Fn(Received) -> Result<T, Failure>,
     ) -> Result<T, CallError> {
+        let post = Post {
+            url: self.url.clone(),
+            headers: self.headers.clone(),
+            body,
+        };
+        self.deliver(&post, &mut Arrival::default(), clock, |arrival| {
+            read(Received::take_from(arrival))
+        })
+        .await
+    }
+
+    /// The same for any request to this server. `arrival` keeps what came of the last try, even if
+    /// that is cut short.
+    pub(crate) async fn deliver<T>(
+        &self,
+        post: &Post,
+        arrival: &mut Arrival,
+        clock: &mut Clock,
+        read: impl Fn(&mut Arrival) -> Result<T, Failure>,
+    ) -> Result<T, CallError> {
         let mut failures = 0;
         let mut progress = self.successes();
         for _ in 0..MOST_TRIES {
@@ -206,7 +271,8 @@ impl Remote {
                 tokio::time::sleep_until(self.resume_at()).await;
             }
             let started = Instant::now();
-            let Ok(sent) = tokio::time::timeout(clock.left, self.send(body.clone())).await else {
+            let sending = transfer::send(&self.client, post, arrival);
+            let Ok(sent) = tokio::time::timeout(clock.left, sending).await else {
                 let open = std::mem::take(&mut clock.left);
                 return Err(CallError::TimedOut(Waiting {
                     open,
@@ -216,7 +282,7 @@ impl Remote {
             let unreachable = sent.is_err();
             let result = sent
                 .map_err(|why| FailureKind::Passing.because(why))
-                .and_then(&read);
+                .and_then(|()| read(arrival));
             let mut failure = match result {
                 Err(failure) if is_worth_retrying(&failure) => failure,
                 settled => {
@@ -302,53 +368,6 @@ impl Remote {
         }
         self.slots.add_permits(allowed.saturating_sub(pace.permits));
         pace.permits = pace.permits.max(allowed);
-    }
-
-    /// `Err` if no connection was made, so that the server cannot have acted.
-    async fn send(&self, body: Bytes) -> Result<Received, String> {
-        let request = self
-            .client
-            .post(self.url.clone())
-            .headers(self.headers.clone())
-            .body(body);
-        match request.send().await {
-            Ok(mut response) => Ok(receive(&mut response).await),
-            Err(error) if error.is_connect() => {
-                let origin = self.url.origin().ascii_serialization();
-                Err(format!(
-                    "cannot connect to {origin}: {}",
-                    root_cause(&error)
-                ))
-            }
-            Err(error) => {
-                let cause = root_cause(&error.without_url());
-                Ok(Received::Broken(format!("the connection broke: {cause}")))
-            }
-        }
-    }
-}
-
-async fn receive(response: &mut reqwest::Response) -> Received {
-    let mut body = Vec::new();
-    loop {
-        let chunk = match response.chunk().await {
-            Ok(Some(chunk)) => chunk,
-            Ok(None) => break,
-            Err(error) => {
-                let cause = root_cause(&error.without_url());
-                return Received::Broken(format!("the reply was cut off: {cause}"));
-            }
-        };
-        if body.len() + chunk.len() > REPLY_BYTES {
-            let limit = limits::describe(REPLY_BYTES);
-            return Received::Broken(format!("the reply is larger than the limit of {limit}"));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Received::Replied {
-        status: response.status().as_u16(),
-        headers: std::mem::take(response.headers_mut()),
-        body: body.into(),
     }
 }
 
