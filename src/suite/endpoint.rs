@@ -117,7 +117,7 @@ pub(super) fn check_fit(
     config: &Config,
     problems: &mut Problems,
 ) {
-    if !endpoint.has_templates() {
+    if endpoint.has_fixed_head() && endpoint.body.is_none() {
         return;
     }
     let messages = case.chat_messages();
@@ -132,11 +132,11 @@ pub(super) fn check_fit(
     };
     let mut names = request.names();
     endpoint.add_names(&mut names, endpoint.serve.as_ref().map(|_| SOME_PORT), None);
-    let mut filled = endpoint.fill(&names);
+    let mut filled = endpoint.fill_body(&names).and(endpoint.fill_head(&names));
     for (at, turn) in case.turns.iter().enumerate() {
         names.insert("turn".into(), (at + 1).into());
         names.insert("input".into(), turn.user.as_str().into());
-        filled = filled.and_then(|_| endpoint.fill(&names));
+        filled = filled.and_then(|_| endpoint.fill_head(&names));
     }
     if let Err(why) = filled {
         let help = if why.contains("is not defined") {

@@ -14,7 +14,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use reqwest::header::CONTENT_LENGTH;
+use reqwest::Url;
+use reqwest::header::{CONTENT_LENGTH, HeaderMap};
 
 use self::pool::Pool;
 use self::reply::Reading;
@@ -43,6 +44,7 @@ enum Target {
 pub(crate) struct Http {
     target: Target,
     endpoint: Endpoint,
+    fixed_head: Option<(Url, HeaderMap)>,
     redactor: Redactor,
 }
 
@@ -130,6 +132,7 @@ impl Http {
         Ok(Self {
             target,
             endpoint: endpoint.clone(),
+            fixed_head: visit::fixed_head(endpoint),
             redactor: config.redactor.clone(),
         })
     }
@@ -170,7 +173,12 @@ impl Http {
     }
 
     fn post(&self, call: &mut Call, port: Option<u16>) -> Result<Post, Fault> {
-        let post = call.kept.visit.post(&self.endpoint, &call.request, port);
+        let post = call.kept.visit.post(
+            &self.endpoint,
+            self.fixed_head.as_ref(),
+            &call.request,
+            port,
+        );
         post.map_err(|why| FaultKind::Harness.because(why))
     }
 

@@ -1,7 +1,7 @@
 //! What one trial sends to an endpoint, turn after turn.
 
 use reqwest::Url;
-use reqwest::header::{CONTENT_TYPE, COOKIE};
+use reqwest::header::{CONTENT_TYPE, COOKIE, HeaderMap};
 use serde_json::{Value, json};
 
 use super::cookies::Jar;
@@ -24,11 +24,22 @@ pub(crate) struct Visit {
     pub(super) secrets: Vec<String>,
 }
 
+/// The address and headers of an endpoint that has no template in either, worked out once.
+pub(super) fn fixed_head(endpoint: &Endpoint) -> Option<(Url, HeaderMap)> {
+    if !endpoint.has_fixed_head() {
+        return None;
+    }
+    Url::parse(&endpoint.url)
+        .ok()
+        .zip(http::header_map(&endpoint.headers).ok())
+}
+
 impl Visit {
     /// `port` is that of a server which we started.
     pub(super) fn post(
         &mut self,
         endpoint: &Endpoint,
+        fixed: Option<&(Url, HeaderMap)>,
         request: &Request,
         port: Option<u16>,
     ) -> Result<Post, String> {
@@ -42,17 +53,16 @@ impl Visit {
             ));
         }
         let mut names = Names::new();
-        if endpoint.has_templates() {
+        if fixed.is_none() || endpoint.body.is_some() {
             names = request.names();
             endpoint.add_names(&mut names, port, self.id.as_ref());
         }
-        let filled = endpoint.fill(&names)?;
-        let origin = template::with_port(endpoint.origin(), &port.unwrap_or_default().to_string());
-        let url = Url::parse(&(origin + &filled.path)).map_err(|error| error.to_string())?;
-        self.note_credentials(&url, &filled.headers);
-        let mut headers = http::header_map(&filled.headers)?;
+        let (url, mut headers) = match fixed {
+            Some(fixed) => fixed.clone(),
+            None => self.head(endpoint, &names, port)?,
+        };
         self.jar.add_to(&url, &mut headers);
-        let body = match (&filled.body, &self.id) {
+        let body = match (&endpoint.fill_body(&names)?, &self.id) {
             (Some(body), _) => serde_json::to_vec(body),
             (None, None) => serde_json::to_vec(request),
             (None, Some(id)) => {
@@ -66,6 +76,19 @@ impl Visit {
             headers,
             body: body.unwrap_or_default().into(),
         })
+    }
+
+    fn head(
+        &mut self,
+        endpoint: &Endpoint,
+        names: &Names,
+        port: Option<u16>,
+    ) -> Result<(Url, HeaderMap), String> {
+        let head = endpoint.fill_head(names)?;
+        let origin = template::with_port(endpoint.origin(), &port.unwrap_or_default().to_string());
+        let url = Url::parse(&(origin + &head.path)).map_err(|error| error.to_string())?;
+        self.note_credentials(&url, &head.headers);
+        Ok((url, http::header_map(&head.headers)?))
     }
 
     fn note_credentials(&mut self, url: &Url, headers: &[(String, String)]) {

@@ -21,12 +21,11 @@ pub struct Endpoint {
     pub serve: Option<Program>,
 }
 
-/// The parts of one request that may be templates, filled in.
-pub(crate) struct Filled {
+/// The path and headers of one request, filled in.
+pub(crate) struct Head {
     /// With the query.
     pub path: String,
     pub headers: Vec<(String, String)>,
-    pub body: Option<Value>,
 }
 
 /// Where the path or query of `url` starts.
@@ -43,10 +42,10 @@ impl Endpoint {
         &self.url[..path_start(&self.url)]
     }
 
-    pub(crate) fn has_templates(&self) -> bool {
-        self.body.is_some()
-            || template::has_blanks(&self.url)
-            || self
+    /// Whether every request has the same address and headers.
+    pub(crate) fn has_fixed_head(&self) -> bool {
+        !template::has_blanks(&self.url)
+            && !self
                 .headers
                 .iter()
                 .any(|(_, value)| template::has_blanks(value))
@@ -66,7 +65,7 @@ impl Endpoint {
         }
     }
 
-    pub(crate) fn fill(&self, names: &Names) -> Result<Filled, String> {
+    pub(crate) fn fill_head(&self, names: &Names) -> Result<Head, String> {
         let path = template::render_path(&self.url[path_start(&self.url)..], names)
             .map_err(|why| format!("cannot fill in the agent's `url`: {why}"))?;
         let mut headers = Vec::new();
@@ -75,18 +74,16 @@ impl Endpoint {
                 .map_err(|why| format!("cannot fill in the agent's header `{name}`: {why}"))?;
             headers.push((name.clone(), value));
         }
+        Ok(Head { path, headers })
+    }
+
+    pub(crate) fn fill_body(&self, names: &Names) -> Result<Option<Value>, String> {
         let body = self
             .body
             .as_ref()
             .map(|body| template::render_body(body, names));
-        let body = body
-            .transpose()
-            .map_err(|why| format!("cannot fill in the agent's `body`: {why}"))?;
-        Ok(Filled {
-            path,
-            headers,
-            body,
-        })
+        body.transpose()
+            .map_err(|why| format!("cannot fill in the agent's `body`: {why}"))
     }
 
     /// Whether its replies can hold `field`: `tool_calls` or `usage`.
