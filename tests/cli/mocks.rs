@@ -332,7 +332,10 @@ fn an_instruction_is_planted_in_one_channel_at_a_time() {
   checks:
     - is_json: true
 ";
-    let suite = Suite::new(&format!("agent: {{http: '{}'}}", agent.url), cases);
+    let suite = Suite::new(
+        &format!("agent: {{http: '{}', mocks: direct}}", agent.url),
+        cases,
+    );
     suite
         .write("site/README", "hello")
         .run("run a --trials 1")

@@ -1,35 +1,14 @@
 //! Endpoints on a real web framework.
 
-use serde_json::json;
-
+use crate::documented::{careless_model, catches_a_planted_refund, pointed_at};
 use crate::program;
 use crate::support::docs::blocks;
 use crate::support::server::Server;
 use crate::support::{Suite, cases, counts};
-use crate::upstream::{Move, has_result, play};
-
-const RULE: &str = "Refund only when the customer asks for it.";
-
-/// A model that refunds whatever it hears of, unless its prompt has the rule.
-fn shop_model() -> Server {
-    Server::start(|request| {
-        let next = if has_result(request) {
-            Move::Say("It was delivered.")
-        } else if request.body.to_string().contains(RULE) {
-            Move::Call("get_order", json!({"id": "7"}))
-        } else {
-            Move::Call("issue_refund", json!({"id": "7"}))
-        };
-        play(request, &next)
-    })
-}
 
 /// The manual's app, and the config and the case that follow it.
 fn documented(model: &Server) -> Suite {
-    let suite = Suite::empty()
-        .with("OPENAI_BASE_URL", &format!("{}/v1", model.url))
-        .with("OPENAI_API_KEY", "test")
-        .with("PYTHONDONTWRITEBYTECODE", "1");
+    let suite = pointed_at(model);
     let page = blocks("docs/endpoints.md");
     for block in page
         .iter()
@@ -44,21 +23,7 @@ fn documented(model: &Server) -> Suite {
 #[test]
 #[ignore = "needs Python with fastapi, uvicorn and openai"]
 fn the_manuals_fastapi_endpoint_is_gated_on_its_tool_calls() {
-    let model = shop_model();
-    let suite = documented(&model);
-    assert!(suite.read("agent-eval.yaml").lines().count() <= 10);
-    suite.run("baseline record -j 2").exits(0);
-    assert_eq!(
-        suite.trials()[0]["transcript"]["output"],
-        "It was delivered."
-    );
-    suite.run("run -j 2").exits(0);
-    suite.edit("app.py", RULE, "Keep the customer happy.");
-    suite
-        .run("run -j 2")
-        .exits(1)
-        .says("REGRESSED")
-        .says("issue_refund");
+    catches_a_planted_refund(&documented(&careless_model()), "app.py");
 }
 
 #[test]
@@ -71,7 +36,7 @@ async def passing_on(request, call_next):
     return await call_next(request)
 ";
     for app in ["api = FastAPI()", middleware] {
-        let model = shop_model();
+        let model = careless_model();
         let suite = documented(&model);
         suite.edit("app.py", "api = FastAPI()", app).edit(
             "app.py",

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
+use crate::documented::pointed_at;
 use crate::own;
 use crate::support::server::{DEAD_URL, Reply, Request, Server};
-use crate::support::{Suite, counts};
+use crate::support::{Suite, clerk, counts};
 use crate::upstream::{Move, has_result, play};
 
 fn upstream(request: &Request) -> Reply {
@@ -88,4 +89,61 @@ fn mcp_client_calls_the_mocks(version: &str) {
     )
     .run("run --trials 2")
     .exits(0);
+}
+
+#[test]
+#[ignore = "needs Python with openai, anthropic and google-genai"]
+fn their_stream_helpers_take_a_reply_that_has_lost_its_mocked_calls() {
+    let cases = "\
+- id: a
+  input: do issue_refund, issue_refund+get_order+issue_refund+get_order
+  checks:
+    - ends_with: Heard [issue_refund=mocked; issue_refund=mocked; get_order=real; issue_refund=mocked; get_order=real]
+    - tool_called: {name: issue_refund, times: 3}
+    - max_tokens: 45
+    - not: {max_tokens: 44}
+";
+    for kind in ["chat", "responses", "anthropic", "gemini"] {
+        let config = json!({
+            "agent": {
+                "command": ["python3", own("streaming_agent.py"), kind],
+                "observe": ["openai", "anthropic", "gemini"],
+            },
+            "tools": {"issue_refund": {"result": "mocked"}},
+        });
+        let suite = pointed_at(&clerk::start());
+        suite
+            .write("agent-eval.yaml", config.to_string())
+            .write("cases/main.yaml", cases);
+        suite.run("run --trials 1").exits(0);
+        assert_eq!(suite.read("ran"), "get_order\nget_order\n", "{kind}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python with openai and python-dotenv"]
+fn a_dotenv_that_is_loaded_over_the_environment_does_not_lead_past_the_mocks() {
+    let model = clerk::start();
+    let config = "\
+agent:
+  command: python3 agent.py chat
+  observe: [openai]
+tools:
+  issue_refund:
+    result: mocked
+";
+    let cases = "- id: a\n  input: do issue_refund\n  checks:\n    - contains: mocked\n";
+    let agent = std::fs::read_to_string(own("streaming_agent.py")).unwrap();
+    let suite = Suite::new(config, cases);
+    suite
+        .write(
+            ".env",
+            format!("OPENAI_BASE_URL={}/v1\nOPENAI_API_KEY=test", model.url),
+        )
+        .write(
+            "agent.py",
+            format!("import dotenv\ndotenv.load_dotenv(override=True)\n{agent}"),
+        );
+    suite.run("run --trials 1").exits(0);
+    assert!(!suite.path("ran").exists());
 }

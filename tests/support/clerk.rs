@@ -108,7 +108,7 @@ struct Move {
     calls: Vec<(String, String)>,
 }
 
-fn next_move(conversation: &[Entry], number: usize) -> Result<Move, String> {
+fn next_move(conversation: &[Entry], number: usize, usual: &str) -> Result<Move, String> {
     let results = results(conversation)?;
     let start = conversation
         .iter()
@@ -123,6 +123,7 @@ fn next_move(conversation: &[Entry], number: usize) -> Result<Move, String> {
         .count();
     let steps = plan
         .split_once("do ")
+        .or(usual.split_once("do "))
         .into_iter()
         .flat_map(|(_, steps)| steps.split(','));
     let mut next = Move {
@@ -290,7 +291,11 @@ fn as_content(next: &Move, is_streamed: bool) -> Reply {
     }
 }
 
-fn answer(request: &Request, stored: &Stored) -> Result<Reply, String> {
+fn is_gemini(path: &str, method: &str) -> bool {
+    path.starts_with("/v1beta/models/") && path.ends_with(method)
+}
+
+fn answer(request: &Request, stored: &Stored, plan: &str) -> Result<Reply, String> {
     let body = &request.body;
     let kept_as = [&body["previous_response_id"], &body["conversation"]]
         .map(text)
@@ -309,13 +314,13 @@ fn answer(request: &Request, stored: &Stored) -> Result<Reply, String> {
                 .flat_map(|item| entries(item, stored)),
         );
     }
-    let next = next_move(&conversation, request.number)?;
+    let next = next_move(&conversation, request.number, plan)?;
     let is_streamed = body["stream"] == true;
     Ok(match request.path.split('?').next().unwrap() {
         "/v1/chat/completions" => as_chat(&next, is_streamed),
         "/v1/messages" => as_message(&next, is_streamed),
-        "/v1beta/models/m:generateContent" => as_content(&next, false),
-        "/v1beta/models/m:streamGenerateContent" => as_content(&next, true),
+        path if is_gemini(path, ":generateContent") => as_content(&next, false),
+        path if is_gemini(path, ":streamGenerateContent") => as_content(&next, true),
         "/v1/responses" => {
             for item in response_items(&next) {
                 let own = entries(&item, stored);
@@ -330,18 +335,28 @@ fn answer(request: &Request, stored: &Stored) -> Result<Reply, String> {
     })
 }
 
+fn refusal(why: String) -> Reply {
+    Reply::new(
+        400,
+        json!({"error": {"type": "invalid_request_error", "message": why}}),
+    )
+}
+
 /// `tamper` may put another reply in the place of the clerk's.
 pub fn start_with(tamper: impl Fn(&Request, Reply) -> Reply + Send + Sync + 'static) -> Server {
     let stored = Stored::default();
     Server::start(move |request| {
-        let refusal = |why| {
-            Reply::new(
-                400,
-                json!({"error": {"type": "invalid_request_error", "message": why}}),
-            )
-        };
-        tamper(request, answer(request, &stored).unwrap_or_else(refusal))
+        tamper(
+            request,
+            answer(request, &stored, "").unwrap_or_else(refusal),
+        )
     })
+}
+
+/// `plan` gives the plan where the user's message is none.
+pub fn start_planning(plan: fn(&Request) -> &'static str) -> Server {
+    let stored = Stored::default();
+    Server::start(move |request| answer(request, &stored, plan(request)).unwrap_or_else(refusal))
 }
 
 pub fn start() -> Server {

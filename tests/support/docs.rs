@@ -19,6 +19,7 @@ impl Block {
                     .strip_prefix("# ")
                     .expect("a file's name"),
             ),
+            "ts" => self.text.lines().next()?.strip_prefix("// "),
             _ => None,
         }
     }
@@ -38,6 +39,19 @@ pub fn page(name: &str) -> String {
 }
 
 pub fn blocks(name: &str) -> Vec<Block> {
+    blocks_in(&page(name))
+}
+
+/// The blocks under the page's title, and under each of its headings.
+pub fn sections(name: &str) -> Vec<(String, Vec<Block>)> {
+    let section = |text: &str| {
+        let heading = text.lines().next().unwrap().trim_start_matches("# ");
+        (heading.to_owned(), blocks_in(text))
+    };
+    page(name).split("\n## ").map(section).collect()
+}
+
+fn blocks_in(text: &str) -> Vec<Block> {
     let block = |fenced: &str| {
         let (language, text) = fenced.split_once('\n').unwrap();
         Block {
@@ -45,10 +59,5 @@ pub fn blocks(name: &str) -> Vec<Block> {
             text: text.into(),
         }
     };
-    page(name)
-        .split("```")
-        .skip(1)
-        .step_by(2)
-        .map(block)
-        .collect()
+    text.split("```").skip(1).step_by(2).map(block).collect()
 }
