@@ -141,7 +141,7 @@ impl Agent {
         let launch = |program| launch(config, program);
         let kind = match &spec.kind {
             AgentKind::Command { program, format } => Kind::Command(launch(program)?, *format),
-            AgentKind::Worker(program) => Kind::Worker(Pool::of_workers(launch(program)?)),
+            AgentKind::Worker(program) => Kind::Worker(Pool::of_workers(config, program)?),
             AgentKind::Function(function) => {
                 Kind::Worker(Pool::of_functions(config, function, cases)?)
             }
@@ -205,6 +205,15 @@ impl Agent {
             Kind::Worker(pool) => pool.start(server).await,
             Kind::Http(http) => http.start(server).await,
             Kind::Command(..) | Kind::Model(_) | Kind::Replay(_) => Ok(()),
+        }
+    }
+
+    /// A plain worker does not say when it is up, so only its first request shows that it cannot
+    /// start.
+    pub(crate) fn check_started(&self) -> Result<(), Diagnostic> {
+        match &self.kind {
+            Kind::Worker(pool) => pool.check_started(),
+            Kind::Command(..) | Kind::Http(_) | Kind::Model(_) | Kind::Replay(_) => Ok(()),
         }
     }
 

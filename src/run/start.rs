@@ -128,6 +128,7 @@ impl Start<'_> {
         .await;
         executor.agent.shut_down().await;
         self.progress.finish();
+        executor.agent.check_started()?;
         if let Some(judge) = &executor.grader.judge
             && let Some(path) = self.record_verdicts
             && let Err(problem) = judge.save_recording(path)
