@@ -1,108 +1,67 @@
-// Runs one JavaScript function as an agent-eval worker. The last arguments are MODULE FUNCTION RESET.
+// Runs one JavaScript function or agent object as an agent-eval worker. Its one argument is the settings, as JSON.
 
 import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
-import { pathToFileURL } from 'node:url';
-import { inspect } from 'node:util';
+import { asReply, toJson } from './function_js/answers.mjs';
+import { importingIn, pin } from './function_js/environment.mjs';
+import { failure, Unusable } from './function_js/errors.mjs';
+import { importerOf, member } from './function_js/loading.mjs';
+import { callerOf } from './function_js/parameters.mjs';
+import * as traffic from './function_js/traffic.mjs';
+import * as vercel from './function_js/vercel.mjs';
 
-const REPLY_KEYS = ['output', 'messages', 'error'];
-const MOST_CAUSES = 10;
-
-const [moduleName, functionName, resetName] = process.argv.splice(1).slice(-3);
+const settings = JSON.parse(process.argv.splice(1)[1]);
 const marker = process.env.AGENT_EVAL_MARKER;
 delete process.env.AGENT_EVAL_MARKER;
-const home = process.cwd();
+const folder = settings.workspace ?? process.cwd();
 const write = process.stdout.write.bind(process.stdout);
 
 /**
  * Anything else on stdout lacks the marker, and is kept as the log.
  * @param {object} reply
  */
-const send = (reply) => write(`\n${marker}${JSON.stringify(reply)}\n`);
+const send = (reply) => write(`\n${marker}${toJson(reply)}\n`);
 
-/**
- * What agent-eval needs to tell an outage from a crash, for an error and each of its causes.
- * @param {any} error
- * @returns {object[]}
- */
-function describe(error, depth = 0) {
-  if (!error || typeof error !== 'object' || depth === MOST_CAUSES) return [];
-  const classes = [String(error.name)];
-  for (let kind = Object.getPrototypeOf(error); kind; kind = Object.getPrototypeOf(kind)) {
-    classes.push(String(kind.constructor?.name));
-  }
-  const status = [error.status, error.statusCode].find((code) => Number.isInteger(code) && code >= 100 && code < 600);
-  const body = error.responseBody ?? error.error ?? { type: error.type, code: error.code };
-  const own = { classes, message: String(error.message), status, body };
-  return [own, ...describe(error.lastError ?? error.cause, depth + 1)];
+async function load() {
+  const importer = await importerOf(resolve(settings.module));
+  const loaded = await importingIn(settings.workspace, importer);
+  const { owner, value } = member(loaded, settings.name, settings.module);
+  const reset = settings.reset ? member(loaded, settings.reset, settings.module) : undefined;
+  return {
+    run: vercel.isAgent(value) ? vercel.runnerOf(value) : callerOf(value, owner, settings.name),
+    reset: reset?.value.bind(reset.owner),
+  };
 }
 
-/** @param {any} error */
-function failure(error) {
-  console.error(error);
-  return { message: error instanceof Error ? String(error) : inspect(error), raised: describe(error) };
-}
+/** A listener runs inside `process.exit`, so its stack has the line that called that. */
+const traceExit = () => console.error(new Error('process.exit was called during the import').stack);
 
-/** @param {any} value */
-const isData = (value) =>
-  typeof value !== 'object' ||
-  value === null ||
-  value instanceof Date ||
-  (Array.isArray(value) && value.every(isData)) ||
-  ([Object.prototype, null].includes(Object.getPrototypeOf(value)) && Object.values(value).every(isData));
-
-/**
- * Text or JSON. What an object prints as is never the answer, since it may hold the prompts too.
- * @param {any} value
- */
-async function asAnswer(value) {
-  const isStream = typeof value === 'object' && (value?.[Symbol.asyncIterator] || typeof value?.next === 'function');
-  if (!isStream) {
-    if (isData(value)) return value;
-    throw new TypeError(`the function returned a ${value.constructor?.name}; return the answer as text, or a reply`);
-  }
-  let text = '';
-  for await (const piece of value) {
-    if (typeof piece !== 'string') throw new TypeError("the function yielded something other than the answer's text");
-    text += piece;
-  }
-  return text;
-}
-
-/** @param {any} value */
-async function asReply(value) {
-  const isReply = value && typeof value === 'object' && REPLY_KEYS.some((key) => Object.hasOwn(value, key));
-  return isReply ? { ...value, output: await asAnswer(await value.output) } : { output: await asAnswer(value) };
-}
-
-const loaded = await import(pathToFileURL(resolve(moduleName)).href).catch((error) => {
+pin();
+if (!settings.observed) traffic.watch();
+process.on('exit', traceExit);
+const { run, reset } = await load().catch((error) => {
+  process.off('exit', traceExit);
   send({ error: failure(error) });
-  process.exit(1);
+  if (error instanceof Unusable || error?.name !== 'SyntaxError') process.exit(1);
+  // Only Node's own report has the line of a syntax error.
+  throw error;
 });
-
-/**
- * @param {string} name
- * @returns {Function}
- */
-function exported(name) {
-  const found = loaded[name] ?? loaded.default?.[name];
-  if (typeof found !== 'function') throw new Error(`${moduleName} exports no function named ${name}`);
-  return found;
-}
-
-const run = exported(functionName);
-const reset = resetName ? exported(resetName) : undefined;
+process.off('exit', traceExit);
 send({});
 
+let kept = {};
 for await (const line of createInterface({ input: process.stdin })) {
   const request = JSON.parse(line);
+  if (request.turn === 1) kept = {};
+  /** @type {import('./function_js/answers.mjs').Turn} */
+  const turn = { request, kept };
   try {
-    process.chdir(request.workspace ?? home);
+    process.chdir(folder);
     if (request.turn === 1) await reset?.();
-    send({ ...(await asReply(await run(request.input, request))), id: request.id });
+    traffic.calls.length = 0;
+    send({ ...(await asReply(await run(turn), turn)), id: request.id });
   } catch (error) {
-    send({ id: request.id, error: failure(error) });
+    send({ messages: turn.messages, id: request.id, error: failure(error) });
   }
-  process.chdir(home);
 }
 process.exit(0);

@@ -4,5 +4,6 @@ pub(crate) mod files;
 pub(crate) mod git;
 pub(crate) mod http;
 pub(crate) mod process;
+pub(crate) mod project;
 pub(crate) mod provider;
 pub(crate) mod runtime;

@@ -1,6 +1,10 @@
 //! The JSON request that an agent gets and the reply that it gives. `docs/agents.md` specifies
 //! both.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::bytes::{Captures, Regex};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -68,8 +72,22 @@ fn unreadable(why: &str, reply: &Value) -> Fault {
     FaultKind::Crashed.because(format!("unreadable reply: {why}. It was: {reply}"))
 }
 
+/// Python's `json.dumps` writes these bare. As text they are values that cannot be compared, where
+/// null would say that nothing was there.
+fn quote_non_numbers(bytes: &[u8]) -> Cow<'_, [u8]> {
+    static STRING_OR_NON_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*"|NaN|-?Infinity"#).expect("the pattern is valid")
+    });
+    STRING_OR_NON_NUMBER.replace_all(bytes, |found: &Captures| match &found[0] {
+        string @ [b'"', ..] => string.to_vec(),
+        word => [b"\"", word, b"\""].concat(),
+    })
+}
+
 pub fn parse(bytes: &[u8]) -> Result<Value, Fault> {
-    serde_json::from_slice(bytes).map_err(|error| {
+    let parsed = serde_json::from_slice(bytes)
+        .or_else(|error| serde_json::from_slice(&quote_non_numbers(bytes)).map_err(|_| error));
+    parsed.map_err(|error| {
         FaultKind::Crashed.because(format!(
             "unreadable reply: it is not JSON ({error}). It was: \"{}\"",
             String::from_utf8_lossy(bytes).trim()
@@ -298,4 +316,26 @@ pub fn write_recorded(case: &str, transcript: &Transcript, line: &mut Vec<u8>) {
     };
     serde_json::to_writer(&mut *line, &recorded).expect("a transcript has only text keys");
     line.push(b'\n');
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_nan_is_read_as_text_and_no_string_is_touched() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let pieces = ["NaN", "-Infinity", "\"", "\\", "é", "\n", ": ", "x"];
+        for _ in 0..2000 {
+            let text: String = (0..rng.usize(..8))
+                .map(|_| pieces[rng.usize(..pieces.len())])
+                .collect();
+            let word = ["NaN", "Infinity", "-Infinity"][rng.usize(..3)];
+            let written = format!("{{{0}: [{word}, {0}, {word}]}}", json!(text));
+            assert_eq!(
+                parse(written.as_bytes()).ok(),
+                Some(json!({&text: [word, text, word]}))
+            );
+        }
+    }
 }

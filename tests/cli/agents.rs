@@ -122,6 +122,33 @@ limits:
     });
 }
 
+#[test]
+fn a_worker_that_dies_before_it_reads_cannot_start() {
+    Suite::new("agent:\n  worker: sh w.sh", &cases(3))
+        .with("SHOP_TOKEN", "hunter2hunter2")
+        .write("w.sh", "echo no database for $SHOP_TOKEN >&2; exit 1")
+        .run("run")
+        .exits(2)
+        .says("cannot start")
+        .says("no database for [redacted]")
+        .says("agent-eval.yaml:2");
+}
+
+#[test]
+fn a_worker_that_dies_of_its_first_request_has_failed() {
+    let suite = Suite::new("agent:\n  worker: sh w.sh", &cases(1));
+    suite.write("w.sh", "read -r line; exit 1");
+    assert_eq!(counts(&suite.json("run --trials 2", 1)), [0, 2, 0]);
+}
+
+#[test]
+fn a_bare_nan_in_a_reply_is_read() {
+    let reply = r#"{"output": "ok", "error": null, "tool_calls": [{"name": "t", "result": [NaN, -Infinity]}]}"#;
+    Suite::script(&format!("echo '{reply}'"), "  format: json\n", &cases(1))
+        .run("run --trials 1")
+        .exits(0);
+}
+
 /// A replay of `c0` that passes eight times and then fails twice.
 fn eight_of_ten() -> Suite {
     let lines: Vec<_> = (0..10)

@@ -1,8 +1,9 @@
-"""A shop's agent in LangGraph and in the OpenAI Agents SDK. Neither reports anything but its answer.
+"""A shop's agent in LangGraph, the OpenAI Agents SDK and pydantic-ai. None was written for agent-eval.
 
 As a command: framework_agents.py FUNCTION, with the question on stdin.
 """
 
+import functools
 import os
 import sys
 
@@ -53,7 +54,32 @@ def langgraph_held(question):
 
 
 def langgraph_state(question):
-    return graph().invoke({"messages": [question]})["messages"][-1]
+    return graph().invoke({"messages": [question]})
+
+
+def remembering_graph(**options):
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    return graph(checkpointer=InMemorySaver(), **options)
+
+
+shared_graph = functools.cache(remembering_graph)
+
+
+def langgraph_thread(question, thread_id):
+    return shared_graph().invoke({"messages": [question]}, {"configurable": {"thread_id": thread_id}})
+
+
+def graph_that_hides_its_work():
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    inner, builder = graph(), StateGraph(MessagesState)
+    builder.add_node("inner", lambda state: {"messages": inner.invoke(state)["messages"][-1:]})
+    return builder.add_edge(START, "inner").compile()
+
+
+def langgraph_hidden_state(question):
+    return graph_that_hides_its_work().invoke({"messages": [question]})
 
 
 def sdk_agent(name="shop", base_url=None, needs_approval=False, **options):
@@ -87,6 +113,58 @@ def agents_handoff(question):
 
 def agents_result(question):
     return run(sdk_agent(), question)
+
+
+async def agents_stream(question):
+    from agents import Runner
+
+    return Runner.run_streamed(sdk_agent(), question)
+
+
+def agents_second_result(question):
+    run(sdk_agent(), question)
+    return run(sdk_agent(), "Please look")
+
+
+def pydantic_agent(requires_approval=False):
+    from openai import AsyncOpenAI
+    from pydantic_ai import Agent, DeferredToolRequests, ModelRetry, Tool
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    def look_up(id: str) -> str:
+        try:
+            return get_order(id)
+        except KeyError as error:
+            raise ModelRetry("There is no such order.") from error
+
+    model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=AsyncOpenAI(max_retries=0)))
+    tools = [Tool(look_up, name="get_order"), Tool(issue_refund, requires_approval=requires_approval)]
+    return Agent(model, tools=tools, output_type=[str, DeferredToolRequests], system_prompt="Run the shop.")
+
+
+def pydantic_result(question):
+    return pydantic_agent().run_sync(question)
+
+
+OBJECTS = {
+    "langgraph_object": graph,
+    "langgraph_remembering": remembering_graph,
+    "langgraph_hiding": graph_that_hides_its_work,
+    "langgraph_holding": lambda: remembering_graph(interrupt_before=["tools"]),
+    "agents_object": sdk_agent,
+    "agents_holding": lambda: sdk_agent(needs_approval=True),
+    "agents_handing_off": lambda: sdk_agent(handoffs=[sdk_agent("billing")]),
+    "pydantic_object": pydantic_agent,
+    "pydantic_holding": lambda: pydantic_agent(requires_approval=True),
+}
+
+
+def __getattr__(name):
+    """Builds an agent object when it is asked for, so that only its own framework is imported."""
+    if name not in OBJECTS:
+        raise AttributeError(name)
+    return OBJECTS[name]()
 
 
 if __name__ == "__main__":

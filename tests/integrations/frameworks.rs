@@ -2,6 +2,8 @@
 //! makes them misbehave and that goes down. The tools write `refunds`, which is the truth of what
 //! they did.
 
+mod objects;
+
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -149,21 +151,6 @@ fn a_hand_off_to_a_model_that_is_not_observed_is_not_green() {
         .exits(3)
         .says("transfer_to_billing got no result");
     assert!(suite.path("refunds").exists());
-}
-
-#[test]
-#[ignore = "needs Python with langgraph and openai-agents, and Node with ai"]
-fn a_frameworks_result_object_is_not_graded_as_the_answer() {
-    let model = shop_model();
-    for name in ["langgraph_state", "agents_result", "vercel_result"] {
-        suite(
-            &direct(as_function(name), &model.url),
-            "- {id: a, input: hello, checks: [contains: e]}",
-        )
-        .run("run --trials 1")
-        .exits(1)
-        .says("the function returned");
-    }
 }
 
 #[test]

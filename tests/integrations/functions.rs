@@ -1,5 +1,8 @@
 //! `python:` and `node:` agents.
 
+mod calling;
+mod loading;
+
 use crate::support::{Suite, case, cases, counts};
 
 const PYTHON: &str = r#"
@@ -63,7 +66,7 @@ fn prints_are_the_log_errors_have_their_traceback_and_state_is_reset() {
         suite
             .edit("agent-eval.yaml", ":run", ":absent")
             .run("run --trials 1")
-            .exits(1)
+            .exits(2)
             .says("absent");
     }
 }
@@ -142,16 +145,16 @@ fn the_gate_holds_its_rates_through_the_binary_with_a_coin_flip_worker() {
 #[ignore = "needs Python with the openai and anthropic packages"]
 fn a_missing_key_is_not_the_agents_failure() {
     let anthropic = "import anthropic\ndef run(text): return anthropic.Anthropic(base_url='URL').messages.create(model='m', max_tokens=1, messages=[])";
-    for source in [
-        "import openai\nclient = openai.OpenAI(base_url='URL')\ndef run(text): return text",
-        anthropic,
-    ] {
-        let suite = Suite::new("agent: {python: 'agent.py:run'}", &cases(1));
-        suite.write(
-            "agent.py",
-            source.replace("URL", crate::support::server::DEAD_URL),
-        );
-        assert_eq!(counts(&suite.json("run --trials 1", 3))[..2], [0, 0]);
+    let at_import =
+        "import openai\nclient = openai.OpenAI(base_url='URL')\ndef run(text): return text";
+    for (source, code) in [(at_import, 2), (anthropic, 3)] {
+        Suite::new("agent: {python: 'agent.py:run'}", &cases(1))
+            .write(
+                "agent.py",
+                source.replace("URL", crate::support::server::DEAD_URL),
+            )
+            .run("run --trials 1")
+            .exits(code);
     }
     let suite = Suite::new("agent: {python: 'agent.py:run'}", &cases(1));
     suite.write(
@@ -164,7 +167,7 @@ fn a_missing_key_is_not_the_agents_failure() {
 #[test]
 #[ignore = "needs Python"]
 fn the_functions_in_the_docs_run() {
-    for page in ["README.md", "docs/agents.md"] {
+    for page in ["README.md", "docs/functions.md"] {
         let suite = Suite::new(
             "",
             "{id: a, input: Where is ORD-1001?, checks: [contains: ORD-1001]}",

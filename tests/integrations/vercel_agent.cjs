@@ -2,8 +2,13 @@
 
 const { appendFileSync, readFileSync } = require('node:fs');
 const { openai } = require('@ai-sdk/openai');
-const { generateText, stepCountIs, streamText, tool } = require('ai');
+const { generateText, stepCountIs, streamText, ToolLoopAgent, tool } = require('ai');
 const { z } = require('zod');
+
+function lookUp({ id }) {
+  if (id === 'missing') throw new Error('There is no such order.');
+  return 'delivered';
+}
 
 function settings(prompt, needsApproval = false) {
   const inputSchema = z.object({ id: z.string() });
@@ -12,7 +17,7 @@ function settings(prompt, needsApproval = false) {
     return 'refunded';
   };
   const tools = {
-    get_order: tool({ inputSchema, execute: () => 'delivered' }),
+    get_order: tool({ inputSchema, execute: lookUp }),
     issue_refund: tool({ inputSchema, needsApproval, execute: refund }),
   };
   return { model: openai('m'), prompt, tools, stopWhen: stepCountIs(5), maxRetries: 0 };
@@ -35,6 +40,17 @@ exports.vercel_held = async (question) => {
 };
 
 exports.vercel_result = (question) => generateText(settings(question));
+
+exports.vercel_stream = (question) => streamText(settings(question));
+
+exports.vercel_second_result = async (question) => {
+  await generateText(settings(question));
+  return generateText(settings('Please look'));
+};
+
+exports.vercel_object = new ToolLoopAgent(settings());
+
+exports.vercel_holding = new ToolLoopAgent(settings(undefined, true));
 
 if (require.main === module) {
   exports[process.argv[2]](readFileSync(0, 'utf8')).then(console.log);

@@ -99,3 +99,18 @@ fn the_simulated_user_is_pinned_by_the_baseline() {
         .exits(3)
         .says("the simulated user is not the baseline's");
 }
+
+#[test]
+fn a_worker_has_all_of_a_trials_turns_and_no_other_between_them() {
+    let answer = r#"case $id in *.1) own=${id%.*};; esac; [ "$own" = "${id%.*}" ] && said=ok || said=lost; sleep 0.01; echo "{\"id\": \"$id\", \"output\": \"$said\"}""#;
+    let cases = "\
+- id: a
+  turns: [one, two, three]
+  checks:
+    - not: {contains: lost}
+";
+    Suite::new("agent:\n  worker: sh w.sh", cases)
+        .write("w.sh", super::worker(answer))
+        .run("run --trials 24 -j 6")
+        .exits(0);
+}
