@@ -72,7 +72,7 @@ def run(graph: Any, turn: Turn) -> dict[str, Any]:
         except NotImplementedError:
             invoke = graph.invoke
     last = turn.kept.get("state")
-    before = to_messages(last["messages"] if last else turn.request["messages"])
+    before = to_messages(last["messages"] if last else [{"content": "", **each} for each in turn.request["messages"]])
     given: Any = {"messages": before}
     if last and remembers and last.get("__interrupt__"):
         given = import_module("langgraph.types").Command(resume=turn.text)

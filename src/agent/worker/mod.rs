@@ -45,13 +45,13 @@ struct Functions {
 
 enum Kind {
     Plain(Launch),
-    Functions(Functions),
+    Functions(Box<Functions>),
 }
 
 pub(crate) struct Pool {
     kind: Kind,
     stock: Rc<Stock>,
-    explainer: Explainer,
+    explainer: Box<Explainer>,
     /// A worker has taken a request.
     has_started: Cell<bool>,
     first_failure: OnceCell<NoStart>,
@@ -62,7 +62,7 @@ impl Pool {
         Self {
             kind,
             stock: Rc::default(),
-            explainer,
+            explainer: Box::new(explainer),
             has_started: Cell::new(false),
             first_failure: OnceCell::new(),
         }
@@ -98,7 +98,7 @@ impl Pool {
             trespass: OnceCell::new(),
         };
         let explainer = Explainer::new(config, &function.interpreter, &function.span);
-        Ok(Self::new(Kind::Functions(functions), explainer))
+        Ok(Self::new(Kind::Functions(Box::new(functions)), explainer))
     }
 
     /// Imports a function. The process then serves the first trial, unless that has a workspace.
@@ -181,9 +181,9 @@ impl Pool {
                 .stock
                 .pop()
                 .unwrap_or_else(|| Worker::spawn(launch, false, server)),
-            Kind::Functions(Functions { shim, .. }) => {
+            Kind::Functions(functions) => {
                 self.stock
-                    .take_shim(|| Worker::spawn(&shim.launch(None), true, server))
+                    .take_shim(|| Worker::spawn(&functions.shim.launch(None), true, server))
                     .await
             }
         }
