@@ -85,6 +85,7 @@ impl Start<'_> {
         {
             judge.start_recording();
         }
+        let workspaces = super::Workspaces::prepare(self.suite, cases, self.options.keep).await?;
         open_files::make_room(self.suite, cases, &header, limits.concurrency)?;
         agent.start().await?;
 
@@ -114,6 +115,7 @@ impl Start<'_> {
             agent,
             user,
             grader,
+            workspaces,
         };
         let mut signals = Box::pin(runtime::signals()?);
         dispatch(

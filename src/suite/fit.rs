@@ -131,14 +131,18 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
         Test::Budget(Budget::Tokens(_) | Budget::Cost(_)) if !agent.can_report("usage") => {
             refuse("this agent does not report tokens or cost", how)
         }
-        Test::File(_) if case.workspace.is_none() => refuse(
+        Test::File(_) | Test::Tests(_) if case.workspace.is_none() => refuse(
             "the case has no workspace",
             "add `workspace: FOLDER` to the case",
         ),
-        Test::File(_) if built_in || matches!(agent.kind, AgentKind::Replay(..)) => refuse(
-            "this kind of agent cannot touch files",
-            "use a `command`, `worker` or function agent",
-        ),
+        Test::File(_) | Test::Tests(_)
+            if built_in || matches!(agent.kind, AgentKind::Replay(..)) =>
+        {
+            refuse(
+                "this kind of agent cannot touch files",
+                "use a `command`, `worker` or function agent",
+            )
+        }
         Test::Tool(_) if built_in && case.tools.is_empty() => {
             refuse("the model is offered no tools", "add mocked `tools`")
         }
@@ -170,6 +174,7 @@ fn unfit(check: &Check, test: &Test, case: &Case, config: &Config) -> Option<Dia
         | Test::File(_)
         | Test::Expression { .. }
         | Test::Script(_)
+        | Test::Tests(_)
         | Test::Not(_)
         | Test::AnyOf(_) => None,
     }

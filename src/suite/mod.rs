@@ -21,6 +21,7 @@ pub(crate) mod shape;
 mod tool_checks;
 mod upstreams;
 mod variables;
+mod workspace;
 mod world;
 
 use std::collections::{BTreeMap, HashMap};
