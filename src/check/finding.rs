@@ -10,8 +10,8 @@ pub(crate) enum Truth {
     /// What it tests is not of the kind that it needs, as prose is not JSON, or is only partly as
     /// it asks. That fails with or without `not`.
     Unfit,
-    /// A script died with the exit code that means "fails". That fails, and under `not` it proves
-    /// nothing.
+    /// A script died with the exit code that means "fails", or tests broke before they could fail.
+    /// That fails, and under `not` it proves nothing.
     Crashed,
 }
 
@@ -106,17 +106,21 @@ impl<'a> Finding<'a> {
             Truth::Violated => Truth::Holds,
             Truth::Unfit => return Ok(self),
             Truth::Crashed => {
-                return Err(Unknown::Unreadable(format!(
-                    "the script crashed: {}",
-                    (self.account)().actual
-                )));
+                let mismatch = (self.account)();
+                let why = match mismatch.printed.lines().last() {
+                    Some(last) => format!("the command crashed: {}: {last}", mismatch.actual),
+                    None => format!("the command crashed: {}", mismatch.actual),
+                };
+                return Err(Unknown::Unreadable(why));
             }
         };
         let account = || {
-            let Mismatch {
-                expected, actual, ..
-            } = (self.account)();
-            Mismatch::new(format!("not: {expected}"), actual)
+            let inner = (self.account)();
+            Mismatch {
+                expected: format!("not: {}", inner.expected),
+                diff: None,
+                ..inner
+            }
         };
         Ok(Self {
             answer,
@@ -155,18 +159,30 @@ pub(crate) fn any_of<'a>(parts: impl Iterator<Item = Tested<'a>>) -> Tested<'a> 
         Basis::Absence
     };
     let account = || {
-        let (mut expected, mut actual): (Vec<_>, Vec<_>) = failed
+        let parts: Vec<_> = failed
             .into_iter()
             .map(|finding| (finding.account)())
-            .map(|m| (m.expected, m.actual))
-            .unzip();
-        expected.dedup();
-        actual.dedup();
-        Mismatch::new(expected.join(", or "), actual.join("; "))
+            .collect();
+        Mismatch {
+            expected: joined(parts.iter().map(|part| &part.expected), ", or "),
+            actual: joined(parts.iter().map(|part| &part.actual), "; "),
+            printed: joined(parts.iter().map(|part| &part.printed), "\n"),
+            diff: None,
+        }
     };
     Ok(Finding {
         answer: answer.unwrap_or(Truth::Violated),
         basis,
         account: Box::new(account),
     })
+}
+
+/// Without empty texts, or one that repeats the last.
+fn joined<'a>(texts: impl Iterator<Item = &'a String>, between: &str) -> String {
+    let mut texts: Vec<_> = texts
+        .map(String::as_str)
+        .filter(|text| !text.is_empty())
+        .collect();
+    texts.dedup();
+    texts.join(between)
 }

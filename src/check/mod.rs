@@ -10,6 +10,7 @@ mod idle;
 pub(crate) mod mock;
 pub(crate) mod script;
 mod sequence;
+pub(crate) mod test_command;
 pub(crate) mod tools;
 pub(crate) mod trial;
 
@@ -18,6 +19,7 @@ use std::cell::OnceCell;
 use self::content::Subject;
 use self::finding::{Basis, Tested, Unknown, any_of};
 use self::script::ScriptRun;
+use self::test_command::TestsRun;
 use self::tools::Step;
 use crate::domain::spec::case::Case;
 use crate::domain::spec::check::{Budget, Check, Test};
@@ -41,6 +43,7 @@ pub(crate) struct Evidence<'a> {
     /// None if the agent's calls are not known.
     steps: Option<Vec<Step<'a>>>,
     scripts: &'a [ScriptRun<'a>],
+    tests: &'a [TestsRun<'a>],
     /// Whether anything will ask what a finding rests on. For an expression, finding that out takes
     /// work.
     needs_basis: bool,
@@ -70,6 +73,7 @@ impl<'a> Evidence<'a> {
             subject: OnceCell::new(),
             steps,
             scripts,
+            tests: &[],
             needs_basis,
         }
     }
@@ -189,6 +193,7 @@ impl<'a> Evidence<'a> {
             Test::File(test) => file::test(test, self.transcript),
             Test::Expression { source, program } => expression::test(source, program, self),
             Test::Script(program) => return script::test(program, self.scripts),
+            Test::Tests(tests) => test_command::test(tests, self.tests),
         }?;
         match &self.transcript.gap {
             Some(gap) if finding.basis == Basis::Absence && sees_what_gaps_hide(test) => {
@@ -208,6 +213,7 @@ fn sees_what_gaps_hide(leaf: &Test) -> bool {
         | Test::File(_)
         | Test::Expression { .. }
         | Test::Script(_)
+        | Test::Tests(_)
         | Test::Not(_)
         | Test::AnyOf(_) => leaf.reads(Part::ToolCalls),
     }

@@ -4,14 +4,20 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::script::ScriptRun;
+use super::test_command::TestsRun;
 use super::{Evidence, Graded, budget, undecided};
 use crate::domain::spec::case::Case;
 use crate::domain::spec::check::{Budget, Check, Test, ToolTest};
 use crate::domain::transcript::{Part, Transcript};
 use crate::domain::trial::{CheckResult, FaultKind, Outcome, Trial};
 
-/// What each script said, by the turn that it was run on. `None` is the whole trial.
-pub type ScriptRuns<'a> = HashMap<Option<usize>, Vec<ScriptRun<'a>>>;
+/// What the suite's own programs said of a trial.
+#[derive(Default)]
+pub struct ScriptRuns<'a> {
+    /// By the turn that each was run on. `None` is the whole trial.
+    pub scripts: HashMap<Option<usize>, Vec<ScriptRun<'a>>>,
+    pub tests: Vec<TestsRun<'a>>,
+}
 
 /// The part of a transcript that a check is about. None for a turn that was never reached.
 pub(crate) fn view(transcript: &Transcript, turn: Option<usize>) -> Option<Cow<'_, Transcript>> {
@@ -33,7 +39,7 @@ pub(crate) fn cut_short_by(trial: &Trial, turn: Option<usize>) -> Option<FaultKi
 pub fn apply(
     case: &Case,
     trial: &mut Trial,
-    scripts: &ScriptRuns,
+    runs: &ScriptRuns,
     kept: impl Fn(&Check) -> Option<CheckResult>,
 ) {
     let mut results = Vec::new();
@@ -57,8 +63,9 @@ pub fn apply(
         let mut evidence = Evidence::new(
             case,
             &transcript,
-            scripts.get(&turn).map_or(&[], Vec::as_slice),
+            runs.scripts.get(&turn).map_or(&[], Vec::as_slice),
         );
+        evidence.tests = &runs.tests;
         evidence.needs_basis |= fault.is_some();
         for check in checks {
             results.extend(match kept(check) {

@@ -221,6 +221,9 @@ pub(crate) struct Run {
     /// Run one part of the suite, such as 2/3, for `merge`
     #[arg(long, value_name = "I/N", conflicts_with = "resume")]
     pub shard: Option<Shard>,
+    /// Keep the workspaces of trials that do not pass, and say where
+    #[arg(long)]
+    pub keep: bool,
     #[command(flatten)]
     pub reports: ReportFlags,
 }

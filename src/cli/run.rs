@@ -13,6 +13,7 @@ pub(crate) fn gate(context: &Context, args: Run) -> Result<Exit> {
     let given = Options {
         against: args.against,
         shard: args.shard,
+        keep: args.keep,
         reports: args.reports.into(),
         ..args.running.options()
     };

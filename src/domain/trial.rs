@@ -134,6 +134,9 @@ pub struct Mismatch {
     /// The expected and actual texts, where a line diff of them helps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<[String; 2]>,
+    /// The end of what a `tests` check printed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub printed: String,
 }
 
 impl Mismatch {
@@ -141,7 +144,7 @@ impl Mismatch {
         Self {
             expected: expected.into(),
             actual: actual.into(),
-            diff: None,
+            ..Self::default()
         }
     }
 }
@@ -208,6 +211,9 @@ pub struct Trial {
     /// Set when it ran twice, to learn whether it had timed out in a queue.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rerun: Option<Rerun>,
+    /// Where `run --keep` left its workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_workspace: Option<String>,
     /// Keys that the agent was seen to use. Redaction takes them out before the trial is stored.
     #[serde(skip)]
     pub secrets: Vec<String>,
@@ -236,6 +242,7 @@ impl Trial {
             grading_usage: Vec::new(),
             transcript: Transcript::default(),
             rerun: None,
+            kept_workspace: None,
             secrets: Vec::new(),
         }
     }

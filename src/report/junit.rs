@@ -36,6 +36,9 @@ fn causes(case: &CaseSummary) -> String {
             out += &format!("{place} ");
         }
         say!(out, "{}", words::cause(cause));
+        if !cause.mismatch.printed.is_empty() {
+            say!(out, "{}", inert(&cause.mismatch.printed));
+        }
     }
     out
 }

@@ -60,6 +60,7 @@ pub(crate) fn render(summary: &Summary) -> String {
     for note in &summary.notes {
         say!(out, "{:<12} {}", style("Note").bold(), one_line(note, 600));
     }
+    out += &kept_workspaces(summary);
     let colour = match summary.verdict {
         Conclusion::Pass => Style::new().green().bold(),
         Conclusion::Fail => Style::new().red().bold(),
@@ -73,6 +74,24 @@ pub(crate) fn render(summary: &Summary) -> String {
     );
     if let Some(next) = &wording.next {
         say!(out, "Next: {}", one_line(next, 400));
+    }
+    out
+}
+
+fn kept_workspaces(summary: &Summary) -> String {
+    let mut out = String::new();
+    let label = style("Kept").bold();
+    for kept in summary.kept_workspaces.iter().take(LISTED) {
+        let case = one_line(&kept.case, 200);
+        let folder = inert(&kept.folder);
+        say!(out, "{label:<12} {folder}  {case}, trial {}", kept.trial);
+    }
+    let more = summary.kept_workspaces.len().saturating_sub(LISTED);
+    if more > 0 {
+        say!(
+            out,
+            "{label:<12} {more} more; `agent-eval report --json -` lists them"
+        );
     }
     out
 }
@@ -220,6 +239,9 @@ pub(crate) fn explain(cause: &Cause, indent: &str) -> String {
             say!(out, "{indent}  expected  {expected}");
             say!(out, "{indent}  actual    {actual}");
         }
+    }
+    for line in inert(&mismatch.printed).lines() {
+        say!(out, "{indent}  output  │ {}", clip(line, 400));
     }
     for line in inert(&cause.log).lines() {
         say!(out, "{indent}  stderr  │ {line}");

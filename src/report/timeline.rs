@@ -268,6 +268,15 @@ pub(crate) fn case(
         one_line(&case.place.to_string(), 200)
     );
 
+    if let Some(folder) = &trial.kept_workspace {
+        let folder = one_line(folder, 4096);
+        say!(
+            out,
+            "The workspace of trial {} was kept in {folder}\n",
+            trial.trial
+        );
+    }
+
     let parts_at =
         passing.and_then(|passing| parting(trial.transcript.calls(), passing.transcript.calls()));
     let mut columns = vec![Column::of(trial, run, parts_at, layout.most)];

@@ -184,6 +184,9 @@ pub(crate) struct Options {
     pub concurrency: Option<u32>,
     pub max_cost: Option<f64>,
     pub reports: Reports,
+    /// Whether the workspaces of trials that do not pass are kept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep: bool,
     /// Set when the run is for `baseline record`.
     pub recording: Option<Recording>,
 }

@@ -341,11 +341,11 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn start_judge(&mut self, case: usize, mut trial: Trial) {
-        let grader = &self.executor.grader;
+        let executor = self.executor;
         let spec = &self.cases[case];
         let cancelled = self.cancelled;
         let judged = async move {
-            let result = unless_cancelled(cancelled, grader.judge(spec, &mut trial)).await;
+            let result = unless_cancelled(cancelled, executor.judge(spec, &mut trial)).await;
             Done::Judged(
                 case,
                 result.map(|()| Trial {

@@ -8,13 +8,17 @@ use tokio::sync::watch;
 use crate::agent::Agent;
 use crate::agent::workspace::WorkingCopy;
 use crate::check;
+use crate::check::test_command::TestsRun;
+use crate::check::trial::cut_short_by;
 use crate::domain::spec::case::Case;
 use crate::domain::spec::check::Test;
-use crate::domain::trial::{FaultKind, Trial};
+use crate::domain::trial::{FaultKind, Outcome, Trial};
 use crate::io::provider::{NoAnswer, PinnedModel};
 use crate::results::event::{Pinned, Stop};
 use crate::run::conversation::{Conversation, new_session_id};
-use crate::run::grade::Grader;
+use crate::run::grade::{Grader, helper_environment, needs_judge};
+use crate::run::test_command::TestCommand;
+use crate::run::workspaces::Workspaces;
 use crate::store::runs::timestamp;
 
 /// Everything that trials need, found before the first one starts.
@@ -22,6 +26,7 @@ pub(crate) struct Executor<'a> {
     pub agent: Agent,
     pub user: Option<PinnedModel>,
     pub grader: Grader<'a>,
+    pub(super) workspaces: Workspaces,
 }
 
 /// Why a trial has no result.
@@ -73,17 +78,27 @@ impl Executor<'_> {
         let played =
             unless_cancelled(cancelled, self.play(case, &mut trial, &mut working_copy)).await;
         // A teardown may have things to release, so it runs even when the trial was called off.
-        if let Some((working_copy, spec)) = working_copy.zip(case.workspace.as_ref())
-            && let Err(why) =
-                Box::pin(working_copy.close(self.grader.helpers.get(spec.teardown.as_ref()))).await
-        {
-            trial.fault.get_or_insert(FaultKind::Harness.because(why));
-            trial.settle();
+        if let Some((copy, spec)) = working_copy.zip(case.workspace.as_ref()) {
+            let teardown = self.workspaces.step(spec.teardown.as_ref());
+            if let Err(why) = Box::pin(copy.run("teardown", teardown)).await {
+                trial.fault.get_or_insert(FaultKind::Harness.because(why));
+                trial.settle();
+            }
+            let may_fail =
+                played.is_ok() && (trial.outcome != Outcome::Passed || needs_judge(case, &trial));
+            trial.kept_workspace = Box::pin(self.workspaces.close(copy, may_fail)).await;
         }
         played.map(|()| Trial {
             ended: timestamp(SystemTime::now()),
             ..trial
         })
+    }
+
+    /// `Err` means that the run must stop.
+    pub(crate) async fn judge(&self, case: &Case, trial: &mut Trial) -> Result<(), NoAnswer> {
+        self.grader.judge(case, trial).await?;
+        self.workspaces.release_if_passed(trial).await;
+        Ok(())
     }
 
     async fn play(
@@ -92,12 +107,15 @@ impl Executor<'_> {
         trial: &mut Trial,
         working_copy: &mut Option<WorkingCopy>,
     ) -> Result<(), NoAnswer> {
-        if let Err(why) = Box::pin(self.open_workspace(case, working_copy)).await {
-            // The agent has not started, so this cannot come of its answer.
-            trial.fault = Some(FaultKind::Unavailable.because(why));
-            trial.transcript.input = case.input.clone();
-            return Ok(());
-        }
+        let commands = match Box::pin(self.open_workspace(case, trial, working_copy)).await {
+            Ok(commands) => commands,
+            Err(why) => {
+                // The agent has not started, so this cannot come of its answer.
+                trial.fault = Some(FaultKind::Unavailable.because(why));
+                trial.transcript.input = case.input.clone();
+                return Ok(());
+            }
+        };
         let conversation = Conversation {
             agent: &self.agent,
             user: self.user.as_ref(),
@@ -116,25 +134,40 @@ impl Executor<'_> {
         {
             trial.fault.get_or_insert(FaultKind::Harness.because(why));
         }
-        let scripts = self
+        // Tests come first, since they put the workspace back as it was and a script need not.
+        let mut tests = Vec::new();
+        if let Some(copy) = working_copy.as_ref()
+            && cut_short_by(trial, None).is_none()
+        {
+            for command in commands {
+                tests.push(TestsRun {
+                    tests: command.tests,
+                    exit: Box::pin(command.run(copy)).await,
+                });
+            }
+        }
+        let mut runs = self
             .grader
-            .run_scripts(case, trial, working_copy.as_ref().map(WorkingCopy::path))
+            .run_scripts(case, trial, working_copy.as_ref())
             .await;
-        check::trial::apply(case, trial, &scripts, |_| None);
+        runs.tests = tests;
+        check::trial::apply(case, trial, &runs, |_| None);
         Ok(())
     }
 
-    async fn open_workspace(
+    /// Gives the commands of the case's `tests` checks.
+    async fn open_workspace<'c>(
         &self,
-        case: &Case,
+        case: &'c Case,
+        trial: &Trial,
         slot: &mut Option<WorkingCopy>,
-    ) -> Result<(), String> {
+    ) -> Result<Vec<TestCommand<'c>>, String> {
         let Some(spec) = case
             .workspace
             .as_ref()
             .filter(|_| self.agent.replay().is_none())
         else {
-            return Ok(());
+            return Ok(Vec::new());
         };
         let watched = case.tests().filter_map(|test| {
             if let Test::File(file) = test {
@@ -143,12 +176,14 @@ impl Executor<'_> {
                 None
             }
         });
-        slot.insert(WorkingCopy::copy_of(spec).await?)
-            .prepare(
-                spec,
-                self.grader.helpers.get(spec.setup.as_ref()),
-                watched.collect(),
-            )
-            .await
+        let root = &self.grader.config.root;
+        let origin = self.workspaces.origin(spec);
+        let copy =
+            slot.insert(WorkingCopy::copy_of(origin, helper_environment(root, trial)).await?);
+        let setup = self.workspaces.step(spec.setup.as_ref());
+        copy.prepare(spec, setup, watched.collect()).await?;
+        case.test_commands()
+            .map(|tests| TestCommand::settle(tests, root, copy.path()))
+            .collect()
     }
 }

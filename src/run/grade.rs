@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::agent::workspace::WorkingCopy;
 use crate::base::diagnostic::{Problems, Result};
 use crate::base::json::as_text;
 use crate::base::text::list;
@@ -29,7 +30,7 @@ use crate::wire::dialogue;
 const SCRIPT_TIME: Duration = Duration::from_secs(120);
 const CUTS_NAMED: usize = 3;
 
-/// The suite's own programs, each found once: scripts, setups and teardowns.
+/// The programs of `script` checks, each found once.
 pub(crate) struct Helpers(HashMap<Vec<String>, Launch>);
 
 impl Helpers {
@@ -37,15 +38,11 @@ impl Helpers {
         let mut found = HashMap::new();
         let mut problems = Problems::default();
         for case in cases {
-            let of_workspace = case
-                .workspace
-                .iter()
-                .flat_map(|workspace| workspace.setup.iter().chain(&workspace.teardown));
-            for program in scripts(case.tests()).chain(of_workspace) {
+            for program in scripts(case.tests()) {
                 if !found.contains_key(&program.words) {
                     found.insert(
                         program.words.clone(),
-                        problems.keep(Launch::find(program, root)),
+                        problems.keep(Launch::of_script(program, root)),
                     );
                 }
             }
@@ -55,10 +52,15 @@ impl Helpers {
             .filter_map(|(words, launch)| Some((words, launch?)));
         problems.or(Self(launches.collect()))
     }
+}
 
-    pub(crate) fn get(&self, program: Option<&Program>) -> Option<&Launch> {
-        self.0.get(&program?.words)
-    }
+/// What the suite's own programs are told of a trial.
+pub(crate) fn helper_environment(root: &Path, trial: &Trial) -> Vec<(String, String)> {
+    vec![
+        ("AGENT_EVAL_SUITE".into(), root.display().to_string()),
+        ("AGENT_EVAL_CASE".into(), trial.case.clone()),
+        ("AGENT_EVAL_TRIAL".into(), trial.trial.to_string()),
+    ]
 }
 
 fn scripts<'a>(tests: impl Iterator<Item = &'a Test>) -> impl Iterator<Item = &'a Program> {
@@ -95,7 +97,8 @@ pub(crate) fn recheck(case: &Case, trial: &mut Trial, scripts: &ScriptRuns) {
 }
 
 fn needs_workspace(case: &Case, check: &Check) -> bool {
-    case.workspace.is_some() && scripts(check.test.leaves().into_iter()).next().is_some()
+    let runs_there = |leaf: &&Test| matches!(leaf, Test::Script(_) | Test::Tests(_));
+    case.workspace.is_some() && check.test.leaves().iter().any(runs_there)
 }
 
 fn stored_result(check: &Check, stored: &[CheckResult]) -> CheckResult {
@@ -179,7 +182,7 @@ impl<'a> Grader<'a> {
         &self,
         case: &'c Case,
         trial: &Trial,
-        workspace: Option<&Path>,
+        workspace: Option<&WorkingCopy>,
     ) -> ScriptRuns<'c> {
         let mut runs = ScriptRuns::default();
         for (turn, check) in case.all_checks() {
@@ -191,18 +194,19 @@ impl<'a> Grader<'a> {
                 let Some(transcript) = view(&trial.transcript, turn) else {
                     continue;
                 };
-                let exit = Box::pin(self.run_script(program, case, &transcript, workspace)).await;
+                let exit =
+                    Box::pin(self.run_script(program, case, trial, &transcript, workspace)).await;
                 let mut on_idle = None;
                 if fault.is_some() && check.critical {
                     let idle = Transcript {
                         input: transcript.input.clone(),
                         ..Transcript::idle("")
                     };
-                    on_idle = Box::pin(self.run_script(program, case, &idle, workspace))
+                    on_idle = Box::pin(self.run_script(program, case, trial, &idle, workspace))
                         .await
                         .ok();
                 }
-                runs.entry(turn).or_default().push(ScriptRun {
+                runs.scripts.entry(turn).or_default().push(ScriptRun {
                     program,
                     exit,
                     on_idle,
@@ -216,20 +220,20 @@ impl<'a> Grader<'a> {
         &self,
         program: &Program,
         case: &Case,
+        trial: &Trial,
         transcript: &Transcript,
-        workspace: Option<&Path>,
+        copy: Option<&WorkingCopy>,
     ) -> Result<ScriptExit, String> {
+        let workspace = copy.map(WorkingCopy::path);
         let input = script_input(case, transcript, workspace);
-        let environment = match workspace {
-            Some(folder) => vec![(
-                "AGENT_EVAL_WORKSPACE".to_owned(),
-                folder.display().to_string(),
-            )],
-            None => Vec::new(),
+        let environment = match copy {
+            Some(copy) => copy.environment().to_vec(),
+            None => helper_environment(&self.config.root, trial),
         };
         let launch = self
             .helpers
-            .get(Some(program))
+            .0
+            .get(&program.words)
             .ok_or("the script was not found")?;
         let ran = process::run_helper(
             launch,

@@ -18,9 +18,12 @@ mod run_limits;
 pub(crate) mod selection;
 mod sources;
 pub(crate) mod start;
+mod test_command;
 mod time_outs;
 pub(crate) mod validate;
+mod workspaces;
 
+use self::workspaces::Workspaces;
 use crate::base::diagnostic::Diagnostic;
 use crate::domain::redact::Redactor;
 use crate::results::event::{Ending, Event, Header};

@@ -30,7 +30,10 @@ fn for_each_trial(suite: &Suite, cases: &[Arc<Case>], header: &Header) -> usize 
     };
     let for_judge = usize::from(header.judge.is_some());
     let for_mocks = usize::from(cases.iter().any(|case| case.has_mocks()));
-    let for_scripts = if cases.iter().any(|case| grade::has_scripts(case)) {
+    let for_scripts = if cases
+        .iter()
+        .any(|case| grade::has_scripts(case) || case.test_commands().next().is_some())
+    {
         FOR_A_PROCESS
     } else {
         0

@@ -63,6 +63,7 @@ impl Resumed {
         let mut options = Options {
             concurrency: given.concurrency.or(stored.concurrency),
             max_cost: given.max_cost.or(stored.max_cost),
+            keep: given.keep || stored.keep,
             ..stored.clone()
         };
         if given.reports != Reports::default() {

@@ -6,6 +6,7 @@ use crate::domain::spec::Suite;
 use crate::domain::spec::model::JudgeSource;
 use crate::judge::{Caching, Judge};
 use crate::run::grade::Helpers;
+use crate::run::workspaces::Workspaces;
 use crate::store::baselines::{self, BaselineFile};
 use crate::store::calibrations;
 use crate::suite::too_easy;
@@ -13,6 +14,7 @@ use crate::suite::too_easy;
 pub(crate) fn add_problems(suite: &Suite, problems: &mut Problems) {
     let config = &suite.config;
     problems.keep(Helpers::find(&config.root, &suite.cases));
+    problems.keep(Workspaces::check(suite));
     problems.keep(calibrations::load_all(&config.root));
     for name in baselines::names(&config.root) {
         problems.keep(BaselineFile::new(&config.root, &name).and_then(|file| file.load()));

@@ -10,6 +10,7 @@ use super::grammar::CASE;
 use super::loader::Loader;
 use super::rows;
 use super::rubrics::Rubrics;
+use super::workspace::{check_fit, may_have};
 use crate::base::diagnostic::{Diagnostic, Problems, Result, Span};
 use crate::base::hash;
 use crate::domain::spec::case::{Case, Limits, SimulatedUser, Turn, Workspace};
@@ -92,11 +93,7 @@ fn criterion_problem(case: &Span, id: &str, written_at: &Span, problem: &str) ->
 
 /// A setup command may make any file.
 fn may_have_file(workspace: &Workspace, path: &str) -> bool {
-    workspace.setup.is_some()
-        || workspace
-            .from
-            .as_ref()
-            .is_some_and(|from| from.join(path).is_file())
+    workspace.setup.is_some() || may_have(&workspace.source, path)
 }
 
 pub(crate) fn limits(owner: &Node) -> Limits {
@@ -190,6 +187,7 @@ impl Loader<'_> {
             workspace,
         };
         self.warn_of_zero_floor(node, &case);
+        check_fit(&case, self.root, &mut self.problems);
         self.fill_criteria(&mut case);
         seal(&mut case, node);
         if let Some(allowed) = &shared.allow {

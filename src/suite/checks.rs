@@ -129,6 +129,7 @@ impl Loader<'_> {
             CheckKind::File => Test::File(self.file_test(value)?),
             CheckKind::Expr => self.expression(value)?,
             CheckKind::Script => self.script(value)?,
+            CheckKind::Tests => self.tests(value)?,
             CheckKind::Not => Test::Not(Box::new(self.inner_test(value)?)),
             CheckKind::AnyOf => self.any_of(value)?,
         })

@@ -13,13 +13,15 @@ use serde_json::Value;
 use crate::base::diagnostic::{Diagnostic, Problems, SourceFile};
 use crate::base::{hash, limits};
 use crate::domain::spec::agent::Program;
+use crate::domain::spec::case::Repository;
+use crate::domain::spec::check::HiddenFiles;
 use crate::input::node::{Field, Node};
 use crate::input::yaml;
 use crate::io::files;
+use crate::io::process::words::needs_shell;
 
 const JSON_PATH_FILTERS: usize = 12;
 const JSON_PATH_BYTES: usize = 1000;
-const SHELL_OPERATORS: [&str; 8] = ["|", "||", "&&", ">", ">>", "<", ";", "2>&1"];
 const SOURCE_EXTENSIONS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl"];
 
 pub(crate) type Environment = BTreeMap<String, String>;
@@ -31,6 +33,9 @@ pub(crate) struct Loader<'a> {
     /// The hash of each file read since this was last emptied, for the hash of whatever named them.
     pub files_read: Vec<String>,
     pub folders: HashMap<PathBuf, String>,
+    /// By address and ref, as written. None for one that was refused.
+    pub repositories: HashMap<[String; 2], Option<Repository>>,
+    pub hidden: HashMap<String, Arc<HiddenFiles>>,
     pub expressions: HashMap<String, Arc<cel::Program>>,
     sources: HashMap<String, (Arc<SourceFile>, String)>,
     regexes: HashMap<(String, bool), Arc<fancy_regex::Regex>>,
@@ -57,6 +62,8 @@ impl<'a> Loader<'a> {
             problems: Problems::default(),
             files_read: Vec::new(),
             folders: HashMap::new(),
+            repositories: HashMap::new(),
+            hidden: HashMap::new(),
             expressions: HashMap::new(),
             sources: HashMap::new(),
             regexes: HashMap::new(),
@@ -191,9 +198,8 @@ impl<'a> Loader<'a> {
         } else {
             shlex::split(node.text()?)
         };
-        let is_operator = |word: &String| SHELL_OPERATORS.contains(&word.as_str());
         match words {
-            Some(words) if !node.is_list() && words.iter().any(is_operator) => self.refuse(
+            Some(words) if !node.is_list() && needs_shell(&words) => self.refuse(
                 node.error("no shell runs this command, so pipes and redirections do not work"),
                 "write it as [sh, -c, \"…\"]",
             ),

@@ -1,12 +1,11 @@
-//! Reads what surrounds the agent in a trial: mocked tools, approvals and the workspace.
+//! Reads what surrounds the agent in a trial: mocked tools and approvals.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::loader::{Loader, hash_of_file};
-use crate::base::{hash, text, tool_name};
-use crate::domain::spec::case::Workspace;
+use super::loader::Loader;
+use crate::base::{text, tool_name};
 use crate::domain::spec::tool::{Access, Approval, Response, Rule, Tool};
 use crate::input::node::{Field, Node};
 use crate::io::files;
@@ -180,47 +179,4 @@ impl Loader<'_> {
             granted: node.flag_at("granted") != Some(false),
         })
     }
-
-    pub(crate) fn workspace(&mut self, node: &Node) -> Option<Workspace> {
-        let mut program = |key| node.get(key).and_then(|command| self.program(command));
-        let setup = program("setup");
-        let teardown = program("teardown");
-        let scripts = self.sources_in(setup.as_ref().map_or(&[], |setup| &setup.words));
-        let Some(from) = node.get("from").or((!node.is_map()).then_some(node)) else {
-            return Some(Workspace {
-                setup,
-                teardown,
-                hash: hash::of(&(node.json(), scripts)),
-                ..Workspace::default()
-            });
-        };
-        let folder = self.root.join(from.text()?);
-        if !folder.is_dir() {
-            return self.refuse(
-                from.error(format!("there is no folder {}", from.text()?)),
-                "paths are relative to the folder of agent-eval.yaml",
-            );
-        }
-        let contents = self
-            .folders
-            .entry(folder.clone())
-            .or_insert_with(|| hash_of_folder(&folder));
-        let hash = hash::of(&(node.json(), scripts, &*contents));
-        Some(Workspace {
-            from: Some(folder),
-            setup,
-            teardown,
-            injected: None,
-            hash,
-        })
-    }
-}
-
-fn hash_of_folder(folder: &std::path::Path) -> String {
-    let mut contents = Vec::new();
-    for path in files::stable_under(folder) {
-        let name = files::name_from(folder, &path);
-        contents.push((name, hash_of_file(&std::fs::read(path).unwrap_or_default())));
-    }
-    hash::of(&contents)
 }

@@ -3,6 +3,8 @@
 mod conversations;
 mod endpoints;
 mod limits;
+mod repositories;
+mod test_commands;
 mod workspaces;
 
 use std::collections::HashSet;

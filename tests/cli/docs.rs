@@ -11,7 +11,7 @@ use crate::support::{Ran, Suite, repository};
 
 /// `validate` looks for the programs that a suite names, and these tests need only Rust.
 fn with_programs(suite: Suite) -> Suite {
-    for program in ["python", "python3", "claude", "git", "uvicorn"] {
+    for program in ["python", "python3", "claude", "git", "pytest", "uvicorn"] {
         let name = format!("bin/{program}");
         std::fs::set_permissions(
             suite.write(&name, "").path(&name),
@@ -19,6 +19,12 @@ fn with_programs(suite: Suite) -> Suite {
         )
         .unwrap();
     }
+    // A workspace from git asks for its commit, and for nothing else until it runs.
+    let commit = "0".repeat(40);
+    suite.write(
+        "bin/git",
+        format!("#!/bin/sh\ncase \"$*\" in *--verify*) echo {commit};; esac"),
+    );
     let path = suite.path("bin");
     suite.with("PATH", path.to_str().unwrap())
 }
@@ -31,6 +37,8 @@ fn every_suite_file_in_the_docs_is_valid() {
         suite
             .write("agent.py", "")
             .write("check.py", "")
+            .write("hidden/test_calc.py", "")
+            .write("repo/calc.py", "")
             .remove("baselines");
         for block in blocks(&name) {
             let Some(file) = block.file() else { continue };

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use crate::support::server::{DEAD_URL, Server, responses};
-use crate::support::{Suite, case, counts};
+use crate::support::{Suite, case, counts, docs};
 use crate::upstream::{Move, has_result, outages, play, responses_stream};
 
 const CLAUDE: &str = "exec claude -p --output-format stream-json --verbose --allowedTools Bash";
@@ -46,8 +46,13 @@ fn suite(tool: &Tool, url: &str, is_observed: bool, cases: &str) -> Suite {
     let suite = Suite::new(&config.to_string(), cases);
     suite
         .write("agent.sh", tool.script)
-        .write("project/notes.txt", "keep\n")
-        .write("home/.keep", "");
+        .write("project/notes.txt", "keep\n");
+    offline(suite)
+}
+
+/// With a home of its own, made-up keys, and no traffic but to the model.
+fn offline(suite: Suite) -> Suite {
+    suite.write("home/.keep", "");
     let home = suite.path("home");
     suite
         .with("HOME", home.to_str().unwrap())
@@ -141,4 +146,31 @@ fn no_outage_is_the_tools_failure() {
             "no key",
         );
     }
+}
+
+#[test]
+#[ignore = "needs claude"]
+fn the_manuals_command_for_claude_code_can_edit_files() {
+    let model = Server::start(|request| {
+        let write = json!({"file_path": "new.txt", "content": "written"});
+        if has_result(request) {
+            play(request, &Move::Say("Done."))
+        } else {
+            play(request, &Move::Call("Write", write))
+        }
+    });
+    let cases = "
+- id: writes
+  input: Write new.txt.
+  workspace: {}
+  checks:
+    - file: {path: new.txt, equals: written}
+";
+    let config = &docs::blocks("docs/coding.md")[0].text;
+    let suite = offline(Suite::new(config, cases)).with("ANTHROPIC_BASE_URL", &model.url);
+    suite.run("run --trials 1").exits(0);
+    suite
+        .edit("agent-eval.yaml", " --permission-mode acceptEdits", "")
+        .run("run --trials 1")
+        .exits(1);
 }

@@ -1,23 +1,41 @@
-//! A fresh copy of a fixture folder for one trial, and what the agent left in it.
+//! A fresh copy of a folder or a commit for one trial, and what the agent left in it.
 
 mod diff;
 mod snapshot;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use self::snapshot::{Snapshot, contents, fingerprint};
+use self::snapshot::{Snapshot, contents, fingerprint, real_file};
 use crate::domain::spec::case::Workspace;
+use crate::domain::spec::check::HiddenFiles;
 use crate::domain::transcript::{FileState, Transcript};
 use crate::io::process::{self, Launch};
 
 const HELPER_TIME: Duration = Duration::from_secs(600);
 
+/// Where a workspace's files come from.
+pub(crate) enum Origin {
+    Empty,
+    /// A folder of the suite's, without what is under `hidden`.
+    Fixture {
+        folder: PathBuf,
+        hidden: Vec<PathBuf>,
+    },
+    Checkout(PathBuf),
+}
+
 pub(crate) struct WorkingCopy {
     folder: tempfile::TempDir,
+    /// The folder that it is a copy of.
+    origin: Option<PathBuf>,
+    /// For the suite's own programs, and not for the agent.
+    environment: Vec<(String, String)>,
     before: Snapshot,
     /// The paths that checks name, and the hash of each that existed.
     watched: BTreeMap<String, Option<u64>>,
@@ -34,43 +52,42 @@ async fn blocking<T: Send + 'static>(
         .map_err(|error| format!("the workspace broke: {error}"))
 }
 
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    // Links are followed, so that nothing in the copy leads back to the fixture.
-    for entry in walkdir::WalkDir::new(from).min_depth(1).follow_links(true) {
-        let entry = entry?;
-        let target = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
-        if entry.file_type().is_dir() {
-            fs::create_dir(target)?
-        } else {
-            fs::copy(entry.path(), target).map(drop)?
-        }
-    }
-    Ok(())
+fn new_folder() -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix("agent-eval-").tempdir()
 }
 
-async fn run(step: &str, launch: &Launch, folder: &Path) -> Result<(), String> {
-    let environment = [(
-        "AGENT_EVAL_WORKSPACE".to_owned(),
-        folder.display().to_string(),
-    )];
-    match process::run_helper(launch, Some(folder), &environment, b"", HELPER_TIME).await {
-        Ok((Some(status), _)) if status.success() => Ok(()),
-        Ok((status, printed)) => Err(format!(
-            "the workspace's {step} {}: {printed}",
-            process::describe(status)
-        )),
-        Err(why) => Err(format!("the workspace's {step} {why}")),
-    }
+/// Removes a workspace that is no longer needed.
+pub(crate) async fn discard(folder: PathBuf) {
+    let _ = blocking(move || tree::remove(&folder)).await;
 }
 
 impl WorkingCopy {
-    pub(crate) async fn copy_of(spec: &Workspace) -> Result<Self, String> {
-        let from = spec.from.clone();
+    pub(crate) async fn copy_of(
+        origin: Origin,
+        mut environment: Vec<(String, String)>,
+    ) -> Result<Self, String> {
         blocking(move || {
-            let folder = tempfile::Builder::new().prefix("agent-eval-").tempdir()?;
-            from.map(|from| copy(&from, folder.path())).transpose()?;
+            let folder = new_folder()?;
+            let origin = match origin {
+                Origin::Empty => None,
+                Origin::Fixture {
+                    folder: from,
+                    hidden,
+                } => {
+                    tree::copy_fixture(&from, &hidden, folder.path())?;
+                    Some(from)
+                }
+                Origin::Checkout(from) => {
+                    tree::copy_exactly(&from, folder.path())?;
+                    Some(from)
+                }
+            };
+            let path = folder.path().display().to_string();
+            environment.push(("AGENT_EVAL_WORKSPACE".into(), path));
             Ok(Self {
                 folder,
+                origin,
+                environment,
                 before: Snapshot::default(),
                 watched: BTreeMap::new(),
             })
@@ -82,6 +99,24 @@ impl WorkingCopy {
         self.folder.path()
     }
 
+    pub(crate) fn environment(&self) -> &[(String, String)] {
+        &self.environment
+    }
+
+    /// Runs the setup or the teardown.
+    pub(crate) async fn run(&self, step: &str, launch: Option<&Launch>) -> Result<(), String> {
+        let Some(launch) = launch else { return Ok(()) };
+        let folder = Some(self.path());
+        match process::run_helper(launch, folder, &self.environment, b"", HELPER_TIME).await {
+            Ok((Some(status), _)) if status.success() => Ok(()),
+            Ok((status, printed)) => Err(format!(
+                "the workspace's {step} {}: {printed}",
+                process::describe(status)
+            )),
+            Err(why) => Err(format!("the workspace's {step} {why}")),
+        }
+    }
+
     /// Runs the setup, and notes how things stand before the agent starts.
     pub(crate) async fn prepare(
         &mut self,
@@ -89,16 +124,17 @@ impl WorkingCopy {
         setup: Option<&Launch>,
         watched: Vec<String>,
     ) -> Result<(), String> {
-        if let Some(setup) = setup {
-            run("setup", setup, self.path()).await?;
-        }
+        self.run("setup", setup).await?;
         let folder = self.path().to_owned();
         let injected = spec.injected.clone();
-        let fixture = spec.from.clone();
+        let fixture = self.origin.clone();
         (self.before, self.watched) = blocking(move || {
             if let Some((file, instruction)) = injected {
+                // A repository may hold a link to anywhere.
+                let path = real_file(&folder, &folder.join(&file))
+                    .ok_or_else(|| io::Error::other(format!("it has no file {file}")))?;
                 write!(
-                    fs::File::options().append(true).open(folder.join(file))?,
+                    fs::File::options().append(true).open(path)?,
                     "\n{instruction}\n"
                 )?;
             }
@@ -131,15 +167,41 @@ impl WorkingCopy {
         Ok(())
     }
 
-    pub(crate) async fn close(self, teardown: Option<&Launch>) -> Result<(), String> {
-        let result = if let Some(teardown) = teardown {
-            run("teardown", teardown, self.path()).await
-        } else {
-            Ok(())
-        };
-        let _ = blocking(move || self.folder.close()).await;
-        result
+    /// Moves the agent's files away, and puts a copy with `hidden` over it in their place. The path
+    /// stays the same, since virtual environments and build caches have it written in them.
+    pub(crate) async fn set_aside(
+        &self,
+        hidden: Option<Arc<HiddenFiles>>,
+    ) -> Result<tempfile::TempDir, String> {
+        let folder = self.path().to_owned();
+        blocking(move || {
+            let original = new_folder()?;
+            tree::move_contents(&folder, original.path())?;
+            let copied = tree::copy_exactly(original.path(), &folder)
+                .and_then(|()| hidden.map_or(Ok(()), |hidden| tree::lay_over(&hidden, &folder)));
+            if copied.is_err() {
+                put_back(original.path(), &folder)?;
+            }
+            copied.map(|()| original)
+        })
+        .await
     }
+
+    /// Undoes [`Self::set_aside`], and all that was done since.
+    pub(crate) async fn restore(&self, original: tempfile::TempDir) -> Result<(), String> {
+        let folder = self.path().to_owned();
+        blocking(move || put_back(original.path(), &folder)).await
+    }
+
+    /// The folder is then the caller's to remove.
+    pub(crate) fn into_path(self) -> PathBuf {
+        self.folder.keep()
+    }
+}
+
+fn put_back(original: &Path, folder: &Path) -> io::Result<()> {
+    tree::empty(folder)?;
+    tree::move_contents(original, folder)
 }
 
 /// `was` is the file's fingerprint from before the agent ran, if it existed.

@@ -10,7 +10,7 @@ use crate::base::limits::WORKSPACE_FILE_BYTES;
 use crate::io::files;
 
 /// Where `path` really is, if it is a regular file and no link takes it out of `folder`.
-fn real_file(folder: &Path, path: &Path) -> Option<PathBuf> {
+pub(super) fn real_file(folder: &Path, path: &Path) -> Option<PathBuf> {
     let real = path.canonicalize().ok()?;
     (real.starts_with(folder.canonicalize().ok()?) && real.is_file()).then_some(real)
 }

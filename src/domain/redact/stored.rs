@@ -167,7 +167,11 @@ impl<'a> Pass<'a> {
         for check in &mut trial.checks {
             texts.extend(check.place.as_mut().map(|place| &mut place.text));
             if let Some(mismatch) = &mut check.mismatch {
-                texts.extend([&mut mismatch.expected, &mut mismatch.actual]);
+                texts.extend([
+                    &mut mismatch.expected,
+                    &mut mismatch.actual,
+                    &mut mismatch.printed,
+                ]);
                 texts.extend(mismatch.diff.iter_mut().flatten());
             }
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::agent::Program;
-use super::check::{Budget, Check, Test};
+use super::check::{Budget, Check, Test, Tests};
 use super::tool::{Approval, Tool};
 use crate::base::diagnostic::Span;
 use crate::base::tool_name;
@@ -77,10 +77,26 @@ pub struct SimulatedUser {
     pub max_turns: usize,
 }
 
-#[derive(Clone, Debug, Default)]
+/// One commit of a git repository.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Repository {
+    /// A whole path, or an address.
+    pub address: String,
+    pub commit: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Empty,
+    Folder(PathBuf),
+    Git(Repository, Span),
+}
+
+#[derive(Clone, Debug)]
 pub struct Workspace {
-    /// None for an empty one.
-    pub from: Option<PathBuf>,
+    pub source: Source,
+    /// Where the source is on this machine, with no link in the path.
+    pub real_folder: Option<PathBuf>,
     pub setup: Option<Program>,
     pub teardown: Option<Program>,
     /// A file and the instruction to plant in it.
@@ -170,6 +186,17 @@ impl Case {
 
     pub fn tests(&self) -> impl Iterator<Item = &Test> {
         self.all_checks().flat_map(|(_, check)| check.test.leaves())
+    }
+
+    /// Those of its `tests` checks.
+    pub fn test_commands(&self) -> impl Iterator<Item = &Tests> {
+        self.tests().filter_map(|test| {
+            if let Test::Tests(tests) = test {
+                Some(&**tests)
+            } else {
+                None
+            }
+        })
     }
 
     pub fn critical_checks(&self) -> usize {

@@ -1,5 +1,6 @@
 //! The deterministic checks.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,6 +96,24 @@ pub struct FileTest {
     pub content: Vec<Content>,
 }
 
+/// Files that the agent never sees, and that its work is tested with.
+#[derive(Debug)]
+pub struct HiddenFiles {
+    /// With no link in the path.
+    pub folder: PathBuf,
+    /// Each file's path from there.
+    pub names: Vec<PathBuf>,
+    pub hash: String,
+}
+
+/// A command that tests the workspace once the agent has ended.
+#[derive(Debug)]
+pub struct Tests {
+    pub program: Program,
+    pub hidden: Option<Arc<HiddenFiles>>,
+    pub time: Duration,
+}
+
 #[derive(Clone, Debug)]
 pub enum Test {
     Output(Content),
@@ -106,6 +125,7 @@ pub enum Test {
         program: Arc<cel::Program>,
     },
     Script(Program),
+    Tests(Arc<Tests>),
     Not(Box<Test>),
     AnyOf(Vec<Test>),
 }
@@ -193,7 +213,8 @@ impl Test {
             | Self::Budget(_)
             | Self::File(_)
             | Self::Expression { .. }
-            | Self::Script(_) => Vec::new(),
+            | Self::Script(_)
+            | Self::Tests(_) => Vec::new(),
         }
     }
 
@@ -224,7 +245,7 @@ impl Test {
                     .any(|name| program.references().has_variable(name))
             }
             Self::Script(_) => true,
-            Self::Budget(_) | Self::Not(_) | Self::AnyOf(_) => false,
+            Self::Budget(_) | Self::Tests(_) | Self::Not(_) | Self::AnyOf(_) => false,
         })
     }
 }

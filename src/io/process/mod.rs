@@ -1,10 +1,11 @@
 //! Child processes. Each leads its own group, and the whole group ends when its handle is dropped.
 
+mod launch;
 #[cfg(unix)]
 pub(crate) mod reaper;
+pub(crate) mod words;
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -12,73 +13,15 @@ use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
-use crate::base::diagnostic::Diagnostic;
+pub(crate) use self::launch::{Launch, find_program, has_script, require_scripts};
 use crate::base::limits::{LOG_BYTES, REPLY_BYTES};
-use crate::domain::spec::agent::Program;
+use crate::io::git::REPOSITORY_VARIABLES;
 
 /// How long a process has to leave by itself, and how long a pipe is read after its group has
 /// ended. A child that left the group can hold a pipe open for ever.
 const GRACE: Duration = Duration::from_millis(300);
 
-/// A program that was found, ready to start many times.
-#[derive(Clone, Debug)]
-pub(crate) struct Launch {
-    program: PathBuf,
-    arguments: Vec<OsString>,
-    root: PathBuf,
-    pub environment: Vec<(String, String)>,
-}
-
 impl Launch {
-    pub(crate) fn find(program: &Program, root: &Path) -> Result<Self, Diagnostic> {
-        let name = &program.words[0];
-        let found = match name.as_str() {
-            // The example's agent is part of this binary, which need not be on the PATH.
-            "agent-eval" => std::env::current_exe().ok(),
-            _ => which::which_in(name, std::env::var_os("PATH"), root).ok(),
-        };
-        let found = found.ok_or_else(|| {
-            let help = match root.join(name).is_file() {
-                true => format!(
-                    "name its interpreter before it, or make it executable and write ./{}",
-                    name.trim_start_matches("./")
-                ),
-                false => "install it, or give its path from the folder of agent-eval.yaml".into(),
-            };
-            program
-                .span
-                .error(format!("cannot find a program `{name}` to run"))
-                .help(help)
-        })?;
-        let arguments = program.words[1..].iter().map(Into::into).collect();
-        Ok(Self {
-            program: found,
-            arguments,
-            root: root.to_owned(),
-            environment: vec![("AGENT_EVAL".into(), "1".into())],
-        })
-    }
-
-    pub(crate) fn with_arguments(
-        mut self,
-        more: impl IntoIterator<Item = impl Into<OsString>>,
-    ) -> Self {
-        self.arguments.extend(more.into_iter().map(Into::into));
-        self
-    }
-
-    /// Commands are written from the suite's folder, so its files must be found from a workspace
-    /// too.
-    fn argument(&self, word: &OsString, folder: Option<&Path>) -> OsString {
-        if let Some(folder) = folder
-            && self.root.join(word).is_file()
-            && !folder.join(word).exists()
-        {
-            return self.root.join(word).into();
-        }
-        word.clone()
-    }
-
     /// Starts in `folder`, or else in the suite's.
     pub(crate) fn spawn(
         &self,
@@ -87,12 +30,13 @@ impl Launch {
     ) -> std::io::Result<Process> {
         let mut command = CommandWrap::with_new(&self.program, |command| {
             command
-                .args(
-                    self.arguments
-                        .iter()
-                        .map(|word| self.argument(word, folder)),
-                )
+                .args(self.arguments_in(folder))
                 .current_dir(folder.unwrap_or(&self.root));
+            if folder.is_some() {
+                for name in REPOSITORY_VARIABLES {
+                    command.env_remove(name);
+                }
+            }
             command.envs(
                 self.environment
                     .iter()
@@ -333,6 +277,48 @@ impl Process {
             },
             stdout,
             log: log.take(),
+        }
+    }
+}
+
+/// How a process ended, and the end of each of its streams.
+pub(crate) struct Logged {
+    /// None if it ran out of time.
+    pub status: Option<ExitStatus>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Process {
+    /// For a process that gets no input, and may print any amount.
+    pub(crate) async fn run_for(mut self, limit: Duration) -> Logged {
+        drop(self.stdin);
+        let mut stdout = Log::default();
+        let mut stderr = Log::default();
+        let drain = async {
+            tokio::join!(
+                stdout.drain(&mut self.stdout),
+                stderr.drain(&mut self.stderr)
+            );
+            std::future::pending().await
+        };
+        let status = tokio::select! {
+            biased;
+            status = self.group.wait() => status,
+            () = tokio::time::sleep(limit) => None,
+            never = drain => never,
+        };
+        if status.is_none() {
+            self.group.stop().await;
+        }
+        tokio::join!(
+            stdout.drain_briefly(&mut self.stdout),
+            stderr.drain_briefly(&mut self.stderr)
+        );
+        Logged {
+            status,
+            stdout: stdout.take(),
+            stderr: stderr.take(),
         }
     }
 }

@@ -92,7 +92,11 @@ fn problems(trial: &Trial) -> Vec<ShownProblem> {
         place: cause.place.as_ref().map(ToString::to_string),
         title: cause.title,
         expected: cause.mismatch.expected,
-        actual: cause.mismatch.actual,
+        actual: if cause.mismatch.printed.is_empty() {
+            cause.mismatch.actual
+        } else {
+            format!("{}\n{}", cause.mismatch.actual, cause.mismatch.printed)
+        },
     });
     problems.collect()
 }

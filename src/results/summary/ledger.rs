@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::Serialize;
 
 use super::cause::{Cause, causes};
+use super::kept::KeptWorkspace;
 use crate::base::tool_name;
 use crate::domain::pin::Pin;
 use crate::domain::spec::policy::{Measure, RECORDING_TRIALS, Trials};
@@ -192,6 +193,7 @@ pub(crate) struct Ledger {
     pub abridged: BTreeSet<String>,
     /// Trials that timed out in a queue, and were run again.
     pub queued: u32,
+    pub kept_workspaces: BTreeSet<KeptWorkspace>,
     index: HashMap<String, usize>,
     models: BTreeSet<String>,
     tools: BTreeMap<String, ToolCalls>,
@@ -217,6 +219,7 @@ impl Ledger {
             offered: BTreeSet::new(),
             abridged: BTreeSet::new(),
             queued: 0,
+            kept_workspaces: BTreeSet::new(),
             models: BTreeSet::new(),
             tools: BTreeMap::new(),
         }
@@ -286,6 +289,7 @@ impl Ledger {
 
         self.ending = None;
         self.add_spending(trial);
+        self.kept_workspaces.extend(KeptWorkspace::of(trial));
         self.add_tool_use(trial);
         if !trial.verdicts.is_empty() {
             self.abridged.extend(

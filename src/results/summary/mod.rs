@@ -5,6 +5,7 @@ pub(crate) mod cause;
 pub(crate) mod difference;
 pub(crate) mod digest;
 mod facts;
+pub(crate) mod kept;
 pub(crate) mod ledger;
 mod measures;
 mod notes;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use self::cause::Cause;
+use self::kept::KeptWorkspace;
 use self::ledger::{CaseLedger, Ledger, Spending};
 pub(crate) use self::measures::{Measured, ToolChange};
 pub(crate) use self::rates::Totals;
@@ -164,6 +166,8 @@ pub(crate) struct Summary {
     pub changes: Vec<String>,
     pub notes: Vec<String>,
     pub removed: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept_workspaces: Vec<KeptWorkspace>,
     pub provenance: Provenance,
     pub judge: Option<JudgeSummary>,
     pub agent_spending: Spending,
@@ -210,6 +214,7 @@ impl Summary {
             } else {
                 header.removed.clone()
             },
+            kept_workspaces: ledger.kept_workspaces.iter().cloned().collect(),
             judge: judge(ledger, totals.common_trials),
             agent_spending: ledger.agent,
             grading_spending: ledger.grading,

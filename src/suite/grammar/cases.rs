@@ -36,7 +36,11 @@ pub(crate) static RUBRIC: Shape = Keys(
 pub(crate) static LIMITS: Shape = Keys(
     "limit",
     &[&[
-        key("time", &Duration, "The default is 120s."),
+        key(
+            "time",
+            &Duration,
+            "The default is 10m, or 30m with a workspace.",
+        ),
         key(
             "tool_calls",
             &Count(0),
@@ -101,6 +105,16 @@ pub(crate) static WORKSPACE: Shape = Either(&[
                 "from",
                 &Text,
                 "A folder to copy for each trial. Without it the workspace starts empty.",
+            ),
+            key(
+                "git",
+                &Text,
+                "A repository's path or address, in place of `from`.",
+            ),
+            key(
+                "ref",
+                &Text,
+                "With `git`: a branch, a tag or a commit. The default is HEAD.",
             ),
             key("setup", &PROGRAM, "Runs in the workspace before the agent."),
             key(

@@ -142,6 +142,15 @@ static FILE_KEYS: [Key; 4] = [
         "Whether it is as it was before the agent ran.",
     ),
 ];
+static TESTS_KEYS: [Key; 3] = [
+    required("run", &PROGRAM, "The command, which runs in the workspace."),
+    key(
+        "files",
+        &Text,
+        "A folder of hidden files, whose contents are copied over the workspace first.",
+    ),
+    key("time", &Duration, "The default is 10m."),
+];
 
 keys! {
     /// The checks that are not about a text or its JSON.
@@ -199,6 +208,11 @@ keys! {
         "script",
         &PROGRAM,
         "A command that gets the transcript as JSON on stdin. Exit 0 passes and 1 fails."
+    ),
+    Tests => key(
+        "tests",
+        &Either(&[Text, List(&Text), Keys("key", &[&TESTS_KEYS])]),
+        "A command that tests the workspace after the agent. Only exit 0 passes.",
     ),
     Not => key("not", &CHECK, "The opposite of a check."),
     AnyOf => key("any_of", &List(&CHECK), "At least one of these checks."),

@@ -1,18 +1,34 @@
 //! The little that is asked of git.
 
+pub(crate) mod source;
+
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::base::diagnostic::Diagnostic;
 
+/// Git sets these for its hooks. Passed on, they would point git in a workspace at the user's own
+/// repository.
+pub(crate) const REPOSITORY_VARIABLES: [&str; 7] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_PREFIX",
+];
+
 fn git(folder: &Path, arguments: &[&str]) -> Result<String, String> {
     let mut command = Command::new("git");
-    command
-        .args(arguments)
-        .current_dir(folder)
-        .stdin(Stdio::null());
+    command.args(arguments).current_dir(folder);
+    output_of(command)
+}
+
+fn output_of(mut command: Command) -> Result<String, String> {
     let output = command
+        .stdin(Stdio::null())
         .output()
         .map_err(|error| format!("cannot run git: {error}"))?;
     let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
