@@ -25,12 +25,8 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Write an example suite that runs at once
-    Init {
-        /// Where to write it
-        #[arg(default_value = ".")]
-        folder: PathBuf,
-    },
+    /// Write a suite for your own agent, or an example that runs at once
+    Init(Init),
     /// List every problem in the suite; needs no key and calls nothing
     Validate {
         /// Check the cases against this agent from `agents`
@@ -96,6 +92,25 @@ pub(crate) enum Command {
     #[cfg(unix)]
     #[command(hide = true)]
     Reap { mark: String },
+}
+
+#[derive(Args)]
+pub(crate) struct Init {
+    /// Where to write it
+    #[arg(default_value = ".")]
+    pub folder: PathBuf,
+    /// For a Python function or agent object, such as agent.py:run or support.graph:app
+    #[arg(long, value_name = "TARGET", group = "agent")]
+    pub python: Option<String>,
+    /// For a JavaScript or TypeScript one, such as src/agent.ts:run
+    #[arg(long, value_name = "TARGET", group = "agent")]
+    pub node: Option<String>,
+    /// For a command that reads the input on stdin and prints the answer
+    #[arg(long, value_name = "COMMAND", group = "agent")]
+    pub command: Option<String>,
+    /// For an endpoint, such as http://localhost:8000/chat
+    #[arg(long, value_name = "URL", group = "agent")]
+    pub http: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -5,6 +5,7 @@ mod baseline;
 mod calibrate;
 mod history;
 mod import;
+mod init;
 mod label;
 mod output;
 mod power;
@@ -130,7 +131,7 @@ pub fn main() -> ExitCode {
         environment,
     };
     let result = match command {
-        Command::Init { folder } => setup::init(&folder),
+        Command::Init(args) => init::init(&context, args),
         Command::Validate { agent } => setup::validate(&context, agent),
         Command::Schema { file } => Ok(setup::schema(file)),
         Command::Completions { shell } => Ok(setup::completions(shell)),

@@ -1,4 +1,4 @@
-//! The commands for setting a suite up: `init`, `validate`, `schema` and `completions`.
+//! The commands for setting a suite up: `validate`, `schema` and `completions`.
 
 use std::path::Path;
 
@@ -8,32 +8,11 @@ use serde_json::Value;
 use super::args::{Cli, SchemaOf};
 use super::{Context, Exit, output};
 use crate::base::diagnostic::{Diagnostic, Result, cannot};
-use crate::base::text::{count, shell_word};
+use crate::base::text::count;
 use crate::example;
 use crate::io::files;
 use crate::run::validate;
 use crate::suite::{Pick, grammar, shape};
-
-pub(crate) fn init(folder: &Path) -> Result<Exit> {
-    files::write_new(folder, &example::FILES)?;
-    let enter = if folder == Path::new(".") {
-        String::new()
-    } else {
-        format!("cd {} && ", shell_word(&folder.to_string_lossy()))
-    };
-    output::print(&format!(
-        "Wrote an example suite for a refund-support agent:\n\
-         \x20 agent-eval.yaml  the agent and the judge; put your own agent here\n\
-         \x20 cases/           what to ask, and what to check\n\
-         \x20 rubrics/         yes/no questions for the judge\n\
-         \x20 baselines/       the pass rates that runs are compared with\n\
-         \x20 fixtures/        the example's records, verdicts and labels\n\n\
-         For your own agent, edit `agent`, `judge` and `checks` in agent-eval.yaml,\n\
-         replace the cases, and delete baselines/default.json.\n\
-         Next: {enter}agent-eval run\n"
-    ));
-    Ok(Exit::Pass)
-}
 
 pub(crate) fn validate(context: &Context, agent: Option<String>) -> Result<Exit> {
     let (suite, mut problems) = context.location()?.load(

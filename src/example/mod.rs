@@ -1,6 +1,7 @@
 //! The example suite that `init` writes. It is the one at the top of the repository.
 
 pub(crate) mod agent;
+pub(crate) mod starter;
 
 macro_rules! embedded {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../", $name)))),*] };
