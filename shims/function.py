@@ -62,8 +62,6 @@ def main() -> None:
             reply = json.dumps({**as_reply(run(turn), turn), "id": request["id"]}, default=plain)
         except Exception as error:  # noqa: BLE001 - whatever the agent raises is that trial's result
             reply = json.dumps({**turn.so_far(), "id": request["id"], "error": errors.failure(error)}, default=plain)
-        if settings["workspace"]:
-            environment.flush_files()
         print(marker + reply, file=replies, flush=True)
 
 

@@ -3,15 +3,28 @@
 import { createRequire, syncBuiltinESMExports } from 'node:module';
 import { resolve } from 'node:path';
 
+/**
+ * Where the upstream is only assumed, going on would send one provider's key to another.
+ * @param {string} name
+ * @param {string} url
+ * @param {string | null | undefined} assumed
+ */
+function refuseAnotherHost(name, url, assumed) {
+  if (assumed && !url.startsWith(assumed)) {
+    throw new Error(`the agent sets ${name} itself; give \`observe\` that address, as in \`{openai: URL}\``);
+  }
+}
+
 /** Keeps the addresses that agent-eval set, which dotenv's `override` would replace. */
 export function pin() {
-  /** @type {Set<string | symbol>} */
-  const pinned = new Set(process.env.AGENT_EVAL_PINNED?.split(',').filter(Boolean));
+  /** @type {Map<string | symbol, string | null>} */
+  const pinned = new Map(Object.entries(JSON.parse(process.env.AGENT_EVAL_PINNED ?? '{}')));
   if (!pinned.size) return;
   process.env = new Proxy(process.env, {
     set(variables, name, value) {
       if (!pinned.has(name)) return Reflect.set(variables, name, value);
-      if (value !== Reflect.get(variables, name)) {
+      if (value && value !== Reflect.get(variables, name)) {
+        refuseAnotherHost(String(name), String(value), pinned.get(name));
         console.error(`agent-eval kept ${String(name)} as it was, to observe the agent`);
       }
       return true;

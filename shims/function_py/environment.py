@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-import gc
 import io
+import json
 import os
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 
+def refuse_another_host(name: str, url: str, assumed: str | None) -> None:
+    """Where the upstream is only assumed, going on would send one provider's key to another."""
+    if assumed and not url.startswith(assumed):
+        raise RuntimeError(f"the agent sets {name} itself; give `observe` that address, as in `{{openai: URL}}`")
+
+
 def pin() -> None:
     """Keeps the addresses that agent-eval set, which `load_dotenv(override=True)` would replace."""
-    pinned = set(os.environ.get("AGENT_EVAL_PINNED", "").split(",")) - {""}
+    pinned: dict[str, str | None] = json.loads(os.environ.get("AGENT_EVAL_PINNED", "{}"))
     if not pinned:
         return
     usual: Any = type(os.environ)
@@ -23,7 +29,8 @@ def pin() -> None:
         def __setitem__(self, name: str, value: str) -> None:
             if name not in pinned:
                 super().__setitem__(name, value)
-            elif value != self.get(name):
+            elif value and value != self.get(name):
+                refuse_another_host(name, value, pinned[name])
                 print(f"agent-eval kept {name} as it was, to observe the agent", file=sys.stderr)
 
         def __delitem__(self, name: str) -> None:
@@ -59,11 +66,3 @@ def importing_in(workspace: str | None) -> Iterator[None]:
     finally:
         is_importing = False
         builtins.open = io.open = usual
-
-
-def flush_files() -> None:
-    """The checks read the workspace from disk, and a simulated user may end the trial after any turn."""
-    for each in gc.get_objects():
-        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-            with contextlib.suppress(OSError, ValueError, RuntimeError):
-                each.flush()

@@ -16,6 +16,7 @@ use self::http::Http;
 use self::model::Loop;
 use self::replay::Replay;
 use self::worker::Pool;
+use self::workspace::Origin;
 use crate::agent::observe::session::Session;
 use crate::agent::observe::wiring::Wiring;
 use crate::agent::observe::{Address, Server};
@@ -23,10 +24,10 @@ use crate::base::diagnostic::{Diagnostic, Problems, Result};
 use crate::domain::price::Prices;
 use crate::domain::spec::Config;
 use crate::domain::spec::agent::{AgentKind, Format, MockRoute, Program};
-use crate::domain::spec::case::Case;
+use crate::domain::spec::case::{Case, Workspace};
 use crate::domain::transcript::Dialogue;
 use crate::domain::trial::{Attempt, Fault, FaultKind};
-use crate::io::process::Launch;
+use crate::io::process::{self, Launch};
 use crate::wire::failure::{self, Waiting};
 use crate::wire::protocol::{self, Request};
 
@@ -36,6 +37,13 @@ use crate::wire::protocol::{self, Request};
 pub(crate) struct Kept {
     worker: worker::Held,
     visit: http::Visit,
+}
+
+impl Kept {
+    /// For after the last turn, and before the workspace is read.
+    pub(crate) async fn close(mut self) {
+        self.worker.close().await;
+    }
 }
 
 /// One turn of one trial.
@@ -105,13 +113,32 @@ fn open_address(server: Option<&Arc<Server>>) -> Result<Option<Address>, Fault> 
 
 /// `program` with the agent's environment.
 fn launch(config: &Config, program: &Program) -> Result<Launch, Diagnostic> {
-    let mut launch = Launch::find(program, &config.root)?;
-    launch.environment.extend_from_slice(&config.dotenv);
-    launch
-        .environment
-        .extend_from_slice(&config.agent.environment);
+    Ok(Launch::find(program, &config.root)?
+        .with_variables(&config.dotenv)
+        .with_variables(&config.agent.environment))
+}
 
-    Ok(launch)
+/// Refuses an agent whose interpreter would find no script.
+fn require_script(config: &Config, cases: &[Arc<Case>]) -> Result<(), Diagnostic> {
+    let program = match &config.agent.kind {
+        // It starts in the workspace, which may be where its script is.
+        AgentKind::Command { .. } if cases.iter().all(|case| case.workspace.is_some()) => None,
+        AgentKind::Command { program, .. } | AgentKind::Worker(program) => Some(program),
+        AgentKind::Http(endpoint) => endpoint.serve.as_ref(),
+        AgentKind::Function(_) | AgentKind::Model { .. } | AgentKind::Replay(..) => None,
+    };
+    program.map_or(Ok(()), |program| {
+        process::require_scripts(program, |name| process::has_script(&config.root, name))
+    })
+}
+
+/// The tools whose calls the proxy is to answer, in any of `cases`.
+fn answered_at_proxy(route: Option<MockRoute>, cases: &[Arc<Case>]) -> Vec<String> {
+    if route != Some(MockRoute::Proxy) {
+        return Vec::new();
+    }
+    let names: BTreeSet<&str> = cases.iter().flat_map(|case| case.mocked_tools()).collect();
+    names.into_iter().map(Into::into).collect()
 }
 
 enum Kind {
@@ -138,9 +165,11 @@ impl Agent {
     ) -> Result<Self> {
         let spec = &config.agent;
         Problems(spec.unusable.clone()).or(())?;
-        let launch = |program| launch(config, program);
+        require_script(config, cases)?;
         let kind = match &spec.kind {
-            AgentKind::Command { program, format } => Kind::Command(launch(program)?, *format),
+            AgentKind::Command { program, format } => {
+                Kind::Command(launch(config, program)?, *format)
+            }
             AgentKind::Worker(program) => Kind::Worker(Pool::of_workers(config, program)?),
             AgentKind::Function(function) => {
                 Kind::Worker(Pool::of_functions(config, function, cases)?)
@@ -165,12 +194,7 @@ impl Agent {
         let outside = !matches!(kind, Kind::Model(_) | Kind::Replay(_));
         let has_mocks = cases.iter().any(|case| case.has_mocks());
         let route = spec.mock_route.filter(|_| has_mocks);
-        let answered_here: BTreeSet<&str> = cases
-            .iter()
-            .filter(|_| route == Some(MockRoute::Proxy))
-            .flat_map(|case| case.mocked_tools())
-            .collect();
-        let answered_here: Vec<String> = answered_here.into_iter().map(Into::into).collect();
+        let answered_here = answered_at_proxy(route, cases);
         let server = (outside && (observing || has_mocks))
             .then(|| Server::start(&spec.observe, has_mocks, &answered_here, &config.prices));
         let server = server
@@ -185,7 +209,8 @@ impl Agent {
     }
 
     /// Finds the agent's program or its replay, which needs no key and no server.
-    pub(crate) fn check_files(config: &Config) -> Result<(), Diagnostic> {
+    pub(crate) fn check_files(config: &Config, cases: &[Arc<Case>]) -> Result<(), Diagnostic> {
+        require_script(config, cases)?;
         match &config.agent.kind {
             AgentKind::Command { program, .. } | AgentKind::Worker(program) => {
                 launch(config, program).map(drop)
@@ -199,10 +224,13 @@ impl Agent {
 
     /// Starts a first process, where one serves many trials, so that an agent which cannot start
     /// is found before any trial.
-    pub(crate) async fn start(&self) -> Result<(), Diagnostic> {
+    pub(crate) async fn start(
+        &self,
+        origin_of: impl Fn(&Workspace) -> Origin,
+    ) -> Result<(), Diagnostic> {
         let server = self.server.as_ref();
         match &self.kind {
-            Kind::Worker(pool) => pool.start(server).await,
+            Kind::Worker(pool) => pool.start(server, origin_of).await,
             Kind::Http(http) => http.start(server).await,
             Kind::Command(..) | Kind::Model(_) | Kind::Replay(_) => Ok(()),
         }

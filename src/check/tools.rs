@@ -54,8 +54,9 @@ impl Step<'_> {
 }
 
 pub(super) fn unreported() -> Unknown {
-    let why = "the agent did not report its tool calls; its reply needs `tool_calls` (`[]` for none), \
-        or it needs `observe` and a client that reads OPENAI_BASE_URL or ANTHROPIC_BASE_URL";
+    let why = "the agent did not report its tool calls, and no model call was observed. Its reply \
+        needs `tool_calls` (`[]` for none). Under `observe`, its client must take its address from \
+        the environment, which a `base_url` in its code or `load_dotenv(override=True)` prevents";
     Unknown::Unseen(why.into())
 }
 

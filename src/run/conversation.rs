@@ -172,6 +172,7 @@ impl Conversation<'_> {
                 break;
             }
         }
+        kept.close().await;
         let own = all.split_off(given);
         whole.transcript.input = all;
         whole.transcript.messages = own.messages;

@@ -34,7 +34,7 @@ const CUTS_NAMED: usize = 3;
 pub(crate) struct Helpers(HashMap<Vec<String>, Launch>);
 
 impl Helpers {
-    pub(crate) fn find(root: &Path, cases: &[Arc<Case>]) -> Result<Self> {
+    pub(crate) fn find(config: &Config, cases: &[Arc<Case>]) -> Result<Self> {
         let mut found = HashMap::new();
         let mut problems = Problems::default();
         for case in cases {
@@ -42,14 +42,14 @@ impl Helpers {
                 if !found.contains_key(&program.words) {
                     found.insert(
                         program.words.clone(),
-                        problems.keep(Launch::of_script(program, root)),
+                        problems.keep(Launch::of_script(program, &config.root)),
                     );
                 }
             }
         }
         let launches = found
             .into_iter()
-            .filter_map(|(words, launch)| Some((words, launch?)));
+            .filter_map(|(words, launch)| Some((words, launch?.with_variables(&config.dotenv))));
         problems.or(Self(launches.collect()))
     }
 }
@@ -173,7 +173,7 @@ impl<'a> Grader<'a> {
             .transpose()?;
         Ok(Self {
             config,
-            helpers: Helpers::find(&config.root, cases)?,
+            helpers: Helpers::find(config, cases)?,
             judge,
         })
     }

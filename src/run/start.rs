@@ -87,7 +87,7 @@ impl Start<'_> {
         }
         let workspaces = super::Workspaces::prepare(self.suite, cases, self.options.keep).await?;
         open_files::make_room(self.suite, cases, &header, limits.concurrency)?;
-        agent.start().await?;
+        agent.start(|spec| workspaces.origin(spec)).await?;
 
         let mut cases = cases.to_vec();
         let Resumed {

@@ -13,7 +13,7 @@ use crate::suite::too_easy;
 
 pub(crate) fn add_problems(suite: &Suite, problems: &mut Problems) {
     let config = &suite.config;
-    problems.keep(Helpers::find(&config.root, &suite.cases));
+    problems.keep(Helpers::find(config, &suite.cases));
     problems.keep(Workspaces::check(suite));
     problems.keep(calibrations::load_all(&config.root));
     for name in baselines::names(&config.root) {
@@ -36,7 +36,7 @@ pub(crate) fn add_problems(suite: &Suite, problems: &mut Problems) {
             .map(Diagnostic::warning),
     );
     if config.agent.unusable.is_empty() {
-        problems.keep(Agent::check_files(config));
+        problems.keep(Agent::check_files(config, &suite.cases));
     }
     problems
         .0

@@ -6,6 +6,7 @@ use super::grammar::{AGENT_KINDS, AgentKey, FormatName};
 use super::loader::{Loader, hash_of_file};
 use crate::base::text;
 use crate::domain::spec::agent::{Agent, AgentKind, Format, MockRoute};
+use crate::domain::spec::endpoint::Endpoint;
 use crate::domain::spec::function::Language;
 use crate::input::node::Node;
 use crate::io::files;
@@ -86,7 +87,8 @@ impl Loader<'_> {
                 self.sources_in(&program.words)
             }
             AgentKind::Function(function) => self.function_sources(function),
-            AgentKind::Http(_) | AgentKind::Model { .. } | AgentKind::Replay(..) => Vec::new(),
+            AgentKind::Http(endpoint) => self.server_sources(endpoint),
+            AgentKind::Model { .. } | AgentKind::Replay(..) => Vec::new(),
         });
         let variables = node.get("env").map_or(&[][..], Node::fields).iter();
         Some(Agent {
@@ -102,6 +104,16 @@ impl Loader<'_> {
             kind,
             tracks,
         })
+    }
+
+    /// Python's servers name their app as `package.module:app`.
+    fn server_sources(&self, endpoint: &Endpoint) -> Vec<(String, String)> {
+        let words = endpoint.serve.iter().flat_map(|program| &program.words);
+        let files = words.map(|word| match word.split_once(':') {
+            Some((module, _)) => module.replace('.', "/") + ".py",
+            None => word.clone(),
+        });
+        self.sources_in(&files.collect::<Vec<_>>())
     }
 
     fn report_stray_options(&mut self, agent: &Node, kind: &str) {

@@ -84,7 +84,9 @@ fn check_built_in_loop(case: &Case, system: Option<&str>, problems: &mut Problem
 
 fn how_to_report(kind: &AgentKind) -> &'static str {
     match kind {
-        AgentKind::Http(_) => "give the JSONPath of it under `http`",
+        AgentKind::Http(_) => {
+            "give the JSONPath of it under `http`, or start the server with `serve` and `observe` it"
+        }
         AgentKind::Command { .. }
         | AgentKind::Worker(_)
         | AgentKind::Function { .. }

@@ -32,6 +32,7 @@ fn usual(provider: Observed) -> Upstream {
     Upstream {
         provider: provider.name(),
         url: url.into(),
+        is_assumed: true,
         variables,
         version,
     }
@@ -49,17 +50,16 @@ impl Loader<'_> {
                 if let Some(provider) = Observed::named(&field.key)
                     && let Some(url) = self.url(&field.value)
                 {
-                    // Before any entry that only names the provider, since the first one counts.
-                    upstreams.insert(
-                        0,
-                        Upstream {
-                            url: url.into(),
-                            ..usual(provider)
-                        },
-                    );
+                    upstreams.push(Upstream {
+                        url: url.into(),
+                        is_assumed: false,
+                        ..usual(provider)
+                    });
                 }
             }
         }
+        // Of two entries for one provider, the first counts.
+        upstreams.sort_by_key(|upstream| upstream.is_assumed);
         upstreams
     }
 
@@ -74,6 +74,7 @@ impl Loader<'_> {
         {
             Some(url) => Upstream {
                 url: url.trim().into(),
+                is_assumed: false,
                 ..usual
             },
             None => usual,

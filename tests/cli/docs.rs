@@ -11,7 +11,9 @@ use crate::support::{Ran, Suite, repository};
 
 /// `validate` looks for the programs that a suite names, and these tests need only Rust.
 fn with_programs(suite: Suite) -> Suite {
-    for program in ["python", "python3", "claude", "git", "pytest", "uvicorn"] {
+    for program in [
+        "python", "python3", "claude", "git", "node", "pytest", "uvicorn",
+    ] {
         let name = format!("bin/{program}");
         std::fs::set_permissions(
             suite.write(&name, "").path(&name),

@@ -168,21 +168,21 @@ impl Address {
     /// What tells a process, and the vendors' SDKs in it, where to go.
     pub(crate) fn environment(&self) -> Vec<(String, String)> {
         let mut proxies = Vec::new();
-        for Upstream {
-            provider,
-            variables,
-            ..
-        } in self.server.proxies.iter().map(|proxy| &proxy.upstream)
-        {
-            proxies.extend(
-                variables
-                    .iter()
-                    .map(|&name| (name.to_owned(), self.url(provider))),
-            );
-        }
         // The shims keep these as they are, whatever the agent loads from its `.env`.
-        let pinned: Vec<&str> = proxies.iter().map(|(name, _)| name.as_str()).collect();
-        proxies.push(("AGENT_EVAL_PINNED".into(), pinned.join(",")));
+        let mut pinned = json!({});
+        for upstream in self
+            .server
+            .proxies
+            .iter()
+            .rev()
+            .map(|proxy| &proxy.upstream)
+        {
+            for &name in upstream.variables {
+                proxies.push((name.to_owned(), self.url(upstream.provider)));
+                pinned[name] = json!(upstream.is_assumed.then_some(&upstream.url));
+            }
+        }
+        proxies.push(("AGENT_EVAL_PINNED".into(), pinned.to_string()));
         let mocks = [
             ("AGENT_EVAL_TOOLS_URL".to_owned(), self.url("tools")),
             ("AGENT_EVAL_MCP_URL".to_owned(), self.url("mcp")),

@@ -21,11 +21,11 @@ pub(crate) use self::stock::Held;
 use self::stock::Stock;
 use super::Call;
 use crate::agent::observe::Server;
-use crate::agent::workspace::WorkingCopy;
+use crate::agent::workspace::{Origin, WorkingCopy};
 use crate::base::diagnostic::Diagnostic;
 use crate::domain::spec::Config;
 use crate::domain::spec::agent::Program;
-use crate::domain::spec::case::Case;
+use crate::domain::spec::case::{Case, Workspace};
 use crate::domain::spec::function::Function;
 use crate::domain::trial::{Attempt, Fault, FaultKind};
 use crate::io::process::Launch;
@@ -102,7 +102,11 @@ impl Pool {
     }
 
     /// Imports a function. The process then serves the first trial, unless that has a workspace.
-    pub(crate) async fn start(&self, server: Option<&Arc<Server>>) -> Result<(), Diagnostic> {
+    pub(crate) async fn start(
+        &self,
+        server: Option<&Arc<Server>>,
+        origin_of: impl Fn(&Workspace) -> Origin,
+    ) -> Result<(), Diagnostic> {
         let Kind::Functions(functions) = &self.kind else {
             return Ok(());
         };
@@ -117,7 +121,7 @@ impl Pool {
             return Ok(());
         };
         // A workspace that cannot be made is for its own trials to report.
-        let Ok(copy) = WorkingCopy::copy_of(workspace).await else {
+        let Ok(copy) = WorkingCopy::copy_of(origin_of(workspace), Vec::new()).await else {
             return Ok(());
         };
         match import(&functions.shim, Some(copy.path()), server).await {
@@ -226,6 +230,16 @@ impl Pool {
             .take_all()
             .map(|worker| worker.dismiss(Duration::ZERO));
         futures_util::future::join_all(leaving).await;
+    }
+}
+
+impl Held {
+    /// Lets a function that was imported for this trial's workspace close its files. A simulated
+    /// user may end the trial after any turn.
+    pub(super) async fn close(&mut self) {
+        if let Some(worker) = self.worker.take_if(|_| self.stock.is_none()) {
+            worker.dismiss(CLOSING_TIME).await;
+        }
     }
 }
 

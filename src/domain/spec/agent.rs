@@ -45,6 +45,8 @@ pub enum AgentKind {
 pub struct Upstream {
     pub provider: &'static str,
     pub url: String,
+    /// Nobody named `url`, so it is the provider's own.
+    pub is_assumed: bool,
     /// The variables from which its SDKs, and the frameworks on them, take their address.
     pub variables: &'static [&'static str],
     /// The API's version, for SDKs that expect it in their address.

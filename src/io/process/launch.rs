@@ -96,7 +96,6 @@ impl Launch {
     /// workspace too.
     pub(crate) fn find(program: &Program, root: &Path) -> Result<Self, Diagnostic> {
         let found = find_program(program, root)?;
-        require_scripts(program, |name| has_script(root, name))?;
         Ok(Self {
             borrows_files: true,
             ..Self::new(found, program, root)
@@ -149,6 +148,11 @@ impl Launch {
         more: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Self {
         self.arguments.extend(more.into_iter().map(Into::into));
+        self
+    }
+
+    pub(crate) fn with_variables(mut self, more: &[(String, String)]) -> Self {
+        self.environment.extend_from_slice(more);
         self
     }
 

@@ -100,8 +100,8 @@ keys! {
         &PROGRAM,
         "Long-lived processes: one JSON request a line in, one reply a line out."
     ),
-    Python => key("python", &Text, "A function, as agent.py:run."),
-    Node => key("node", &Text, "A function, as agent.mjs:run."),
+    Python => key("python", &Text, "A function or an agent object, as agent.py:run."),
+    Node => key("node", &Text, "A function or an agent object, as agent.ts:run."),
     Http => key("http", &ENDPOINT, "An endpoint."),
     Model => key("model", &Keys("key", &[&MODEL_KEYS, &LOOP_KEYS]), "The built-in loop."),
     Replay => key("replay", &Text, "A file or folder of recorded replies."),

@@ -239,3 +239,11 @@ fn keep_waits_for_the_judge() {
         .lacks("a, trial 1");
     assert_eq!(left_behind(&suite).len(), 1);
 }
+
+#[test]
+fn an_agents_script_may_be_in_its_workspace() {
+    let config = "agent:\n  command: sh run.sh\nworkspace: site\n";
+    let suite = Suite::new(config, &crate::support::cases(1));
+    suite.write("site/run.sh", "echo ok");
+    suite.run("run --trials 1").exits(0);
+}

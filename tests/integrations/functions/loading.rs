@@ -214,23 +214,26 @@ fn a_write_to_the_projects_own_file_never_passes() {
 
 #[test]
 #[ignore = "needs Python and Node"]
-fn a_pinned_variable_outlasts_an_override() {
+fn the_proxys_address_outlasts_an_override_unless_the_upstream_was_only_assumed() {
     let python = "import os
-os.environ.update(SHOP_URL='lost', OTHER='k')
-word = os.environ['SHOP_URL'] + os.getenv('OTHER')
+os.environ.update(OPENAI_BASE_URL='lost', OTHER='k')
+word = ('o' if '127.0.0.1' in os.environ['OPENAI_BASE_URL'] else '') + os.getenv('OTHER')
 def run(text): return word";
-    let node = "Object.assign(process.env, { SHOP_URL: 'lost', OTHER: 'k' });
-const word = process.env.SHOP_URL + process.env.OTHER;
+    let node = "Object.assign(process.env, { OPENAI_BASE_URL: 'lost', OTHER: 'k' });
+const word = (process.env.OPENAI_BASE_URL.includes('127.0.0.1') ? 'o' : '') + process.env.OTHER;
 export const run = () => word;";
     for (agent, file, source) in [
-        ("python: a.py:run", "a.py", python),
-        ("node: a.mjs:run", "a.mjs", node),
+        ("python: a.py:run\n  observe: [openai]", "a.py", python),
+        ("node: a.mjs:run\n  observe: [openai]", "a.mjs", node),
     ] {
         suite(agent, &[(file, source)])
-            .with("AGENT_EVAL_PINNED", "UNSET,SHOP_URL")
-            .with("SHOP_URL", "o")
+            .with("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
             .run("run --trials 1")
             .exits(0);
+        suite(agent, &[(file, source)])
+            .run("run --trials 1")
+            .exits(2)
+            .says("sets OPENAI_BASE_URL itself");
     }
 }
 
