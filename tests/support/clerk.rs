@@ -292,7 +292,8 @@ fn as_content(next: &Move, is_streamed: bool) -> Reply {
 }
 
 fn is_gemini(path: &str, method: &str) -> bool {
-    path.starts_with("/v1beta/models/") && path.ends_with(method)
+    let has_version = path.starts_with("/v1/models/") || path.starts_with("/v1beta/models/");
+    has_version && path.ends_with(method)
 }
 
 fn answer(request: &Request, stored: &Stored, plan: &str) -> Result<Reply, String> {
