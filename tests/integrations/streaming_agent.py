@@ -26,7 +26,9 @@ def chat(question):
         if not message.tool_calls:
             return message.content
         messages.append(message)
-        messages += [{"role": "tool", "tool_call_id": c.id, "content": run(c.function.name)} for c in message.tool_calls]
+        messages += [
+            {"role": "tool", "tool_call_id": c.id, "content": run(c.function.name)} for c in message.tool_calls
+        ]
 
 
 def responses(question):
