@@ -37,7 +37,7 @@ async function load() {
 const traceExit = () => console.error(new Error('process.exit was called during the import').stack);
 
 pin();
-if (!settings.observed) traffic.watch();
+traffic.watch();
 process.on('exit', traceExit);
 const { run, reset } = await load().catch((error) => {
   process.off('exit', traceExit);
@@ -58,10 +58,10 @@ for await (const line of createInterface({ input: process.stdin })) {
   try {
     process.chdir(folder);
     if (request.turn === 1) await reset?.();
-    traffic.calls.length = 0;
-    send({ ...(await asReply(await run(turn), turn)), id: request.id });
+    traffic.beginTurn();
+    send({ ...traffic.withDoubts(await asReply(await run(turn), turn)), id: request.id });
   } catch (error) {
-    send({ messages: turn.messages, id: request.id, error: failure(error) });
+    send({ ...traffic.withDoubts({ messages: turn.messages, error: failure(error) }), id: request.id });
   }
 }
 process.exit(0);

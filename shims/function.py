@@ -27,6 +27,10 @@ def load(settings: dict[str, Any]) -> tuple[Callable[[Turn], Any], Any]:
     return frameworks.runner_of(target) or caller_of(target, settings["name"]), reset
 
 
+def as_line(reply: dict[str, Any], turn: Turn) -> str:
+    return json.dumps({**traffic.with_doubts(reply), "id": turn.request["id"]}, default=plain)
+
+
 def main() -> None:
     # The protocol gets descriptors of its own, out of reach of prints, input() and child processes.
     requests = os.fdopen(os.dup(0), encoding="utf-8")
@@ -38,8 +42,7 @@ def main() -> None:
     folder = settings["workspace"] or os.getcwd()
     sys.argv, sys.path[0] = [settings["module"]], os.getcwd()
     environment.pin()
-    if not settings["observed"]:
-        traffic.watch()
+    traffic.watch()
 
     try:
         run, reset = load(settings)
@@ -58,10 +61,10 @@ def main() -> None:
             os.chdir(folder)
             if reset and request["turn"] == 1:
                 call(reset)
-            traffic.CALLS.clear()
-            reply = json.dumps({**as_reply(run(turn), turn), "id": request["id"]}, default=plain)
+            traffic.begin_turn()
+            reply = as_line(as_reply(run(turn), turn), turn)
         except Exception as error:  # noqa: BLE001 - whatever the agent raises is that trial's result
-            reply = json.dumps({**turn.so_far(), "id": request["id"], "error": errors.failure(error)}, default=plain)
+            reply = as_line({**turn.so_far(), "error": errors.failure(error)}, turn)
         print(marker + reply, file=replies, flush=True)
 
 

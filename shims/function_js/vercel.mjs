@@ -120,7 +120,7 @@ export async function read(result, turn) {
     output: await answerOf(result),
     messages: turn.messages,
     tool_calls: [],
-    tool_calls_partial: traffic.calls.filter(Boolean).length > steps.length,
+    tool_calls_partial: traffic.isOutOfSight() && traffic.calls.filter(Boolean).length > steps.length,
     usage: isWhole ? usage : undefined,
     model: models.size === 1 ? [...models][0] : undefined,
   };

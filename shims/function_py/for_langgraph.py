@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from importlib import import_module
 from typing import Any
 
@@ -75,7 +77,7 @@ def run(graph: Any, turn: Turn) -> dict[str, Any]:
     before = to_messages(last["messages"] if last else [{"content": "", **each} for each in turn.request["messages"]])
     given: Any = {"messages": before}
     if last and remembers and last.get("__interrupt__"):
-        given = import_module("langgraph.types").Command(resume=turn.text)
+        given = import_module("langgraph.types").Command(resume=answer_to(last["__interrupt__"][0].value, turn.text))
     elif last:
         held = getattr(before[-1], "tool_calls", [])
         new = [{"role": "tool", "tool_call_id": each["id"], "content": NOT_APPROVED} for each in held]
@@ -86,6 +88,17 @@ def run(graph: Any, turn: Turn) -> dict[str, Any]:
     messages = to_messages(state["messages"])
     own = [each for each in messages if not is_among(each, before)]
     return reply(state, own, turn)
+
+
+def answer_to(question: Any, text: str) -> Any:
+    """JSON is passed as data. LangChain's approval step takes only decisions, and words are no approval."""
+    if text.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError):
+            return json.loads(text)
+    if isinstance(question, dict) and "action_requests" in question:
+        refusal = {"type": "reject", "message": f"{NOT_APPROVED} The user said: {text}"}
+        return {"decisions": [refusal for _ in question["action_requests"]]}
+    return text
 
 
 def is_among(message: Any, earlier: list[Any]) -> bool:

@@ -61,8 +61,9 @@ class Turn:
 
     def reply(self, output: Any) -> dict[str, Any]:
         reply = Reply(output=output, messages=self.messages, tool_calls=self.calls)
-        # A result says nothing of the models that ran before it or inside its tools. The proxy sees those.
-        if not self.is_observed and (self.has_sub_agent or sum(traffic.CALLS) > len(self.spent)):
+        # A result says nothing of the models that ran before it or inside its tools. The proxy may see those.
+        is_out_of_sight = not self.is_observed or any(traffic.STRAY)
+        if is_out_of_sight and (self.has_sub_agent or sum(traffic.CALLS) > len(self.spent)):
             reply["tool_calls_partial"] = True
         is_whole = not self.has_sub_agent and len(traffic.CALLS) <= len(self.spent)
         if is_whole and self.spent and all(read for _, read, _ in self.spent):

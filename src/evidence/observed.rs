@@ -225,7 +225,7 @@ fn give_results(exchanges: &mut [Exchange], returned: &mut Vec<Returned>) {
     for belongs in rules {
         for exchange in exchanges.iter_mut() {
             for call in &mut exchange.said.tool_calls {
-                if call.is_made() || !call.result.is_null() {
+                if call.is_made() || !call.result.is_null() || call.error.is_some() {
                     continue;
                 }
                 let its_result = returned.iter().position(|result| {

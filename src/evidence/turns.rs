@@ -1,7 +1,7 @@
 //! A conversation's turns, as one transcript.
 
 use crate::domain::transcript::calls::are_twins;
-use crate::domain::transcript::{Dialogue, Gap, Progress, Source, Transcript, TurnEnd, Usage};
+use crate::domain::transcript::{Dialogue, Gap, Progress, Transcript, TurnEnd, Usage};
 
 /// Adds a turn that ended when the conversation had `messages`. The caller keeps the messages
 /// themselves.
@@ -51,14 +51,19 @@ pub(crate) fn add(whole: &mut Transcript, turn: Transcript, messages: usize) {
 }
 
 /// A conversation without the calls that the proxy answered, and the replies that held only those.
-pub(crate) fn as_the_agent_knows(all: &Dialogue) -> Dialogue {
+/// Its first `given` messages are the case's own.
+pub(crate) fn as_the_agent_knows(
+    all: &Dialogue,
+    given: usize,
+    is_mocked: impl Fn(&str) -> bool,
+) -> Dialogue {
     let mut known = Dialogue::default();
     let mut calls = all.tool_calls.iter();
-    for message in &all.messages {
+    for (at, message) in all.messages.iter().enumerate() {
         let own: Vec<_> = calls
             .by_ref()
             .take(message.calls)
-            .filter(|call| call.sources != [Source::Proxy, Source::Mock])
+            .filter(|call| at < given || !is_mocked(&call.name))
             .cloned()
             .collect();
         if message.calls == 0 || !own.is_empty() {

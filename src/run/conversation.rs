@@ -79,21 +79,26 @@ pub(crate) struct Conversation<'a> {
 impl Conversation<'_> {
     /// `Err` means that the run must stop. The simulated user's calls are added to `usage`.
     pub(crate) async fn hold(&self, usage: &mut Vec<Usage>) -> Result<Attempt, NoAnswer> {
+        let session = self.agent.session(self.case);
         let Some(wiring) = self.agent.wiring(self.case) else {
-            return self.play(usage).await;
+            return self.play(session.as_ref(), usage).await;
         };
         let _alone = match wiring.admit().await {
             Ok(alone) => alone,
             Err(fault) => return Ok(fault.into()),
         };
-        let mut attempt = self.play(usage).await?;
-        attempt.fault = wiring.review(attempt.fault);
+        let mut attempt = self.play(session.as_ref(), usage).await?;
+        let saw_a_model_call = session.is_some_and(|session| session.saw_a_model_call());
+        attempt.fault = wiring.review(&attempt, saw_a_model_call);
         Ok(attempt)
     }
 
-    async fn play(&self, usage: &mut Vec<Usage>) -> Result<Attempt, NoAnswer> {
+    async fn play(
+        &self,
+        session: Option<&Arc<Session>>,
+        usage: &mut Vec<Usage>,
+    ) -> Result<Attempt, NoAnswer> {
         let case = &**self.case;
-        let session = self.agent.session(self.case);
         // A recorded transcript already is the whole conversation.
         let is_one_call =
             self.agent.replay().is_some() || (case.turns.is_empty() && case.user.is_none());
@@ -109,13 +114,13 @@ impl Conversation<'_> {
                 request,
                 given: &case.input,
                 time: case.time_limit(),
-                session: session.as_ref(),
+                session,
                 prices: &self.config.prices,
                 kept: &mut Kept::default(),
             };
             self.agent.call(call).await
         } else {
-            Box::pin(self.turns(session.as_ref(), usage)).await?
+            Box::pin(self.turns(session, usage)).await?
         };
         if attempt.transcript.input.messages.is_empty() {
             attempt.transcript.input = case.input.clone();
@@ -215,7 +220,11 @@ impl Conversation<'_> {
         let case = &**self.case;
         let known = session
             .is_some_and(|session| session.intercepts())
-            .then(|| turns::as_the_agent_knows(so_far));
+            .then(|| {
+                turns::as_the_agent_knows(so_far, case.input.messages.len(), |name| {
+                    case.mocks(name)
+                })
+            });
         let so_far = known.as_ref().unwrap_or(so_far);
         let messages = dialogue::write(so_far);
         let mut request = Request {

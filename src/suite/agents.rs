@@ -90,6 +90,7 @@ impl Loader<'_> {
             AgentKind::Http(endpoint) => self.server_sources(endpoint),
             AgentKind::Model { .. } | AgentKind::Replay(..) => Vec::new(),
         });
+        let observe = self.upstreams(node);
         let variables = node.get("env").map_or(&[][..], Node::fields).iter();
         Some(Agent {
             name: name.map(str::to_owned),
@@ -97,7 +98,8 @@ impl Loader<'_> {
                 .filter_map(|field| Some((field.key.clone(), field.value.text()?.to_owned())))
                 .collect(),
             mock_route: mock_route(node, &kind),
-            observe: self.upstreams(node),
+            other_upstreams: self.other_upstreams(node, &observe),
+            observe,
             hash: String::new(),
             unusable: Vec::new(),
             span: node.span.clone(),

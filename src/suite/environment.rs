@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::loader::Environment;
 use super::variables;
+use crate::base::diagnostic::Diagnostic;
 use crate::domain::spec::agent::{Agent, AgentKind, MockRoute};
 use crate::input::dotenv::{self, Assignment};
 
@@ -59,18 +60,36 @@ pub(super) fn for_programs(
     added.into_iter().collect()
 }
 
-/// `load_dotenv(override=True)` would put an address from `.env` over the proxy's, and so run real
-/// tools. The agent is given the file's values, so python-dotenv can be switched off. A function's
-/// shim guards the address without that.
-pub(super) fn keep_to_the_proxy(agent: &mut Agent, root: &Path) {
-    if agent.mock_route != Some(MockRoute::Proxy) || matches!(agent.kind, AgentKind::Function(_)) {
-        return;
+/// For a suite with mocks, which a model call that goes around the proxy would not meet.
+pub(super) fn keep_to_the_proxy(agent: &mut Agent, root: &Path) -> Option<Diagnostic> {
+    if agent.mock_route != Some(MockRoute::Proxy) {
+        return None;
     }
-    let in_files = with_dotenv(&Environment::new(), root);
-    let mut variables = agent.observe.iter().flat_map(|upstream| upstream.variables);
-    if variables.any(|name| in_files.contains_key(*name)) {
+    agent.observe.append(&mut agent.other_upstreams);
+    // A function's shim guards the addresses itself.
+    if matches!(agent.kind, AgentKind::Function(_)) {
+        return None;
+    }
+    let addresses: Vec<&str> = agent
+        .observe
+        .iter()
+        .flat_map(|upstream| upstream.variables)
+        .copied()
+        .collect();
+    // `load_dotenv(override=True)` would put the file's address over the proxy's. The agent is
+    // given the file's values, so python-dotenv can be switched off.
+    let in_dotenv = with_dotenv(&Environment::new(), root);
+    if addresses.iter().any(|&name| in_dotenv.contains_key(name)) {
         agent
             .environment
             .insert(0, ("PYTHON_DOTENV_DISABLED".into(), "1".into()));
     }
+    let mut local = dotenv::read(&root.join(".env.local"))
+        .into_iter()
+        .filter(is_in_force);
+    let name = local
+        .find(|own| addresses.contains(&own.name.as_str()))?
+        .name;
+    let problem = format!(".env.local sets {name}, which could lead this agent past its mocks");
+    Some(agent.span.error(problem).help("move that line to .env"))
 }

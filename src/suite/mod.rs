@@ -165,7 +165,10 @@ impl Location {
             && cases.iter().any(|case| case.has_mocks())
         {
             problems.0.extend(fit::unreached_mocks(&config.agent));
-            environment::keep_to_the_proxy(&mut config.agent, &self.root);
+            problems.0.extend(environment::keep_to_the_proxy(
+                &mut config.agent,
+                &self.root,
+            ));
         }
         if cases.is_empty() && !problems.has_errors() && !matches!(pick, Pick::Any) {
             problems.push(no_cases(!skipped.is_empty()));

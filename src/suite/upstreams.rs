@@ -63,6 +63,17 @@ impl Loader<'_> {
         upstreams
     }
 
+    /// The providers that `observe` does not name. A sub-agent may use any of them.
+    pub(super) fn other_upstreams(&self, agent: &Node, named: &[Upstream]) -> Vec<Upstream> {
+        Observed::NAMES
+            .into_iter()
+            .filter(|&name| named.iter().all(|upstream| upstream.provider != name))
+            .filter_map(Observed::named)
+            .map(|provider| self.as_the_agent_would(usual(provider), agent))
+            .filter(|upstream| reqwest::Url::parse(&upstream.url).is_ok())
+            .collect()
+    }
+
     /// Goes where the agent's own client would have gone.
     fn as_the_agent_would(&self, usual: Upstream, agent: &Node) -> Upstream {
         let names = || usual.variables.iter();

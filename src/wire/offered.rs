@@ -68,6 +68,11 @@ impl Offered {
         self.0.keys().any(|name| tool_name::same(name, tool))
     }
 
+    /// False where no tool was seen at all, as when the provider keeps the list.
+    pub fn lacks(&self, tool: &str) -> bool {
+        !self.0.is_empty() && !self.has(tool)
+    }
+
     pub fn schema_of(&self, call: &ToolCall) -> Option<&Value> {
         self.0.get(&call.name).or_else(|| {
             self.0

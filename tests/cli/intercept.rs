@@ -259,3 +259,13 @@ fn trials_run_side_by_side_once_the_first_model_call_has_come_by() {
     );
     suite.run("run --trials 4").exits(0);
 }
+
+#[test]
+fn a_mock_does_not_stand_in_for_a_tool_that_the_agent_has_lost() {
+    let cases = one_case("do issue_refund", &["tool_called: issue_refund"]);
+    let suite = shop(&clerk::start(), "chat", MOCK, &cases)
+        .with("EXTRA", r#"{"tools": [{"name": "get_order"}]}"#);
+    suite.run("run --trials 1").exits(1);
+    assert!(suite.read("seen").contains("no tool named"));
+    assert_eq!(suite.read("ran"), "");
+}

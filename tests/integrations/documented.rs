@@ -53,8 +53,8 @@ const CONVERSATION: &str = "\
     - tool_args_valid: true
 ";
 
-fn is_gated(heading: &str, prompt: &str) {
-    let suite = pointed_at(&careless_model());
+fn documented(model: &Server, heading: &str) -> Suite {
+    let suite = pointed_at(model);
     let page = sections("docs/frameworks.md");
     let own = page
         .iter()
@@ -64,7 +64,11 @@ fn is_gated(heading: &str, prompt: &str) {
     }
     let modules = std::env::var("NODE_PATH").unwrap();
     std::os::unix::fs::symlink(modules, suite.path("node_modules")).unwrap();
+    suite
+}
 
+fn is_gated(heading: &str, prompt: &str) {
+    let suite = documented(&careless_model(), heading);
     let cases = suite.read("cases/orders.yaml");
     suite.write("cases/orders.yaml", CONVERSATION);
     suite.run("run --trials 2 -j 1").exits(0);
@@ -100,4 +104,31 @@ fn the_vercel_ai_sdk() {
 #[ignore = "needs Python with google-genai"]
 fn google_genai() {
     is_gated("google-genai", "shop.py");
+}
+
+#[test]
+#[ignore = "needs Python with langgraph, and Node with ai"]
+fn a_client_with_an_address_of_its_own_never_gets_to_offer_a_mocked_tool() {
+    let model = careless_model();
+    let own = format!("'{}/v1'", model.url);
+    let python = documented(&model, "LangGraph");
+    python.edit(
+        "agent.py",
+        "ChatOpenAI(",
+        &format!("ChatOpenAI(max_retries=0, base_url={own}, "),
+    );
+    let node = documented(&model, "Vercel AI SDK");
+    node.edit("agent.ts", "{ openai }", "{ createOpenAI }")
+        .edit(
+            "agent.ts",
+            "openai('",
+            &format!("createOpenAI({{ baseURL: {own} }})('"),
+        );
+    for suite in [python, node] {
+        suite
+            .run("run")
+            .exits(3)
+            .says("`issue_refund` was held back");
+    }
+    assert_eq!(model.count(), 0);
 }

@@ -16,7 +16,7 @@ use super::watch::{ModelCall, Watch};
 use super::{Response, refusal, stopped};
 use crate::base::limits::MOCKED_ROUNDS;
 use crate::check::mock::escape::{self, Escape};
-use crate::domain::transcript::{Dialogue, ToolCall};
+use crate::domain::transcript::{Dialogue, Progress, ToolCall};
 use crate::domain::trial::FaultKind;
 use crate::wire::failure::{Failure, FailureKind};
 use crate::wire::splice::{self, Answered, Rounds, Withheld};
@@ -55,6 +55,13 @@ pub(super) async fn run(
     let mut errand = {
         let mut memory = session.memory();
         memory.offered.add_request(&request);
+        if session
+            .case
+            .mocked_tools()
+            .any(|tool| memory.offered.has(tool))
+        {
+            session.saw_mocks_in_force();
+        }
         Errand {
             restored: splice::restore(call.wire, &request, &memory.withheld),
             rounds: memory.take_up(&request),
@@ -222,7 +229,7 @@ impl Errand {
         let mut answered = Vec::new();
         let mut longest = Duration::ZERO;
         for ((position, call), piece) in mocked.zip(pieces) {
-            longest = longest.max(self.session.answer_mock(call));
+            longest = longest.max(self.answer_one(call));
             answered.push(Answered {
                 position,
                 result: self.call.wire.result_piece(&piece, call),
@@ -230,6 +237,17 @@ impl Errand {
             });
         }
         (answered, longest)
+    }
+
+    /// A mock must not stand in for a tool that the agent has lost.
+    fn answer_one(&self, call: &mut ToolCall) -> Duration {
+        self.session.saw_mocks_in_force();
+        if self.session.memory().offered.lacks(&call.name) {
+            call.fail(format!("There is no tool named `{}`.", call.name));
+            call.progress = Progress::Declined;
+            return Duration::ZERO;
+        }
+        self.session.answer_mock(call)
     }
 
     fn without_mocked(&mut self, mut whole: Whole, answered: Vec<Answered>) -> Response {

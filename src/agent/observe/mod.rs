@@ -37,6 +37,7 @@ type Response = hyper::Response<UnsyncBoxBody<Bytes, io::Error>>;
 pub(crate) struct Server {
     port: u16,
     has_mocks: bool,
+    answered_here: Vec<String>,
     proxies: Vec<Proxy>,
     /// Each open address, and the trial that it serves now.
     sessions: Mutex<HashMap<String, Option<Arc<Session>>>>,
@@ -76,6 +77,7 @@ impl Server {
             port: listener.local_addr()?.port(),
             proxies,
             has_mocks,
+            answered_here: answered_here.to_vec(),
             sessions: Mutex::default(),
         });
         let shared = server.clone();
@@ -183,6 +185,10 @@ impl Address {
             }
         }
         proxies.push(("AGENT_EVAL_PINNED".into(), pinned.to_string()));
+        proxies.push((
+            "AGENT_EVAL_MOCKED".into(),
+            json!(self.server.answered_here).to_string(),
+        ));
         let mocks = [
             ("AGENT_EVAL_TOOLS_URL".to_owned(), self.url("tools")),
             ("AGENT_EVAL_MCP_URL".to_owned(), self.url("mcp")),

@@ -125,7 +125,15 @@ impl Session {
 
     pub(super) fn saw_mocks_reached(&self) {
         self.state().knows_the_mocks = true;
+        self.saw_mocks_in_force();
+    }
+
+    pub(super) fn saw_mocks_in_force(&self) {
         self.wiring.iter().for_each(|wiring| wiring.prove());
+    }
+
+    pub(crate) fn saw_a_model_call(&self) -> bool {
+        self.state().requests > 0
     }
 
     pub(crate) fn stop_reason(&self) -> Option<Fault> {
@@ -228,9 +236,6 @@ impl Session {
 
     /// Returns the call's number.
     pub(crate) fn begin_model_call(&self) -> usize {
-        if let Some(wiring) = self.wiring.as_ref().filter(|_| self.intercepts()) {
-            wiring.prove();
-        }
         let mut state = self.state();
         state.requests += 1;
         let number = state.requests;

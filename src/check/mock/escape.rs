@@ -27,8 +27,9 @@ pub(crate) enum Escape {
     },
     /// A call to this tool was made, and no mock answered it.
     Ran(String, MockRoute),
-    /// The agent answered, and no model call has come by in the whole run.
-    Unobserved,
+    /// No observed model has been offered a mocked tool in the whole run, and there is this sign of
+    /// another model.
+    Unobserved(Gap),
 }
 
 const OR_DIRECT: &str = "have the agent call the mocks itself, with `mocks: direct`";
@@ -66,10 +67,10 @@ impl fmt::Display for Escape {
                 "the agent called its own `{tool}` and not the mock; point it at \
                  AGENT_EVAL_MCP_URL or AGENT_EVAL_TOOLS_URL, or use `observe` without `mocks: direct`"
             ),
-            Self::Unobserved => write!(
+            Self::Unobserved(sign) => write!(
                 f,
-                "the mocks were not in force, so real tools may have run. {}",
-                Gap::NoModelCall
+                "real tools may have run, since no observed model has been offered a mocked one \
+                 (if the first cases need none, put one that does before them); {sign}"
             ),
         }
     }

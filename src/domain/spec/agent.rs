@@ -69,6 +69,8 @@ pub struct Agent {
     pub kind: AgentKind,
     pub environment: Vec<(String, String)>,
     pub observe: Vec<Upstream>,
+    /// The other providers. They are observed too once there are mocks to answer.
+    pub other_upstreams: Vec<Upstream>,
     /// None if nothing would keep its real tools from running, or if it has none.
     pub mock_route: Option<MockRoute>,
     /// Each tracked file's hash.

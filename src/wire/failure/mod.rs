@@ -203,6 +203,16 @@ fn of_raised(chain: &[Raised], message: String) -> Option<Fault> {
 
 /// The `error` of an agent's reply. A shim adds the exception under `raised`.
 pub(crate) fn of_reported(error: &Value) -> Fault {
+    // From a function's shim, which sees the requests that leave its process.
+    if let Some(tool) = error["tool"]
+        .as_str()
+        .filter(|_| error["kind"] == "unmocked")
+    {
+        return FaultKind::Unmocked.because(format!(
+            "a request that offers the mocked `{tool}` was held back, since it would have gone \
+             around the proxy; let that client take its address from the environment"
+        ));
+    }
     let message = words::message(error).into_owned();
     if error["kind"] == "unavailable" {
         let is_own_request = words::settle(error) == Some(FailureKind::Rejected);

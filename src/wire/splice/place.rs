@@ -74,6 +74,8 @@ enum Sign {
     /// An answer in words follows what the reply followed. The agent has reworded the reply, or
     /// keeps no calls in its history.
     Prompt,
+    /// A message names its call in words, as when a hand-off retells the conversation.
+    Retold,
 }
 
 /// Where a reply stands in a conversation.
@@ -91,10 +93,15 @@ pub(super) struct Place {
     prompt: String,
     reply: Vec<Mark>,
     /// For each sign, how often the reply's own request already showed it.
-    seen_before: [usize; 3],
+    seen_before: [usize; 4],
 }
 
-const SIGNS: [Sign; 3] = [Sign::ItselfAndPrompt, Sign::Itself, Sign::Prompt];
+const SIGNS: [Sign; 4] = [
+    Sign::ItselfAndPrompt,
+    Sign::Itself,
+    Sign::Prompt,
+    Sign::Retold,
+];
 
 fn last_said(marks: &[Mark]) -> Option<&Mark> {
     marks.iter().rfind(|mark| mark.role != Role::System)
@@ -105,7 +112,7 @@ impl Place {
         let mut place = Self {
             prompt: last_said(request).map_or_else(String::new, |mark| mark.text.clone()),
             reply: Mark::of_all(reply),
-            seen_before: [0; 3],
+            seen_before: [0; 4],
         };
         place.seen_before = SIGNS.map(|sign| place.spots(sign, request).len());
         place
@@ -127,14 +134,15 @@ impl Place {
     }
 
     fn spots(&self, sign: Sign, marks: &[Mark]) -> Vec<Spot> {
-        let by_the_model = (0..marks.len()).filter(|&at| marks[at].role == Role::Assistant);
-        by_the_model
+        (0..marks.len())
             .filter_map(|at| self.spot_at(sign, marks, at))
             .collect()
     }
 
     fn spot_at(&self, sign: Sign, marks: &[Mark], at: usize) -> Option<Spot> {
         match sign {
+            Sign::Retold => self.retold_at(marks, at),
+            _ if marks[at].role != Role::Assistant => None,
             Sign::Itself => self.itself_at(marks, at),
             Sign::ItselfAndPrompt => self
                 .itself_at(marks, at)
@@ -151,6 +159,18 @@ impl Place {
                 })
             }
         }
+    }
+
+    /// Providers want the user to speak first, so the place is after a retelling that opens the
+    /// conversation.
+    fn retold_at(&self, marks: &[Mark], at: usize) -> Option<Spot> {
+        let mark = &marks[at];
+        let is_words =
+            mark.role != Role::System && mark.results.is_empty() && mark.calls.is_empty();
+        (is_words && self.calls().any(|call| mark.text.contains(&call.name))).then(|| Spot {
+            start: at + usize::from(last_said(&marks[..at]).is_none()),
+            calls: None,
+        })
     }
 
     fn has_prompt_before(&self, marks: &[Mark], at: usize) -> bool {

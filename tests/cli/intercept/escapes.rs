@@ -107,3 +107,31 @@ fn a_call_that_the_model_writes_as_text_is_not_passed_on() {
     suite.run("run").exits(3).says("in its text");
     assert!(!suite.read("seen").contains("Action"));
 }
+
+#[test]
+fn a_provider_that_observe_does_not_name_is_mocked_too() {
+    let suite = shop(&clerk::start(), "messages", MOCK, &refunds(1));
+    suite.edit("agent-eval.yaml", "[openai, anthropic, gemini]", "[openai]");
+    suite.run("run").exits(0);
+    assert_eq!(suite.read("ran"), "");
+}
+
+#[test]
+fn an_agent_behind_an_observed_router_is_stopped_within_three_trials() {
+    let suite = shop(&clerk::start(), "chat", MOCK, &cases(20)).with("EXTRA", r#"{"tools": null}"#);
+    let router = suite.read("agent.sh");
+    let answer = json!({"output": "ok, your money is on its way back to you"});
+    suite.write(
+        "agent.sh",
+        format!("{router} > /dev/null; echo >> ran; echo '{answer}'"),
+    );
+    suite.run("run").exits(3).says("real tools may have run");
+    assert_eq!(suite.read("ran"), "\n\n\n");
+}
+
+#[test]
+fn an_address_in_a_file_that_the_agent_may_load_over_the_proxys_is_refused() {
+    let suite = shop(&clerk::start(), "chat", MOCK, &refunds(1));
+    suite.write(".env.local", "OPENAI_BASE_URL=http://127.0.0.1:1/v1");
+    suite.run("run").exits(2).says("move that line to .env");
+}
