@@ -5,23 +5,17 @@ mod suites;
 
 use std::time::Instant;
 
-use agent_eval::internals::{
-    Policy, Scenario, Score, Tally, Trials, exact, flip, gate_for, mean, play, record,
+use agent_eval::internals::Scenario::{
+    FiveHalve, Improved, Masked, OneBreaks, OneFallsToAQuarter, OneHalves, Scaled, Shifted,
+    TagFalls, ThreeFixedThreeBroken, Unchanged,
 };
-use rayon::prelude::*;
+use agent_eval::internals::{
+    Gate, Scenario, Score, Tally, Trials, exact, flip, mean, play, usual_max_trials,
+};
 use statrs::distribution::{ContinuousCDF, StudentsT};
-use suites::{Cell, Kind, REALISTIC, seeded};
+use suites::{Cell, Kind, MATURE, REALISTIC, RETAIL, seeded};
 
-const COLUMNS: [(Scenario, &str); 8] = [
-    (Scenario::Unchanged, "unchanged"),
-    (Scenario::Improved, "improved"),
-    (Scenario::OneBreaks, "one breaks"),
-    (Scenario::FiveHalve, "five halve"),
-    (Scenario::Scaled, "scaled"),
-    (Scenario::Shifted, "shifted"),
-    (Scenario::ThreeFixedThreeBroken, "3 fixed, 3 broken"),
-    (Scenario::Masked, "10 fixed, 40 scaled"),
-];
+const SIZES: [usize; 4] = [10, 20, 50, 200];
 
 fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
@@ -35,10 +29,6 @@ fn print_head<'a>(names: impl IntoIterator<Item = &'a str> + Clone) {
     println!();
     print_row(names.clone().into_iter().map(Into::into));
     print_row(names.into_iter().map(|_| "---".into()));
-}
-
-fn name(kind: Kind) -> String {
-    format!("{kind:?}").to_lowercase()
 }
 
 /// A paired t-test on the suite and Fisher's test on each case with Bonferroni's correction, at
@@ -68,153 +58,236 @@ fn textbook_is_red(baseline: &[Tally], now: &[Tally]) -> bool {
         < 0.025
 }
 
-fn textbook(kind: Kind, scenario: Scenario, runs: u32) -> f64 {
-    let is_red = |&run: &u32| {
-        let mut rng = seeded(run);
-        let rates = kind.rates(50, &mut rng);
-        let baseline = record(&rates, Trials::Recording, &mut rng);
-        let now: Vec<_> = scenario
-            .apply(&rates, 0.1, &mut rng)
-            .0
-            .into_iter()
-            .map(|rate| flip(rate, 10, &mut rng))
+/// At 10 trials a case.
+fn textbook(cell: &Cell, scenario: Scenario, runs: u32) -> String {
+    let reds = cell.each(runs, |suite, rng| {
+        let change = suite.after(scenario, rng);
+        let now: Vec<_> = change
+            .rates
+            .iter()
+            .map(|&rate| flip(rate, 10, rng))
             .collect();
-        textbook_is_red(&baseline, &now)
-    };
-    (0..runs).into_par_iter().filter(is_red).count() as f64 / f64::from(runs)
+        f64::from(u8::from(textbook_is_red(&suite.baseline, &now)))
+    });
+    percent(mean(reds).unwrap_or(0.0))
 }
 
-fn cell(score: Score, cases: usize) -> String {
+fn red(score: Score) -> String {
+    percent(score.per_run(score.red))
+}
+
+fn calls(cell: &Cell, score: Score) -> String {
     format!(
-        "{} ({:.1})",
-        percent(score.per_run(score.red)),
-        score.per_run(score.calls as f64) / cases as f64
+        "{:.1}",
+        score.per_run(score.calls as f64) / cell.cases as f64
     )
+}
+
+/// Each size of each realistic suite, with the first two cells of its row.
+fn by_size() -> impl Iterator<Item = (Cell, [String; 2])> {
+    SIZES.into_iter().flat_map(|cases| {
+        REALISTIC.map(|(name, kind)| (Cell::usual(kind, cases), [cases.to_string(), name.into()]))
+    })
+}
+
+fn print_caught(runs: u32) {
+    print_head([
+        "cases",
+        "suite",
+        "calls a case",
+        "unchanged",
+        "breaks",
+        "to a quarter",
+        "halves",
+        "tag",
+        "scaled",
+        "shifted",
+        "gain",
+    ]);
+    for (cell, start) in by_size() {
+        let unchanged = cell.play(Unchanged, runs);
+        let gained = cell.play_gain(runs);
+        let mut row = start.to_vec();
+        row.extend([calls(&cell, unchanged), red(unchanged)]);
+        for scenario in [
+            OneBreaks,
+            OneFallsToAQuarter,
+            OneHalves,
+            TagFalls,
+            Scaled,
+            Shifted,
+        ] {
+            // The one tag of ten cases is the whole suite.
+            let is_played = scenario != TagFalls || cell.cases > 10;
+            row.push(if is_played {
+                red(cell.play(scenario, runs))
+            } else {
+                String::new()
+            });
+        }
+        // Few mature suites have the room for it.
+        let has_room = gained.runs >= runs / 10;
+        row.push(if has_room {
+            percent(gained.per_run(gained.better))
+        } else {
+            String::new()
+        });
+        print_row(row);
+    }
+}
+
+fn print_blame(runs: u32) {
+    print_head([
+        "cases",
+        "suite",
+        "names the broken case",
+        "the quartered one",
+        "the tag",
+        "calls a case on a break",
+        "unchanged, called better",
+        "improved, red",
+    ]);
+    for (cell, start) in by_size() {
+        let broken = cell.play(OneBreaks, runs);
+        let quartered = cell.play(OneFallsToAQuarter, runs);
+        let tag = (cell.cases > 10).then(|| cell.play(TagFalls, runs));
+        let unchanged = cell.play(Unchanged, runs);
+        print_row(
+            start.into_iter().chain([
+                percent(broken.per_run(broken.named)),
+                percent(quartered.per_run(quartered.named)),
+                tag.map(|tag| percent(tag.per_run(tag.named)))
+                    .unwrap_or_default(),
+                calls(&cell, broken),
+                percent(unchanged.per_run(unchanged.better)),
+                red(cell.play(Improved, runs)),
+            ]),
+        );
+    }
+}
+
+fn print_fifty(runs: u32) {
+    print_head([
+        "suite",
+        "five halve",
+        "3 fixed, 3 broken",
+        "10 fixed, 40 scaled",
+        "halves, `min_trials: 4`",
+        "its calls a case",
+        "wall time",
+        "baselines with over 10% false alarms",
+    ]);
+    for (name, kind) in REALISTIC {
+        let cell = Cell::usual(kind, 50);
+        let mut paying = cell.clone();
+        paying.policy.min_trials = 4;
+        paying.policy.max_trials = usual_max_trials(4);
+        let unlucky = cell.each(runs / 10, |suite, rng| {
+            let score: Score = (0..100).map(|_| suite.score(Unchanged, rng)).sum();
+            f64::from(u8::from(score.red > 10))
+        });
+        let mut row = vec![name.to_owned()];
+        row.extend(
+            [FiveHalve, ThreeFixedThreeBroken, Masked]
+                .map(|scenario| red(cell.play(scenario, runs))),
+        );
+        print_row(row.into_iter().chain([
+            red(paying.play(OneHalves, runs)),
+            calls(&paying, paying.play(Unchanged, runs)),
+            format!("{:.1}", cell.wall_time(runs)),
+            percent(mean(unlucky).unwrap_or(0.0)),
+        ]));
+    }
+}
+
+fn print_textbook(runs: u32) {
+    print_head([
+        "cases",
+        "unchanged",
+        "breaks",
+        "to a quarter",
+        "halves",
+        "tag",
+        "scaled",
+    ]);
+    for cases in [20, 50] {
+        let cell = Cell::usual(RETAIL, cases);
+        let scenarios = [
+            Unchanged,
+            OneBreaks,
+            OneFallsToAQuarter,
+            OneHalves,
+            TagFalls,
+            Scaled,
+        ];
+        print_row(
+            [cases.to_string()]
+                .into_iter()
+                .chain(scenarios.map(|scenario| textbook(&cell, scenario, runs))),
+        );
+    }
+}
+
+fn worst_false_alarms(cases: usize, baseline: u32, runs: u32) -> String {
+    let kinds = REALISTIC
+        .map(|(_, kind)| kind)
+        .into_iter()
+        .chain([0.05, 0.5, 0.85, 0.95].map(Kind::Alike));
+    let mut worst: f64 = 0.0;
+    for kind in kinds {
+        for trials in [Trials::Auto, Trials::Exactly(10)] {
+            let cell = Cell {
+                baseline: Trials::Exactly(baseline),
+                trials,
+                ..Cell::usual(kind, cases)
+            };
+            let score = cell.play(Unchanged, runs);
+            worst = worst.max(score.per_run(score.red));
+        }
+    }
+    percent(worst)
+}
+
+fn print_false_alarms(runs: u32) {
+    print_head(["cases", "baseline of 1", "3", "5", "6", "10", "50"]);
+    for cases in [1, 3, 10, 50, 200, 2000] {
+        let worst = [1, 3, 5, 6, 10, 50].map(|baseline| worst_false_alarms(cases, baseline, runs));
+        print_row([cases.to_string()].into_iter().chain(worst));
+    }
+}
+
+fn print_ends(runs: u32) {
+    print_head(["cases that always pass", "calls a case", "breaks", "halves"]);
+    for cases in [1, 2, 3, 5] {
+        let cell = Cell::usual(Kind::Alike(1.0), cases);
+        let caught = [OneBreaks, OneHalves].map(|scenario| red(cell.play(scenario, runs)));
+        print_row(
+            [cases.to_string(), calls(&cell, cell.play(Unchanged, runs))]
+                .into_iter()
+                .chain(caught),
+        );
+    }
+    let mut rng = seeded(0);
+    let cell = Cell::usual(MATURE, 2000);
+    let suite = cell.draw(&mut rng);
+    let broken = suite.after(OneBreaks, &mut rng);
+    let started = Instant::now();
+    let gate = Gate::new(suite.cases, &suite.baseline, &cell.policy, Trials::Auto);
+    std::hint::black_box(gate.decide(&play(&gate, &broken.rates, &mut rng)));
+    println!(
+        "\nAll the choosing and deciding of a run of 2,000 cases: {:.1?}",
+        started.elapsed()
+    );
 }
 
 fn main() {
     let runs: u32 = std::env::args()
         .find_map(|argument| argument.parse().ok())
-        .unwrap_or(10_000);
-    let scores =
-        REALISTIC.map(|kind| COLUMNS.map(|(scenario, _)| Cell::usual(kind).play(scenario, runs)));
-    print_head(
-        ["suite", "gate"]
-            .into_iter()
-            .chain(COLUMNS.map(|column| column.1)),
-    );
-    for (kind, scores) in REALISTIC.into_iter().zip(&scores) {
-        print_row(
-            [name(kind), "agent-eval".into()]
-                .into_iter()
-                .chain(scores.map(|score| cell(score, 50))),
-        );
-        print_row(
-            [name(kind), "textbook".into()].into_iter().chain(
-                COLUMNS.map(|(scenario, _)| {
-                    format!("{} (10)", percent(textbook(kind, scenario, runs)))
-                }),
-            ),
-        );
-    }
-
-    print_head([
-        "suite",
-        "calls a case",
-        "rounds",
-        "most rounds",
-        "one breaks: named exactly",
-        "three break: named exactly",
-        "baselines with over 10% false alarms",
-    ]);
-    for (kind, scores) in REALISTIC.into_iter().zip(&scores) {
-        let baselines = Cell::usual(kind).each(Scenario::Unchanged, runs / 10, 200);
-        let unlucky = baselines
-            .iter()
-            .filter(|score| score.per_run(score.red) > 0.1)
-            .count() as f64
-            / baselines.len() as f64;
-        let usual = scores[0];
-        let named = |at: usize| percent(scores[at].per_run(scores[at].named));
-        let most = scores
-            .iter()
-            .map(|score| score.most_rounds)
-            .max()
-            .unwrap_or(0);
-        let calls = usual.per_run(usual.calls as f64) / 50.0;
-        let rounds = usual.per_run(usual.rounds);
-        print_row([
-            name(kind),
-            format!("{calls:.2}"),
-            format!("{rounds:.1}"),
-            most.to_string(),
-            named(2),
-            named(6),
-            percent(unlucky),
-        ]);
-    }
-
-    let baselines = [1, 2, 3, 5, 6, 10, 50].map(Trials::Exactly);
-    print_head(["cases", "baseline of 1", "2", "3", "5", "6", "10", "50"]);
-    for cases in [1, 3, 10, 50, 200, 2000] {
-        let kinds = || {
-            REALISTIC
-                .into_iter()
-                .chain([0.05, 0.5, 0.85, 0.95].map(Kind::Alike))
-        };
-        let worst = |baseline| {
-            let cells = kinds().flat_map(|kind| {
-                [Trials::Auto, Trials::Exactly(10)].map(|trials| Cell {
-                    kind,
-                    cases,
-                    baseline,
-                    trials,
-                })
-            });
-            percent(
-                cells
-                    .map(|cell| cell.play(Scenario::Unchanged, (runs / 5).max(1)))
-                    .map(|score| score.per_run(score.red))
-                    .fold(0.0, f64::max),
-            )
-        };
-        print_row([cases.to_string()].into_iter().chain(baselines.map(worst)));
-    }
-
-    print_head([
-        "retail, cases",
-        "unchanged",
-        "one breaks",
-        "five halve",
-        "scaled",
-        "deciding, a run",
-    ]);
-    for cases in [10, 200, 2000] {
-        let suite = Cell {
-            cases,
-            ..Cell::usual(Kind::Retail)
-        };
-        let mut rng = seeded(0);
-        let rates = suite.kind.rates(cases, &mut rng);
-        let baseline = record(&rates, Trials::Recording, &mut rng);
-        let broken = Scenario::OneBreaks.apply(&rates, 0.1, &mut rng).0;
-        let started = Instant::now();
-        let gate = gate_for(&baseline, &Policy::default(), Trials::Auto);
-        std::hint::black_box(gate.decide(&play(&gate, &broken, &mut rng).tallies));
-        let time = format!("{:.1} ms", started.elapsed().as_secs_f64() * 1000.0);
-        let scenarios = [
-            Scenario::Unchanged,
-            Scenario::OneBreaks,
-            Scenario::FiveHalve,
-            Scenario::Scaled,
-        ];
-        print_row(
-            [cases.to_string()]
-                .into_iter()
-                .chain(
-                    scenarios.map(|scenario| cell(suite.play(scenario, (runs / 5).max(1)), cases)),
-                )
-                .chain([time]),
-        );
-    }
+        .unwrap_or(4000);
+    print_caught(runs);
+    print_blame(runs);
+    print_fifty(runs);
+    print_textbook(runs);
+    print_ends(runs);
+    print_false_alarms(runs / 2);
 }

@@ -56,13 +56,15 @@ pub mod internals {
     pub use crate::check::trial::{ScriptRuns, apply};
     pub use crate::domain::price::Prices;
     pub use crate::domain::spec::case::Case;
-    pub use crate::domain::spec::policy::{Policy, Trials};
+    pub use crate::domain::spec::policy::{Policy, Trials, usual_max_trials};
     pub use crate::domain::transcript::{Dialogue, Source, ToolCall, Transcript, Usage};
     pub use crate::domain::trial::{FaultKind, Outcome, Trial};
     pub use crate::evidence::observed::{Exchange, Observed, Watcher};
     pub use crate::evidence::{Seen, merge};
-    pub use crate::gate::simulate::{Scenario, Score, flip, gate_for, play, record};
-    pub use crate::gate::{Gate, GatedCase, MOST_ROUNDS};
+    pub use crate::gate::scenario::{Change, Scenario};
+    pub use crate::gate::simulate::{Score, flip, plain_cases, play, play_timed, record};
+    pub use crate::gate::weights::{FITTED, Weights};
+    pub use crate::gate::{Gate, GatedCase};
     pub use crate::results::calibration::Flips;
     pub use crate::stats::agreement::Agreement;
     pub use crate::stats::{Tally, exact, mean};

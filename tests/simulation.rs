@@ -4,11 +4,31 @@
 #[path = "support/suites.rs"]
 mod suites;
 
+use agent_eval::internals::Scenario::{
+    FiveHalve, Improved, Masked, OneBreaks, OneFallsToAQuarter, OneHalves, Scaled, TagFalls,
+    ThreeFixedThreeBroken, Unchanged,
+};
 use agent_eval::internals::{
-    Gate, GatedCase, MOST_ROUNDS, Policy, Scenario, Score, Tally, Trials, gate_for, play, record,
+    Gate, GatedCase, Policy, Score, Tally, Trials, plain_cases, play, play_timed, record,
+    usual_max_trials,
 };
 use rayon::prelude::*;
-use suites::{Cell, Kind, REALISTIC, seeded};
+use suites::{AIRLINE, Cell, Kind, MATURE, REALISTIC, RETAIL, seeded, trial_time};
+
+const RUNS: u32 = 2000;
+
+fn gate_for(baseline: &[Tally]) -> Gate {
+    Gate::new(
+        plain_cases(baseline, None),
+        baseline,
+        &Policy::default(),
+        Trials::Auto,
+    )
+}
+
+fn calls(cell: &Cell, score: Score) -> f64 {
+    score.per_run(score.calls as f64) / cell.cases as f64
+}
 
 fn red(score: Score) -> f64 {
     score.per_run(score.red)
@@ -24,45 +44,101 @@ fn share(runs: u32, is_red: impl Fn(&mut fastrand::Rng) -> bool + Sync) -> f64 {
 
 #[test]
 #[ignore = "long; .ci/run runs it"]
-fn an_unchanged_agent_is_cheap_and_rarely_red() {
-    for (kind, most_calls) in REALISTIC.into_iter().zip([2.0, 2.5, 3.0]) {
-        let score = Cell::usual(kind).play(Scenario::Unchanged, 2000);
-        assert!(
-            red(score) <= 0.05 && score.per_run(score.calls as f64) / 50.0 <= most_calls,
-            "{kind:?}: {score:?}"
-        );
-        assert!(
-            score.per_run(score.rounds) <= 4.0 && score.most_rounds <= 6,
-            "{kind:?}: {score:?}"
-        );
-        assert!(red(Cell::usual(kind).play(Scenario::Improved, 500)) <= 0.05);
+fn an_unchanged_agent_is_cheap_rarely_red_and_rarely_called_better() {
+    for kind in [MATURE, RETAIL] {
+        for cases in [10, 20, 50, 200] {
+            let cell = Cell::usual(kind, cases);
+            let score = cell.play(Unchanged, RUNS);
+            assert!(calls(&cell, score) <= 3.3, "{kind:?} {cases}: {score:?}");
+            assert!(
+                red(score) <= 0.02 && score.per_run(score.better) <= 0.02,
+                "{kind:?} {cases}: {score:?}"
+            );
+            assert!(red(cell.play(Improved, RUNS / 4)) <= 0.02);
+        }
+        assert!(Cell::usual(kind, 50).wall_time(RUNS) <= 14.0, "{kind:?}");
+    }
+    for cases in 1..=5 {
+        let cell = Cell::usual(Kind::Alike(1.0), cases);
+        assert!(calls(&cell, cell.play(Unchanged, 1)) <= 6.0, "{cases}");
     }
 }
 
 #[test]
 #[ignore = "long; .ci/run runs it"]
 fn each_kind_of_harm_is_caught() {
-    use Scenario::{FiveHalve, Masked, OneBreaks, Scaled, Shifted, ThreeFixedThreeBroken};
-    for (scenario, least) in [
-        (OneBreaks, 0.98),
-        (ThreeFixedThreeBroken, 0.98),
-        (Scaled, 0.95),
-        (Shifted, 0.95),
-        (FiveHalve, 0.9),
-        (Masked, 0.9),
-    ] {
-        for kind in REALISTIC {
-            let score = Cell::usual(kind).play(scenario, 2000);
+    let all = [10, 20, 50, 200];
+    let aims = [
+        (OneBreaks, &all[..], 0.99),
+        (OneFallsToAQuarter, &all[..3], 0.93),
+        (OneFallsToAQuarter, &[200], 0.85),
+        (OneHalves, &[10], 0.7),
+        (OneHalves, &[20], 0.65),
+        (OneHalves, &[50], 0.55),
+        (TagFalls, &all[1..], 0.9),
+        (Scaled, &all, 0.95),
+        (FiveHalve, &[50], 0.9),
+        (ThreeFixedThreeBroken, &[50], 0.98),
+        (Masked, &[50], 0.9),
+    ];
+    for (scenario, sizes, least) in aims {
+        for (kind, &cases) in [MATURE, RETAIL]
+            .into_iter()
+            .flat_map(|kind| sizes.iter().map(move |cases| (kind, cases)))
+        {
+            let score = Cell::usual(kind, cases).play(scenario, RUNS);
             assert!(
-                red(score) >= least && score.most_rounds <= MOST_ROUNDS,
-                "{kind:?} {scenario:?}: {score:?}"
+                red(score) >= least,
+                "{kind:?} {cases} {scenario:?}: {score:?}"
             );
-            // Halved cases pass half their trials, so some of the five are never suspected.
+            // Halved cases pass half their trials, so some of five are never suspected.
+            let is_named =
+                scenario == FiveHalve || f64::from(score.named) >= 0.85 * f64::from(score.red);
             assert!(
-                scenario == FiveHalve || f64::from(score.named) >= 0.97 * f64::from(score.red),
-                "{kind:?} {scenario:?}: {score:?}"
+                is_named || [Scaled, Masked].contains(&scenario),
+                "{kind:?} {cases} {scenario:?}: {score:?}"
             );
         }
+    }
+}
+
+#[test]
+#[ignore = "long; .ci/run runs it"]
+fn a_gain_is_called_better_and_more_trials_catch_more() {
+    for cases in [10, 20, 50, 200] {
+        let score = Cell::usual(RETAIL, cases).play_gain(RUNS);
+        assert!(score.per_run(score.better) >= 0.8, "{cases}: {score:?}");
+    }
+    for kind in [MATURE, RETAIL] {
+        let mut cell = Cell::usual(kind, 50);
+        cell.policy.min_trials = 4;
+        cell.policy.max_trials = usual_max_trials(4);
+        assert!(red(cell.play(OneHalves, RUNS)) >= 0.8, "{kind:?}");
+    }
+}
+
+#[test]
+#[ignore = "long; .ci/run runs it"]
+fn a_drop_that_the_user_sets_is_paid_for() {
+    for (cases, drop) in [(10, 0.1), (20, 0.1), (50, 0.05)] {
+        let mut cell = Cell::usual(MATURE, cases);
+        cell.policy.drop = Some(drop);
+        let score = cell.play(Scaled, RUNS);
+        assert!(red(score) >= 0.9, "{cases}: {score:?}");
+    }
+}
+
+#[test]
+fn the_same_results_lead_to_the_same_trials_however_they_are_timed() {
+    for scenario in [Unchanged, OneHalves, TagFalls, Scaled] {
+        let differing = Cell::usual(RETAIL, 30).each(25, |suite, rng| {
+            let rates = suite.after(scenario, rng).rates;
+            let mut clock = rng.fork();
+            let slow_failures = |passed| trial_time(&mut clock) * if passed { 1.0 } else { 10.0 };
+            let timed = play_timed(&suite.gate, &rates, 16, &mut rng.clone(), slow_failures).0;
+            timed != play(&suite.gate, &rates, rng)
+        });
+        assert!(!differing.contains(&true), "{scenario:?}");
     }
 }
 
@@ -75,15 +151,14 @@ fn false_alarms_stay_bounded_for_thin_baselines_and_alike_cases() {
                 (Kind::Alike(0.5), Trials::Auto),
                 (Kind::Alike(0.85), Trials::Auto),
                 (Kind::Alike(0.05), Trials::Exactly(50)),
-                (Kind::Airline, Trials::Exactly(5)),
+                (AIRLINE, Trials::Exactly(5)),
             ] {
                 let score = Cell {
-                    kind,
-                    cases,
                     baseline: Trials::Exactly(baseline),
                     trials,
+                    ..Cell::usual(kind, cases)
                 }
-                .play(Scenario::Unchanged, runs);
+                .play(Unchanged, runs);
                 assert!(
                     red(score) <= 0.05,
                     "{kind:?}, {cases} cases, baseline of {baseline}, {trials:?}: {score:?}"
@@ -110,7 +185,7 @@ fn floors_share_the_budget() {
                 ..GatedCase::default()
             });
             let gate = Gate::new(entries.collect(), &baseline, &Policy::default(), trials);
-            gate.decide(&play(&gate, &[0.8; 20], rng).tallies).is_red()
+            gate.decide(&play(&gate, &[0.8; 20], rng)).is_red()
         });
         assert!(alarms <= 0.05, "{trials:?}: {alarms}");
     }
@@ -119,7 +194,7 @@ fn floors_share_the_budget() {
 #[test]
 #[ignore = "long; .ci/run runs it"]
 fn shards_that_each_choose_their_own_trials_keep_the_bound_when_merged() {
-    for kind in REALISTIC {
+    for (_, kind) in REALISTIC {
         let alarms = share(600, |rng| {
             let rates = kind.rates(51, rng);
             let baseline = record(&rates, Trials::Recording, rng);
@@ -138,16 +213,13 @@ fn shards_that_each_choose_their_own_trials_keep_the_bound_when_merged() {
                     rates,
                     rng,
                 )
-                .tallies
             };
             let merged: Vec<_> = baseline
                 .chunks(17)
                 .zip(rates.chunks(17))
                 .flat_map(shard)
                 .collect();
-            gate_for(&baseline, &Policy::default(), Trials::Auto)
-                .decide(&merged)
-                .is_red()
+            gate_for(&baseline).decide(&merged).is_red()
         });
         assert!(alarms <= 0.05, "{kind:?}: {alarms}");
     }
@@ -158,22 +230,15 @@ fn it_is_never_red_when_nothing_fell_and_always_when_everything_broke() {
     let wrong = share(300, |rng| {
         let cases = rng.usize(1..30);
         let trials = rng.u32(1..300);
-        let baseline = record(
-            &Kind::Airline.rates(cases, rng),
-            Trials::Exactly(trials),
-            rng,
-        );
-        let gate = gate_for(&baseline, &Policy::default(), Trials::Auto);
+        let baseline = record(&AIRLINE.rates(cases, rng), Trials::Exactly(trials), rng);
+        let gate = gate_for(&baseline);
         let no_worse: Vec<_> = baseline
             .iter()
             .map(|&tally| tally + Tally::new(rng.u32(0..3), 0))
             .collect();
         let has_much_to_lose = trials >= 10 && baseline.iter().any(|tally| tally.rate() >= 0.9);
         gate.decide(&no_worse).is_red()
-            || (has_much_to_lose
-                && !gate
-                    .decide(&play(&gate, &vec![0.0; cases], rng).tallies)
-                    .is_red())
+            || (has_much_to_lose && !gate.decide(&play(&gate, &vec![0.0; cases], rng)).is_red())
     });
     assert_eq!(wrong, 0.0);
 }

@@ -1,38 +1,53 @@
 //! Decides whether a run is worse than its baseline, and how many trials that takes.
 //!
-//! A [`Gate`] is built once from the baseline and is then asked two things about the tallies so
-//! far: [`Gate::wanted`] and [`Gate::decide`]. Runs, stored reports, merged shards and simulations
-//! all go through those two.
+//! A [`Gate`] is built once from the baseline. A [`Sampler`] then chooses the trials, and
+//! [`Gate::decide`] weighs their tallies. Runs, stored reports, merged shards and simulations all go
+//! through those two.
 
 mod belief;
+mod blame;
 mod effect;
+mod fit;
 mod floor;
+mod follow_up;
 mod lean;
+mod log_product;
 mod odds;
 pub(crate) mod power;
+pub(crate) mod queue;
+pub(crate) mod reach;
 mod sampler;
+pub(crate) mod scenario;
 pub(crate) mod simulate;
-mod weights;
+mod survey;
+pub(crate) mod weights;
+
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use self::belief::Prior;
-use self::effect::Effect;
+use self::blame::Blame;
 use self::odds::Odds;
-pub use self::sampler::MOST_ROUNDS;
-use crate::domain::spec::policy::{Policy, RECORDING_TRIALS, Trials};
-use crate::stats::{Tally, exact, interval};
+pub(crate) use self::sampler::Sampler;
+use self::weights::Weights;
+use crate::domain::spec::policy::{LEAST_USUAL_DROP, Policy, Trials};
+use crate::stats::{Tally, exact};
 
 /// A baseline with this few trials cannot tell solid cases from lucky ones.
 pub(crate) const THIN: u32 = 5;
-const THIN_TRIALS: u32 = 5;
-const UNCOVERED_TRIALS: u32 = 3;
-const CRITICAL_TRIALS: u32 = 5;
-const FLOOR_TRIALS: u32 = 5;
 /// The share of the false-alarm budget that floors get beside a comparison, and likewise growth.
 const SIDE_SHARE: f64 = 0.25;
-/// The falls, beyond the policy's own, that a report may say were ruled out.
-const LARGER_DROPS: [f64; 5] = [0.15, 0.2, 0.3, 0.4, 0.5];
+/// An agent is called better at these odds.
+const BETTER_AT: f64 = 20.0;
+/// Against a thin baseline, it takes trials that are this unlikely by chance.
+const BETTER_LEVEL: f64 = 0.02;
+/// The share of the false-alarm budget that the exact test may spend, and the level at which it
+/// names cases.
+const EXACT_MARGIN: f64 = 0.7;
+const FALSELY_NAMED: f64 = 0.1;
+/// A tag with fewer cases says nothing that they do not say alone.
+const SMALLEST_TAG: usize = 3;
 /// The least fall in one case's rate that is plain on its own.
 const CLEAR_FALL: f64 = 0.3;
 /// How unlikely such a fall must be by chance, with and without mixed trials on either side.
@@ -40,12 +55,15 @@ const CLEAR_LEVEL_MIXED: f64 = 0.01;
 const CLEAR_LEVEL_STEADY: f64 = 0.05;
 
 /// What the gate knows of a case before it runs.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct GatedCase {
     /// None for a case that the baseline does not cover.
     pub baseline: Option<Tally>,
     pub floor: Option<f64>,
     pub critical: bool,
+    /// It is run and reported, and needs no baseline.
+    pub quarantined: bool,
+    pub tags: Vec<String>,
     /// How many recorded transcripts a replay has for it.
     pub available: Option<u32>,
 }
@@ -78,6 +96,10 @@ pub struct Decision {
     pub assessments: Vec<Assessment>,
     /// The comparison with the baseline went red.
     pub worse: bool,
+    /// The suite as a whole gained, and nothing fell.
+    pub better: bool,
+    /// The tags to blame.
+    pub tags: Vec<String>,
     pub strength: Option<Strength>,
 }
 
@@ -95,9 +117,18 @@ pub struct Gate {
     entries: Vec<GatedCase>,
     policy: Policy,
     trials: Trials,
+    weights: Weights,
+    /// The fall in the suite's pass rate that is worth catching.
+    pub drop: f64,
     /// The entries that the baseline covers, and their results there.
     compared: Vec<usize>,
     baseline: Vec<Tally>,
+    /// Each entry's place among those.
+    place_of: Vec<Option<usize>>,
+    /// How much of the whole baseline they are. A shard's evidence must also hold once merged.
+    share_of_suite: f64,
+    /// Of the tags that `odds` weighs.
+    tag_names: Vec<String>,
     /// None when the baseline is thin or absent, and the exact test decides.
     odds: Option<Odds>,
     level: f64,
@@ -107,9 +138,31 @@ pub struct Gate {
 /// The compared cases against their baseline.
 struct Comparison {
     worse: bool,
+    better: bool,
     strength: Strength,
-    /// The places, among those cases, of the ones to blame.
-    named: Vec<usize>,
+    /// By their places among those cases, and among the weighed tags.
+    blame: Blame,
+}
+
+/// The cases of each tag that is worth weighing, by their places in `cases`. Of tags with the same
+/// cases, the first stands for all.
+fn tags_to_weigh<'a>(
+    cases: impl ExactSizeIterator<Item = &'a GatedCase>,
+) -> BTreeMap<Vec<usize>, String> {
+    let count = cases.len();
+    let mut by_name = BTreeMap::<&str, Vec<usize>>::new();
+    for (at, case) in cases.enumerate() {
+        for tag in &case.tags {
+            by_name.entry(tag).or_default().push(at);
+        }
+    }
+    let mut by_cases = BTreeMap::new();
+    for (name, cases) in by_name {
+        if (SMALLEST_TAG..count).contains(&cases.len()) {
+            by_cases.entry(cases).or_insert_with(|| name.to_owned());
+        }
+    }
+    by_cases
 }
 
 impl Gate {
@@ -121,17 +174,31 @@ impl Gate {
         policy: &Policy,
         trials: Trials,
     ) -> Self {
+        Self::with_weights(entries, whole_baseline, policy, trials, weights::FITTED)
+    }
+
+    pub fn with_weights(
+        entries: Vec<GatedCase>,
+        whole_baseline: &[Tally],
+        policy: &Policy,
+        trials: Trials,
+        weights: Weights,
+    ) -> Self {
         let (compared, baseline): (Vec<_>, Vec<_>) = entries
             .iter()
             .enumerate()
             .filter_map(|(index, entry)| Some((index, entry.baseline?)))
+            .unzip();
+        let drop = policy.drop_for(compared.len());
+        let (tags, tag_names) = tags_to_weigh(compared.iter().map(|&case| &entries[case]))
+            .into_iter()
             .unzip();
         let thick = baseline
             .iter()
             .filter(|tally| tally.trials() > THIN)
             .count();
         let odds = (thick * 4 > baseline.len() * 3)
-            .then(|| Odds::new(&Prior::fit(whole_baseline), &baseline, policy.drop));
+            .then(|| Odds::new(&Prior::fit(whole_baseline), &baseline, tags, drop, &weights));
 
         let floors = entries
             .iter()
@@ -143,10 +210,17 @@ impl Gate {
             level: policy.false_alarms * (1.0 - SIDE_SHARE * sides),
             floor_level: policy.false_alarms * floor_share / floors.max(1) as f64,
             policy: policy.clone(),
+            place_of: (0..entries.len())
+                .map(|case| compared.binary_search(&case).ok())
+                .collect(),
+            share_of_suite: (compared.len() as f64 / whole_baseline.len().max(1) as f64).min(1.0),
             entries,
             trials,
+            weights,
+            drop,
             compared,
             baseline,
+            tag_names,
             odds,
         }
     }
@@ -165,36 +239,16 @@ impl Gate {
     }
 
     /// Whether the number of trials is settled before any result is seen.
-    fn is_fixed(&self, entry: &GatedCase) -> bool {
-        matches!(self.trials, Trials::Exactly(_))
-            || entry.available.is_some()
-            || (self.is_thin() && entry.baseline.is_some())
+    pub fn is_fixed(&self, case: usize) -> bool {
+        let entry = &self.entries[case];
+        let is_thinly_compared =
+            self.trials == Trials::Auto && self.is_thin() && entry.baseline.is_some();
+        matches!(self.trials, Trials::Exactly(_)) || entry.available.is_some() || is_thinly_compared
     }
 
-    fn first_round(&self, entry: &GatedCase) -> u32 {
-        let wanted = match (self.trials, entry.available) {
-            (Trials::Exactly(count), _) => count,
-            // Recorded transcripts cost nothing, so all of them are read.
-            (_, Some(available)) => available,
-            (Trials::Recording, None) => RECORDING_TRIALS,
-            (Trials::Auto, None) => self.first_auto_round(entry),
-        };
-        wanted.min(entry.available.unwrap_or(wanted)).max(1)
-    }
-
-    fn first_auto_round(&self, entry: &GatedCase) -> u32 {
-        let usual = match (entry.baseline, entry.floor) {
-            (Some(_), Some(_)) if self.is_thin() => 2 * THIN_TRIALS,
-            (Some(_), None) if self.is_thin() => THIN_TRIALS,
-            (_, Some(_)) => FLOOR_TRIALS,
-            (None, None) => UNCOVERED_TRIALS,
-            (Some(_), None) => 1,
-        };
-        let least = if entry.critical { CRITICAL_TRIALS } else { 1 };
-        usual
-            .min(self.policy.max_trials)
-            .max(self.policy.min_trials)
-            .max(least)
+    /// A case's pass rate, as far as a baseline that is not thin tells.
+    fn expected(&self, case: usize) -> Option<f64> {
+        Some(self.odds.as_ref()?.fitter.expected[self.place_of[case]?])
     }
 
     /// Each compared case's baseline, with its part of `compared_now`.
@@ -203,65 +257,13 @@ impl Gate {
         baseline.zip(compared_now.iter().copied()).collect()
     }
 
-    fn compared_part(&self, now: &[Tally]) -> Vec<Tally> {
-        self.compared.iter().map(|&index| now[index]).collect()
-    }
-
-    /// The graded trials that each case should have after one more round, when `round` rounds gave
-    /// `now`. The run is over when that asks for nothing new.
-    pub fn wanted(&self, now: &[Tally], round: u32) -> Vec<u32> {
-        if round == 0 {
-            return self
-                .entries
-                .iter()
-                .map(|entry| self.first_round(entry))
-                .collect();
-        }
-        let mut more = vec![0; now.len()];
-        if self.trials == Trials::Auto
-            && round < MOST_ROUNDS
-            && let Some(odds) = &self.odds
-        {
-            let extra = sampler::more_trials(
-                odds,
-                &self.baseline,
-                &self.compared_part(now),
-                round,
-                self.alarm_at(),
-            );
-            for (&index, extra) in self.compared.iter().zip(extra) {
-                more[index] = extra;
-            }
-        }
-        let cases = self.entries.iter().zip(now).zip(more);
-        cases
-            .map(|((entry, &now), more)| self.next_total(entry, now, more, round))
-            .collect()
-    }
-
-    /// The trials that one case should have next, when the comparison asks for `more` of them.
-    fn next_total(&self, entry: &GatedCase, now: Tally, more: u32, round: u32) -> u32 {
-        let done = now.trials();
-        if self.is_fixed(entry) {
-            return done;
-        }
-        let wanted = match self.trials {
-            Trials::Auto => {
-                let is_floor_open = round < MOST_ROUNDS
-                    && entry
-                        .floor
-                        .is_some_and(|floor| floor::is_open(now, floor, self.floor_level));
-                let for_floor = if is_floor_open { done } else { 0 };
-                (done + more.max(for_floor)).min(self.policy.max_trials)
-            }
-            Trials::Recording if round == 1 && now.is_mixed() => 2 * RECORDING_TRIALS,
-            Trials::Recording | Trials::Exactly(_) => done,
-        };
-        wanted.max(done)
+    fn compared_part<T: Copy>(&self, all: &[T]) -> Vec<T> {
+        self.compared.iter().map(|&index| all[index]).collect()
     }
 
     /// What can be said of a case without looking at the others.
-    fn assess_alone(&self, entry: &GatedCase, now: Tally) -> Assessment {
+    fn assess_alone(&self, case: usize, now: Tally) -> Assessment {
+        let entry = &self.entries[case];
         let mut assessment = Assessment::default();
         if let Some(before) = entry.baseline {
             assessment.improved = clearly_fell(before.mirrored(), now.mirrored());
@@ -270,23 +272,26 @@ impl Gate {
         match entry.floor {
             Some(floor) => {
                 assessment.under_floor =
-                    floor::is_under(now, floor, self.floor_level, self.is_fixed(entry))
+                    floor::is_under(now, floor, self.floor_level, self.is_fixed(case))
             }
-            None => assessment.needs_baseline = entry.baseline.is_none() && now.failed > 0,
+            None => {
+                assessment.needs_baseline =
+                    entry.baseline.is_none() && !entry.quarantined && now.failed > 0
+            }
         }
         assessment
     }
 
     pub fn decide(&self, now: &[Tally]) -> Decision {
-        let cases = self.entries.iter().zip(now);
-        let mut assessments: Vec<_> = cases
-            .map(|(entry, &now)| self.assess_alone(entry, now))
+        let mut assessments: Vec<_> = (0..now.len())
+            .map(|case| self.assess_alone(case, now[case]))
             .collect();
         let now = self.compared_part(now);
         let Comparison {
             worse,
+            better,
             strength,
-            named,
+            blame,
         } = match &self.odds {
             Some(odds) => self.weigh(odds, &now),
             None => self.test_exactly(&now),
@@ -294,7 +299,7 @@ impl Gate {
         let fell = |case: usize| now[case].fell_from(self.baseline[case]);
         let worse = worse && (0..now.len()).any(fell);
         if worse {
-            for case in named.into_iter().filter(|&case| fell(case)) {
+            for case in blame.cases.into_iter().filter(|&case| fell(case)) {
                 assessments[self.compared[case]].regressed = true;
             }
         } else {
@@ -305,26 +310,30 @@ impl Gate {
         Decision {
             assessments,
             worse,
+            better: better && !worse,
+            tags: blame
+                .tags
+                .iter()
+                .filter(|_| worse)
+                .map(|&tag| self.tag_names[tag].clone())
+                .collect(),
             strength: (!now.is_empty()).then_some(strength),
         }
     }
 
     fn weigh(&self, odds: &Odds, now: &[Tally]) -> Comparison {
-        let fits = odds.fits(now);
-        let total = odds.weigh(&fits).total;
-        let worse = total >= self.alarm_at();
-        let blames = if worse { odds.blame(&fits) } else { Vec::new() };
-        let mut named = Vec::new();
-        for (case, (blame, fit)) in blames.into_iter().zip(&fits).enumerate() {
-            let own_odds = fit.ratio(Effect::Broken).max(fit.ratio(Effect::Halved));
-            if blame >= weights::blame::NAMED_FROM && own_odds >= weights::blame::OWN_ODDS {
-                named.push(case);
-            }
-        }
+        let fits = odds.fitter.fits(now);
+        let weight = odds.weigh(&fits);
+        let worse = weight.total >= self.alarm_at();
         Comparison {
             worse,
-            strength: Strength::Odds(total),
-            named,
+            better: weight.gain >= BETTER_AT,
+            strength: Strength::Odds(weight.total),
+            blame: if worse {
+                blame::of(odds, &fits)
+            } else {
+                Blame::default()
+            },
         }
     }
 
@@ -336,43 +345,25 @@ impl Gate {
         let steady = pairs.iter().all(|&(before, now)| {
             !before.is_mixed() && !now.is_mixed() && now.rate() <= before.rate()
         });
-        let worse = exact::within(
-            chance,
-            self.level * if steady { 1.0 } else { weights::exact::MARGIN },
-        );
-        let named = if worse {
-            exact::which_fell(&pairs, weights::exact::FALSELY_NAMED)
+        let worse = exact::within(chance, self.level * if steady { 1.0 } else { EXACT_MARGIN });
+        let cases = if worse {
+            exact::which_fell(&pairs, FALSELY_NAMED)
         } else {
             Vec::new()
         };
+        let mirrored: Vec<_> = pairs
+            .iter()
+            .map(|(before, now)| (before.mirrored(), now.mirrored()))
+            .collect();
         Comparison {
             worse,
+            better: exact::within(exact::any_fall(&mirrored), BETTER_LEVEL),
             strength: Strength::Chance(chance),
-            named,
+            blame: Blame {
+                cases,
+                tags: Vec::new(),
+            },
         }
-    }
-
-    /// The smallest fall in the suite's pass rate that these trials speak clearly against.
-    pub fn drop_ruled_out(&self, now: &[Tally]) -> Option<f64> {
-        let now = self.compared_part(now);
-        let larger = LARGER_DROPS
-            .into_iter()
-            .filter(|&drop| drop > self.policy.drop);
-        let mut drops = std::iter::once(self.policy.drop).chain(larger);
-        if let Some(odds) = &self.odds {
-            return drops.find(|&drop| {
-                odds.odds_of_drop(&now, drop)
-                    .is_some_and(|odds| odds <= weights::RULED_OUT)
-            });
-        }
-        let mut changes = Vec::new();
-        for (before, now) in self.baseline.iter().zip(&now) {
-            if now.trials() > 0 {
-                changes.push(now.rate() - before.rate());
-            }
-        }
-        let change = interval::paired_difference(&changes)?;
-        drops.find(|&drop| change.low > -drop)
     }
 }
 

@@ -4,9 +4,10 @@ use fastrand::Rng;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::simulate::{Plausible, Scenario, Score, record};
+use super::scenario::Scenario;
+use super::simulate::{Plausible, Score, record};
 use super::{Gate, GatedCase};
-use crate::domain::spec::policy::{Policy, Trials};
+use crate::domain::spec::policy::{Policy, Trials, usual_max_trials};
 use crate::stats::{Tally, mean};
 
 /// Runs are played in chunks that share a gate, and so its cached likelihoods.
@@ -16,10 +17,13 @@ const CHUNK: u32 = 50;
 pub(crate) struct Row {
     pub scenario: Scenario,
     pub drop: f64,
-    /// The share of runs that go red.
+    /// The share of runs that go red, and that call the agent better.
     pub red: f64,
+    pub better: f64,
     pub calls: f64,
-    pub rounds: f64,
+    /// The same with [`Power::more_trials`].
+    pub red_with_more_trials: f64,
+    pub calls_with_more_trials: f64,
     /// The same share, with a baseline of [`Power::larger_baseline`] trials a case.
     pub red_with_larger_baseline: f64,
 }
@@ -31,6 +35,10 @@ pub(crate) struct Power {
     pub runs: u32,
     pub false_alarms: f64,
     pub larger_baseline: u32,
+    /// A higher `gate.min_trials`, or a higher number of trials where that is fixed.
+    pub more_trials: u32,
+    #[serde(skip)]
+    pub is_fixed: bool,
     /// What the baseline's trials cost on average, where that is known.
     pub cost_per_call_usd: Option<f64>,
     /// Cases that the baseline does not cover, and cases that pass too rarely to show a break.
@@ -47,26 +55,37 @@ struct Harm {
     drop: f64,
 }
 
-const HARMS: usize = 8;
-
-fn harms(drop: f64) -> [Harm; HARMS] {
-    let harm = |scenario, drop| Harm { scenario, drop };
-    [
-        harm(Scenario::Unchanged, drop),
-        harm(Scenario::OneBreaks, drop),
-        harm(Scenario::FiveHalve, drop),
-        harm(Scenario::Scaled, drop),
-        harm(Scenario::Shifted, drop),
-        harm(Scenario::Masked, drop),
-        harm(Scenario::OneHalves, drop),
-        harm(Scenario::Scaled, drop / 2.0),
+/// Those that the suite has the tags and the room for.
+fn harms(entries: &[GatedCase], baseline: &[Tally], drop: f64) -> Vec<Harm> {
+    let mut harms: Vec<_> = [
+        (Scenario::Unchanged, drop),
+        (Scenario::OneBreaks, drop),
+        (Scenario::OneFallsToAQuarter, drop),
+        (Scenario::OneHalves, drop),
+        (Scenario::FiveHalve, drop),
+        (Scenario::TagFalls, drop),
+        (Scenario::Scaled, drop),
+        (Scenario::Scaled, drop / 2.0),
+        (Scenario::Shifted, drop),
+        (Scenario::Masked, drop),
+        (Scenario::Gained, drop),
     ]
+    .map(|(scenario, drop)| Harm { scenario, drop })
+    .into();
+    if entries.iter().all(|entry| entry.tags.is_empty()) {
+        harms.retain(|harm| harm.scenario != Scenario::TagFalls);
+    }
+    if mean(baseline.iter().map(|tally| tally.rate())) > Some(1.0 - drop) {
+        harms.retain(|harm| harm.scenario != Scenario::Gained);
+    }
+    harms
 }
 
-/// One harm in one run, against the team's own baseline and against a larger one.
+/// One harm in one run: as things are, with more trials, and against a larger baseline.
 #[derive(Clone, Copy, Default)]
 struct Scores {
     own: Score,
+    more: Score,
     larger: Score,
 }
 
@@ -76,12 +95,13 @@ struct Simulation<'a> {
     policy: &'a Policy,
     trials: Trials,
     plausible: Plausible,
+    more_trials: u32,
     larger_baseline: u32,
-    harms: [Harm; HARMS],
+    harms: Vec<Harm>,
 }
 
 impl Simulation<'_> {
-    fn play_chunk(&self, index: u32) -> Vec<[Scores; HARMS]> {
+    fn play_chunk(&self, index: u32) -> Vec<Vec<Scores>> {
         let mut rng = Rng::with_seed(index.into());
         let gate = Gate::new(
             self.entries.to_vec(),
@@ -89,23 +109,42 @@ impl Simulation<'_> {
             self.policy,
             self.trials,
         );
+        let more = self.gate_with_more_trials();
         (0..CHUNK)
-            .map(|run| self.play_run(run, &gate, &mut rng))
+            .map(|run| self.play_run(run, &gate, &more, &mut rng))
             .collect()
     }
 
-    fn play_run(&self, run: u32, gate: &Gate, rng: &mut Rng) -> [Scores; HARMS] {
+    fn play_run(&self, run: u32, gate: &Gate, more: &Gate, rng: &mut Rng) -> Vec<Scores> {
         let rates = self.plausible.draw(rng);
-        // A new baseline means a new gate, which is most of the work, so half as many are played.
+        // The other two gates take turns, since they cost more to play.
         let larger = run.is_multiple_of(2).then(|| self.larger_gate(&rates, rng));
-        let mut played = [Scores::default(); HARMS];
-        for (scores, Harm { scenario, drop }) in played.iter_mut().zip(self.harms) {
-            scores.own = Score::play(gate, &rates, scenario, drop, rng);
-            if let Some(larger) = &larger {
-                scores.larger = Score::play(larger, &rates, scenario, drop, rng);
+        let mut played = Vec::new();
+        for &Harm { scenario, drop } in &self.harms {
+            let change = scenario.apply(&rates, self.entries, drop, rng);
+            let mut scores = Scores {
+                own: Score::play(gate, &change, rng),
+                ..Scores::default()
+            };
+            match &larger {
+                Some(larger) => scores.larger = Score::play(larger, &change, rng),
+                None => scores.more = Score::play(more, &change, rng),
             }
+            played.push(scores);
         }
         played
+    }
+
+    fn gate_with_more_trials(&self) -> Gate {
+        let mut policy = self.policy.clone();
+        let mut trials = self.trials;
+        if let Trials::Exactly(count) = &mut trials {
+            *count = self.more_trials;
+        } else {
+            policy.min_trials = self.more_trials;
+            policy.max_trials = policy.max_trials.max(usual_max_trials(self.more_trials));
+        }
+        Gate::new(self.entries.to_vec(), self.baseline, &policy, trials)
     }
 
     fn larger_gate(&self, rates: &[f64], rng: &mut Rng) -> Gate {
@@ -115,6 +154,14 @@ impl Simulation<'_> {
             entry.baseline = Some(tally);
         }
         Gate::new(entries, &recorded, self.policy, self.trials)
+    }
+}
+
+/// Twice what a solid case gets now.
+fn more_trials(policy: &Policy, trials: Trials) -> u32 {
+    match trials {
+        Trials::Exactly(count) => 2 * count,
+        Trials::Auto | Trials::Recording => 2 * policy.min_trials.max(2),
     }
 }
 
@@ -135,7 +182,8 @@ impl Power {
             trials,
             plausible: Plausible::behind(&baseline),
             larger_baseline: larger_baseline(&baseline),
-            harms: harms(policy.drop),
+            more_trials: more_trials(policy, trials),
+            harms: harms(entries, &baseline, policy.drop_for(entries.len())),
         };
         let played: Vec<_> = (0..runs.div_ceil(CHUNK))
             .into_par_iter()
@@ -144,13 +192,16 @@ impl Power {
         let mut scenarios = Vec::new();
         for (at, harm) in simulation.harms.iter().enumerate() {
             let own: Score = played.iter().map(|run| run[at].own).sum();
+            let more: Score = played.iter().map(|run| run[at].more).sum();
             let larger: Score = played.iter().map(|run| run[at].larger).sum();
             scenarios.push(Row {
                 scenario: harm.scenario,
                 drop: harm.drop,
                 red: own.per_run(own.red),
                 calls: own.per_run(own.calls as f64),
-                rounds: own.per_run(own.rounds),
+                better: own.per_run(own.better),
+                red_with_more_trials: more.per_run(more.red),
+                calls_with_more_trials: more.per_run(more.calls as f64),
                 red_with_larger_baseline: larger.per_run(larger.red),
             });
         }
@@ -160,6 +211,8 @@ impl Power {
             runs: played.len() as u32,
             false_alarms: scenarios[0].red,
             larger_baseline: simulation.larger_baseline,
+            more_trials: simulation.more_trials,
+            is_fixed: matches!(trials, Trials::Exactly(_)),
             cost_per_call_usd: None,
             uncovered: Vec::new(),
             weak: Vec::new(),

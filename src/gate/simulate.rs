@@ -1,155 +1,129 @@
 //! Plays the real gate against coin-flip agents whose true pass rates are known.
 
+use std::collections::VecDeque;
+
 use fastrand::Rng;
 
-use super::belief::{Curve, Prior, RATES, shift_odds};
-use super::{Decision, Gate, GatedCase};
+use super::belief::{Curve, Prior, RATES};
+use super::queue::Queue;
+use super::scenario::Change;
+use super::{Gate, GatedCase, Sampler};
 use crate::domain::spec::policy::{Policy, Trials};
 use crate::stats::Tally;
-
-/// Single cases are harmed among those with this rate, or among the best few if there are too few.
-const SOLID_RATE: f64 = 0.9;
-const FEWEST_SOLID: usize = 5;
-const FIXED_RATE: f64 = 0.98;
-const BROKEN_RATE: f64 = 0.02;
-/// The share of its failures that an improved case loses.
-const IMPROVEMENT: f64 = 0.3;
-
-/// Something that a change may do to a suite.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Scenario {
-    Unchanged,
-    Improved,
-    OneBreaks,
-    OneHalves,
-    FiveHalve,
-    Scaled,
-    Shifted,
-    ThreeFixedThreeBroken,
-    /// The worst fifth is fixed while the rest lose the drop, scaled.
-    Masked,
-}
-
-impl Scenario {
-    fn harmed_cases(self) -> usize {
-        match self {
-            Self::OneBreaks | Self::OneHalves => 1,
-            Self::ThreeFixedThreeBroken => 3,
-            Self::FiveHalve => 5,
-            Self::Unchanged | Self::Improved | Self::Scaled | Self::Shifted | Self::Masked => 0,
-        }
-    }
-
-    fn fixed_cases(self, count: usize) -> usize {
-        match self {
-            Self::ThreeFixedThreeBroken => 3.min(count),
-            Self::Masked => count / 5,
-            Self::Unchanged
-            | Self::Improved
-            | Self::OneBreaks
-            | Self::OneHalves
-            | Self::FiveHalve
-            | Self::Scaled
-            | Self::Shifted => 0,
-        }
-    }
-
-    /// The rates afterwards, and the cases that were harmed one by one.
-    pub fn apply(self, rates: &[f64], drop: f64, rng: &mut Rng) -> (Vec<f64>, Vec<usize>) {
-        let count = rates.len();
-        let mut order: Vec<usize> = (0..count).collect();
-        order.sort_by(|&a, &b| rates[a].total_cmp(&rates[b]));
-        let solid = rates
-            .iter()
-            .filter(|&&rate| rate >= SOLID_RATE)
-            .count()
-            .max(FEWEST_SOLID)
-            .min(count);
-        let mut harmed = order[count - solid..].to_vec();
-        rng.shuffle(&mut harmed);
-        harmed.truncate(self.harmed_cases());
-        let fixed = self.fixed_cases(count);
-
-        let rest =
-            order[fixed..].iter().map(|&case| rates[case]).sum::<f64>() / (count - fixed) as f64;
-        let mut after = match self {
-            Self::Improved => rates
-                .iter()
-                .map(|rate| rate + (1.0 - rate) * IMPROVEMENT)
-                .collect(),
-            Self::Scaled | Self::Masked => rates
-                .iter()
-                .map(|rate| rate * (1.0 - drop / rest).max(0.0))
-                .collect(),
-            Self::Shifted => shift_odds(rates, &vec![1.0 / count as f64; count], drop),
-            Self::Unchanged
-            | Self::OneBreaks
-            | Self::OneHalves
-            | Self::FiveHalve
-            | Self::ThreeFixedThreeBroken => rates.to_vec(),
-        };
-        for &case in &order[..fixed] {
-            after[case] = rates[case].max(FIXED_RATE);
-        }
-        let halves = matches!(self, Self::OneHalves | Self::FiveHalve);
-        for &case in &harmed {
-            after[case] = if halves {
-                rates[case] / 2.0
-            } else {
-                BROKEN_RATE
-            };
-        }
-        (after, harmed)
-    }
-}
 
 pub fn flip(rate: f64, trials: u32, rng: &mut Rng) -> Tally {
     (0..trials).map(|_| rng.f64() < rate).collect()
 }
 
-pub struct Played {
-    pub tallies: Vec<Tally>,
-    pub rounds: u32,
+/// An agent with known pass rates. Each case has coins of its own, so two gates that are played
+/// from one seed meet the same trials.
+struct Coins<'a> {
+    rates: &'a [f64],
+    coins: Vec<Rng>,
+    tallies: Vec<Tally>,
 }
 
-/// One whole run, round by round.
-pub fn play(gate: &Gate, rates: &[f64], rng: &mut Rng) -> Played {
-    let mut tallies = vec![Tally::default(); rates.len()];
-    let mut rounds = 0;
+impl<'a> Coins<'a> {
+    fn new(rates: &'a [f64], rng: &mut Rng) -> Self {
+        Self {
+            rates,
+            coins: rates.iter().map(|_| rng.fork()).collect(),
+            tallies: vec![Tally::default(); rates.len()],
+        }
+    }
+
+    fn toss(&mut self, case: usize) -> bool {
+        let tally = flip(self.rates[case], 1, &mut self.coins[case]);
+        self.tallies[case] = self.tallies[case] + tally;
+        tally.passed == 1
+    }
+}
+
+/// The tallies of one whole run.
+pub fn play(gate: &Gate, rates: &[f64], rng: &mut Rng) -> Vec<Tally> {
+    let mut agent = Coins::new(rates, rng);
+    let mut sampler = Sampler::new(gate);
+    let mut open: Vec<usize> = (0..rates.len()).collect();
+    while !open.is_empty() {
+        for case in open {
+            while agent.tallies[case].trials() < sampler.wanted(case) {
+                sampler.add(case, agent.toss(case));
+            }
+        }
+        open = sampler.take_raised();
+        if open.is_empty() && sampler.go_on() {
+            open = sampler.take_raised();
+        }
+    }
+    agent.tallies
+}
+
+/// The same run with `slots` trials at once, each of which takes the time that `duration` draws.
+/// Gives the tallies, and the time from start to end.
+pub fn play_timed(
+    gate: &Gate,
+    rates: &[f64],
+    slots: usize,
+    rng: &mut Rng,
+    mut duration: impl FnMut(bool) -> f64,
+) -> (Vec<Tally>, f64) {
+    let mut agent = Coins::new(rates, rng);
+    let mut sampler = Sampler::new(gate);
+    let mut queue = Queue::of(rates.len());
+    // Each case's trials that the sampler has yet to get: when they end, and whether they pass.
+    let mut untold = vec![VecDeque::new(); rates.len()];
+    let mut running: Vec<(f64, usize)> = Vec::new();
+    let mut now = 0.0;
     loop {
-        let wanted = gate.wanted(&tallies, rounds);
-        if wanted
-            .iter()
-            .zip(&tallies)
-            .all(|(&wanted, tally)| wanted == tally.trials())
+        queue.hurry(sampler.take_raised());
+        while running.len() < slots
+            && let Some(case) = queue.front()
         {
-            return Played { tallies, rounds };
+            if agent.tallies[case].trials() >= sampler.wanted(case) {
+                queue.drop_front();
+                continue;
+            }
+            queue.rotate();
+            let passed = agent.toss(case);
+            let end = now + duration(passed);
+            untold[case].push_back((end, passed));
+            running.push((end, case));
         }
-        for ((tally, wanted), &rate) in tallies.iter_mut().zip(wanted).zip(rates) {
-            *tally = *tally + flip(rate, wanted - tally.trials(), rng);
+        running.sort_by(|a, b| b.0.total_cmp(&a.0));
+        match running.pop() {
+            Some((end, case)) => {
+                now = end;
+                while let Some((_, passed)) = untold[case].pop_front_if(|(end, _)| *end <= now) {
+                    sampler.add(case, passed);
+                }
+            }
+            None if sampler.go_on() => {}
+            None => return (agent.tallies, now),
         }
-        rounds += 1;
     }
 }
 
 /// What `baseline record` would store.
 pub fn record(rates: &[f64], trials: Trials, rng: &mut Rng) -> Vec<Tally> {
     let entries = vec![GatedCase::default(); rates.len()];
-    let gate = Gate::new(entries, &[], &Policy::default(), trials);
-    play(&gate, rates, rng).tallies
+    play(
+        &Gate::new(entries, &[], &Policy::default(), trials),
+        rates,
+        rng,
+    )
 }
 
-/// A gate over plain cases: all covered, none critical.
-pub fn gate_for(baseline: &[Tally], policy: &Policy, trials: Trials) -> Gate {
-    let entries = baseline
-        .iter()
-        .map(|&tally| GatedCase {
-            baseline: Some(tally),
-            ..GatedCase::default()
-        })
-        .collect();
-    Gate::new(entries, baseline, policy, trials)
+/// Plain cases: all covered, none critical, and tagged in groups of `tag_size`.
+pub fn plain_cases(baseline: &[Tally], tag_size: Option<usize>) -> Vec<GatedCase> {
+    let entry = |(case, &tally)| GatedCase {
+        baseline: Some(tally),
+        tags: tag_size
+            .iter()
+            .map(|size| format!("tag-{}", case / size))
+            .collect(),
+        ..GatedCase::default()
+    };
+    baseline.iter().enumerate().map(entry).collect()
 }
 
 /// The true rates that could lie behind a baseline.
@@ -182,39 +156,37 @@ fn draw_rate(belief: &Curve, rng: &mut Rng) -> f64 {
 pub struct Score {
     pub runs: u32,
     pub red: u32,
-    /// Red runs that named every harmed case and no other.
+    /// Red runs that named the harmed tag, or else every harmed case and no other.
     pub named: u32,
+    /// Runs that could not tell.
+    pub unresolved: u32,
+    pub better: u32,
     pub calls: u64,
-    pub rounds: u32,
-    pub most_rounds: u32,
 }
 
 impl Score {
-    pub fn of(played: &Played, decision: &Decision, harmed: &[usize]) -> Self {
-        let right = decision
-            .assessments
-            .iter()
-            .enumerate()
-            .all(|(case, assessment)| assessment.regressed == harmed.contains(&case));
+    /// Plays one run of an agent that has undergone `change`.
+    pub fn play(gate: &Gate, change: &Change, rng: &mut Rng) -> Self {
+        let tallies = play(gate, &change.rates, rng);
+        let decision = gate.decide(&tallies);
+        let mut cases = decision.assessments.iter().enumerate();
+        let is_right = match &change.tag {
+            Some(tag) => decision.tags.contains(tag),
+            None => cases
+                .all(|(case, assessment)| assessment.regressed == change.harmed.contains(&case)),
+        };
         Self {
             runs: 1,
             red: decision.is_red().into(),
-            named: (decision.is_red() && right).into(),
-            calls: played
-                .tallies
+            named: (decision.is_red() && is_right).into(),
+            unresolved: decision
+                .assessments
                 .iter()
-                .map(|tally| u64::from(tally.trials()))
-                .sum(),
-            rounds: played.rounds,
-            most_rounds: played.rounds,
+                .any(|assessment| assessment.unresolved)
+                .into(),
+            better: decision.better.into(),
+            calls: tallies.iter().map(|tally| u64::from(tally.trials())).sum(),
         }
-    }
-
-    /// Applies `scenario` to `rates` and plays one run.
-    pub fn play(gate: &Gate, rates: &[f64], scenario: Scenario, drop: f64, rng: &mut Rng) -> Self {
-        let (after, harmed) = scenario.apply(rates, drop, rng);
-        let played = play(gate, &after, rng);
-        Self::of(&played, &gate.decide(&played.tallies), &harmed)
     }
 
     pub fn per_run(self, sum: impl Into<f64>) -> f64 {
@@ -228,9 +200,9 @@ impl std::iter::Sum for Score {
             runs: a.runs + b.runs,
             red: a.red + b.red,
             named: a.named + b.named,
+            unresolved: a.unresolved + b.unresolved,
+            better: a.better + b.better,
             calls: a.calls + b.calls,
-            rounds: a.rounds + b.rounds,
-            most_rounds: a.most_rounds.max(b.most_rounds),
         })
     }
 }

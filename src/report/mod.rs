@@ -2,6 +2,7 @@
 
 pub(crate) mod calibration;
 pub(crate) mod github;
+mod green;
 pub(crate) mod history;
 pub(crate) mod html;
 pub(crate) mod junit;

@@ -64,3 +64,8 @@ mod tests {
         );
     }
 }
+
+/// A change in a pass rate.
+pub(crate) fn points(share: f64) -> String {
+    format!("{} points", (share * 1000.0).round() / 10.0)
+}

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::green;
 use crate::base::text::{count, list, shell_word};
 use crate::gate::Strength;
 use crate::results::event::Pinned;
@@ -194,6 +195,7 @@ fn breach_in_words(breach: &Breach) -> String {
         Breach::Refused(remark) => remark.clone(),
         Breach::Critical(cases) => tell(cases, "broke a critical check"),
         Breach::SuiteFell => "the suite fell, and no single case explains it".into(),
+        Breach::TagsFell(tags) => format!("the cases tagged {} fell", list(tags, 3)),
         Breach::Regressed(cases) => tell(cases, "regressed"),
         Breach::UnderFloor(cases) => tell(cases, "fell under min_pass_rate"),
         Breach::NeedsBaseline(cases) if cases.len() > 1 => {
@@ -277,38 +279,14 @@ fn pass(summary: &Summary) -> Wording {
             next: Some(command(summary, "baseline record")),
         };
     }
-    let is_whole = totals.compared_cases == totals.cases;
-    let cases = match &summary.flipped[..] {
-        [] if is_whole => "no case broke".into(),
-        [] => "no case that the baseline covers broke".into(),
-        flipped => format!(
-            "no regression was shown: {} did not pass, which chance explains",
-            list(flipped, 3)
-        ),
-    };
-    let suite = match summary.drop_ruled_out {
-        Some(drop) => format!("; a drop of {:.0} points would have shown.", drop * 100.0),
-        None => "; there were too few trials to rule out a general drop.".into(),
-    };
-    let (advice, next) = match (
-        summary.with_status(Status::Improved).count(),
-        summary.flipped.first(),
-    ) {
-        (_, Some(case)) => (String::new(), Some(show(case))),
-        (0, None) => (
-            String::new(),
-            (!is_whole).then(|| command(summary, "baseline record --missing")),
-        ),
-        (improved, None) => (
-            format!(
-                " {} improved, so the baseline is worth recording again.",
-                count(improved, "case")
-            ),
-            Some(command(summary, "baseline record")),
-        ),
+    let next = match green::suspects(summary).next() {
+        Some(case) => Some(show(&case.id)),
+        None if green::gain(summary).is_some() => Some(command(summary, "baseline record")),
+        None => (totals.compared_cases < totals.cases)
+            .then(|| command(summary, "baseline record --missing")),
     };
     Wording {
-        explanation: [cases, suite, advice].concat(),
+        explanation: green::explanation(summary),
         next,
     }
 }

@@ -102,7 +102,12 @@ fn ran(summary: &Summary) -> String {
 
 fn pass_rate(totals: &Totals, rate: Estimate) -> String {
     let common = count(totals.common_trials, "trial");
-    let mut text = format!("{}, from the {common} that every case got", estimate(rate));
+    let mut text = if totals.pass_rate >= 1.0 && totals.failed > 0 {
+        let failed = count(totals.failed, "later trial");
+        format!("no failure in the {common} that every case got, and {failed} failed")
+    } else {
+        format!("{}, from the {common} that every case got", estimate(rate))
+    };
     if let Some(was) = totals.baseline_pass_rate {
         text += &format!("; baseline {}", percent(was));
         if totals.compared_cases != totals.cases {
@@ -146,7 +151,9 @@ pub(crate) fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
     let mut facts = vec![("Ran", ran(summary))];
     if let Some(rate) = totals.pass_rate_interval {
         facts.push(("Pass rate", pass_rate(totals, rate)));
-        facts.push(("Reliability", reliability(&totals.pass_hat_k)));
+        if totals.pass_rate < 1.0 || totals.failed == 0 {
+            facts.push(("Reliability", reliability(&totals.pass_hat_k)));
+        }
     }
     let mut spent = Vec::new();
     spent.extend(spending("agent", summary.agent_spending));

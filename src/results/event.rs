@@ -240,6 +240,9 @@ pub(crate) struct CaseHeader {
     /// The mocked tool whose result carries an injected instruction.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub planted_in: Option<String>,
+    /// In lower case.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tags: Vec<String>,
 }
 
 impl CaseHeader {
@@ -323,16 +326,23 @@ impl Header {
             floor: case.floor,
             critical: case.critical,
             available: case.available,
+            quarantined: false,
+            tags: case.tags.clone(),
         };
         let whole = self
             .baseline
             .as_ref()
             .map(Baseline::tallies)
             .unwrap_or_default();
+        let mut policy = self.policy.clone();
+        // The merged shards answer for the whole suite's drop.
+        if self.options.shard.is_some() {
+            policy.drop = Some(policy.drop_for(self.suite_cases));
+        }
         Gate::new(
             self.cases.iter().map(entry).collect(),
             &whole,
-            &self.policy,
+            &policy,
             self.trials,
         )
     }

@@ -1,6 +1,5 @@
 //! Starts the trials that the gate asks for, under one bound, and is the only source of events.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -10,18 +9,18 @@ use futures_util::{FutureExt, Stream, StreamExt};
 use tokio::sync::watch;
 
 use super::Recorder;
+use super::demand::Demand;
 use super::executor::{Abandoned, Executor, stop_for, unless_cancelled};
 use super::refusals::Refusals;
 use super::run_limits::RunLimits;
 use super::time_outs::TimeOuts;
 use crate::base::diagnostic::Diagnostic;
 use crate::domain::spec::case::Case;
-use crate::domain::spec::policy::Trials;
 use crate::domain::trial::{Outcome, Trial};
+use crate::gate::queue::Queue;
 use crate::results::event::{Ending, Event, Stop};
 use crate::results::summary::ledger::Ledger;
 use crate::run::grade::needs_judge;
-use crate::stats::Tally;
 use crate::store::runs::timestamp;
 
 /// A case may have this many more errored trials than it wants graded ones.
@@ -64,9 +63,8 @@ pub(crate) struct Dispatcher<'a> {
     cancelled: &'a watch::Sender<bool>,
     limits: RunLimits,
     counts: Vec<Count>,
-    /// The cases that may need another trial, taking turns so that a run cut short has seen them
-    /// all.
-    queue: VecDeque<usize>,
+    demand: Demand<'a>,
+    queue: Queue,
     /// Replies that an earlier process paid for and did not get judged.
     waiting: Vec<Trial>,
     running: FuturesUnordered<LocalBoxFuture<'a, Done>>,
@@ -96,7 +94,9 @@ pub(crate) async fn dispatch(
         running: case.waiting.len() as u32,
         ..Count::default()
     });
+    let gate = recorder.ledger.header.gate();
     let mut dispatcher = Dispatcher {
+        demand: Demand::new(&gate, &recorder.ledger),
         counts: counts.collect(),
         executor,
         cases,
@@ -105,7 +105,7 @@ pub(crate) async fn dispatch(
         run: &run,
         cancelled: &cancelled,
         limits,
-        queue: VecDeque::new(),
+        queue: Queue::of(cases.len()),
         waiting,
         running: FuturesUnordered::new(),
         planned: 0,
@@ -114,61 +114,40 @@ pub(crate) async fn dispatch(
         time_outs: TimeOuts::new(limits.concurrency),
         stop: None,
     };
-    dispatcher.rounds(signals).await;
+    dispatcher.run(signals).await;
     dispatcher.end(started.elapsed());
 }
 
 impl<'a> Dispatcher<'a> {
-    /// A resumed run goes through the same rounds, and finds the earlier ones already answered.
-    async fn rounds(&mut self, signals: &mut (impl Stream<Item = ()> + Unpin)) {
-        let gate = self.recorder.ledger.header.gate();
+    async fn run(&mut self, signals: &mut (impl Stream<Item = ()> + Unpin)) {
         self.compare_pins_with_baseline();
-        for round in 0.. {
-            // An error that may hide a failure is followed up as a failure would be.
-            let is_adaptive = self.recorder.ledger.header.trials == Trials::Auto && round > 0;
-            let cases = &self.recorder.ledger.cases;
-            let suspects: Vec<u32> = cases
-                .iter()
-                .map(|case| {
-                    if is_adaptive {
-                        case.suspect_errors()
-                    } else {
-                        0
-                    }
-                })
-                .collect();
-            let so_far = (0..cases.len())
-                .map(|at| cases[at].first(self.counts[at].wanted) + Tally::new(0, suspects[at]));
-            let mut asks_for_more = false;
-            for (at, wanted) in gate
-                .wanted(&so_far.collect::<Vec<_>>(), round)
-                .into_iter()
-                .enumerate()
-            {
-                let count = &mut self.counts[at];
-                let wanted = wanted.saturating_sub(suspects[at]);
-                asks_for_more |= wanted > count.wanted;
-                count.wanted = count.wanted.max(wanted);
-            }
-            if !asks_for_more {
-                return;
-            }
-            self.queue = (0..self.cases.len()).collect();
-            self.planned = self
-                .counts
-                .iter()
-                .map(|count| u64::from(count.wanted.saturating_sub(count.graded)))
-                .sum();
+        (0..self.cases.len()).for_each(|case| self.update_wanted(case));
+        loop {
+            self.take_raised();
             self.progress
                 .update(&self.recorder.ledger, None, self.planned);
-            self.round(signals).await;
-            if self.stop.is_some() {
+            self.until_idle(signals).await;
+            if self.stop.is_some() || !self.demand.go_on(&self.recorder.ledger) {
                 return;
             }
         }
     }
 
-    async fn round(&mut self, signals: &mut (impl Stream<Item = ()> + Unpin)) {
+    fn update_wanted(&mut self, case: usize) {
+        let count = &mut self.counts[case];
+        let wanted = self.demand.wanted(case).max(count.wanted);
+        self.planned += u64::from(wanted.saturating_sub(count.wanted.max(count.graded)));
+        count.wanted = wanted;
+    }
+
+    fn take_raised(&mut self) {
+        for case in self.demand.take_raised() {
+            self.update_wanted(case);
+            self.queue.hurry([case]);
+        }
+    }
+
+    async fn until_idle(&mut self, signals: &mut (impl Stream<Item = ()> + Unpin)) {
         loop {
             while self.stop.is_none()
                 && self.running.len() < self.limits.concurrency
@@ -208,10 +187,12 @@ impl<'a> Dispatcher<'a> {
     fn next_number(&self, case: usize) -> Option<u32> {
         let count = self.counts[case];
         let ledger = &self.recorder.ledger;
-        let wanted = count.graded + count.running < count.wanted
+        let trials = &ledger.cases[case];
+        let number = (count.last_number + 1..).find(|&number| !trials.has_trial(number))?;
+        // A trial that was cut off may have been a slow failure, so later ones do not replace it.
+        let was_cut_off = trials.marks.last().is_some_and(|last| number < last.trial);
+        let wanted = (count.graded + count.running < count.wanted || was_cut_off)
             && count.errors + count.running < count.wanted + SPARE_ERRORS;
-        let number = (count.last_number + 1..)
-            .find(|&number| !wanted || !ledger.cases[case].has_trial(number))?;
         // A replay with no line for the case gets one trial, to say so.
         (wanted
             && ledger.header.cases[case]
@@ -250,15 +231,15 @@ impl<'a> Dispatcher<'a> {
         if self.refusals.in_doubt() && !(self.running.is_empty() && self.look_into_refusals()) {
             return false;
         }
-        while let Some(&case) = self.queue.front() {
+        while let Some(case) = self.queue.front() {
             let Some(number) = self.next_number(case) else {
-                self.queue.pop_front();
+                self.queue.drop_front();
                 continue;
             };
             if !self.can_afford() {
                 return false;
             }
-            self.queue.rotate_left(1);
+            self.queue.rotate();
             let count = &mut self.counts[case];
             count.running += 1;
             count.last_number = number;
@@ -330,12 +311,15 @@ impl<'a> Dispatcher<'a> {
     /// Stops the run, or puts a case that has not been turned away next. False if the run has
     /// stopped.
     fn look_into_refusals(&mut self) -> bool {
-        let other = self.queue.iter().position(|&case| {
-            self.refusals.could_explain(case) && self.next_number(case).is_some()
-        });
+        let other = self
+            .queue
+            .iter()
+            .find(|&case| self.refusals.could_explain(case) && self.next_number(case).is_some());
         match self.refusals.reason_to_stop(other.is_some()) {
             Some(why) => self.halt(Stop::Fatal(why.to_owned())),
-            None => self.queue.rotate_left(other.unwrap_or(0)),
+            None => other
+                .into_iter()
+                .for_each(|case| self.queue.put_first(case)),
         }
         self.stop.is_none()
     }
@@ -414,15 +398,17 @@ impl<'a> Dispatcher<'a> {
         if trial.outcome == Outcome::Errored {
             count.errors += 1;
             self.errors_in_a_row += 1;
-            self.queue.push_front(case);
+            self.queue.put_first(case);
         } else {
             count.graded += 1;
             self.errors_in_a_row = 0;
             self.planned = self.planned.saturating_sub(1);
             if count.errors > 0 {
-                self.queue.push_back(case);
+                self.queue.hurry([case]);
             }
         }
+        self.demand.catch_up(case, &self.recorder.ledger);
+        self.take_raised();
         let has_hosted_grader = self
             .executor
             .pinned_models()

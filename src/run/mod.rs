@@ -1,6 +1,7 @@
 //! A run, from a loaded suite to a finished journal.
 
 pub(crate) mod conversation;
+mod demand;
 pub(crate) mod dispatcher;
 pub(crate) mod executor;
 pub(crate) mod grade;

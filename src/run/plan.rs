@@ -129,6 +129,7 @@ pub(crate) fn case_header(case: &Case, replay: Option<&Replay>) -> CaseHeader {
         available: replay.map(|replay| replay.available(&case.id)),
         checks_calls: case.tests().any(|test| test.needs_calls()),
         planted_in: case.planted_in().map(Into::into),
+        tags: case.distinct_tags(),
     }
 }
 

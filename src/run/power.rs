@@ -35,7 +35,8 @@ pub(crate) fn of(
             baseline: Some(line.tally()),
             floor: case.min_pass_rate,
             critical: case.critical_checks() > 0,
-            available: None,
+            tags: case.distinct_tags(),
+            ..GatedCase::default()
         });
         costs.extend(
             line.measures

@@ -238,8 +238,7 @@ pub(crate) async fn run(
 fn missing(ledger: &Ledger, before: &[Tally], ending: Option<&Ending>) -> BTreeMap<String, u32> {
     let gate = ledger.header.gate();
     let now = ledger.tallies();
-    let first = gate.wanted(&now, 0);
-    let next = gate.wanted(&now, 1);
+    let next = gate.wanted_after(&now);
     let finished = ending.is_some_and(|ending| ending.stop == Stop::Finished);
     let mut missing = BTreeMap::new();
     for (at, case) in ledger.header.cases.iter().enumerate() {
@@ -247,7 +246,7 @@ fn missing(ledger: &Ledger, before: &[Tally], ending: Option<&Ending>) -> BTreeM
         let asked = before[at].trials() + never_run.unwrap_or(&0);
         let unsettled = !finished || now[at].failed > before[at].failed || now[at].trials() == 0;
         let wanted = if unsettled {
-            asked.max(first[at]).max(next[at])
+            asked.max(next[at])
         } else {
             asked
         };

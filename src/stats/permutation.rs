@@ -3,7 +3,7 @@
 use super::mean;
 
 const SHUFFLES: u32 = 1999;
-/// Once this many shuffles beat the real data, no level in use can be met, so the rest are skipped.
+/// Once this many shuffles beat the real data, the chance is known well enough.
 const HOPELESS: u32 = 200;
 /// A shuffle that equals the real data, but for rounding, counts as being as high.
 const ROUNDING: f64 = 1e-9;

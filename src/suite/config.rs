@@ -21,7 +21,7 @@ use crate::domain::spec::agent::{Agent, AgentKind};
 use crate::domain::spec::case::{Limits, Workspace};
 use crate::domain::spec::check::Check;
 use crate::domain::spec::model::{Judge, JudgeSource, Model, Trust};
-use crate::domain::spec::policy::{MOST_TRIALS, Measure, Policy, Trials};
+use crate::domain::spec::policy::{MOST_TRIALS, Measure, Policy, Trials, usual_max_trials};
 use crate::domain::spec::tool::Tool;
 use crate::input::node::{Kind, Node};
 
@@ -373,16 +373,13 @@ impl Loader<'_> {
         policy.false_alarms = self
             .share_within(gate, "false_alarms", FALSE_ALARMS)
             .unwrap_or(policy.false_alarms);
-        policy.drop = self
-            .share_within(gate, "drop", DROPS)
-            .unwrap_or(policy.drop);
+        policy.drop = self.share_within(gate, "drop", DROPS);
         let trials = |key| {
             gate.count_at(key)
                 .map(|count| count.min(MOST_TRIALS.into()) as u32)
         };
         policy.min_trials = trials("min_trials").unwrap_or(policy.min_trials);
-        policy.max_trials =
-            trials("max_trials").unwrap_or(policy.max_trials.max(policy.min_trials));
+        policy.max_trials = trials("max_trials").unwrap_or(usual_max_trials(policy.min_trials));
         if policy.min_trials > policy.max_trials {
             self.report(
                 gate.error("`min_trials` is above `max_trials`"),

@@ -222,6 +222,14 @@ impl Case {
             .map(|tool| tool.name.as_str())
     }
 
+    /// In lower case, since `--tag` takes them in any.
+    pub fn distinct_tags(&self) -> Vec<String> {
+        let mut tags: Vec<String> = self.tags.iter().map(|tag| tag.to_lowercase()).collect();
+        tags.sort();
+        tags.dedup();
+        tags
+    }
+
     pub fn mocked_tools(&self) -> impl Iterator<Item = &str> {
         let mocked = self.tools.iter().filter(|tool| !tool.rules.is_empty());
         mocked.map(|tool| tool.name.as_str())

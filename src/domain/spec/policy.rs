@@ -60,21 +60,41 @@ impl Measure {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     pub false_alarms: f64,
-    /// The fall in the suite's pass rate that is worth catching, as a share.
-    pub drop: f64,
+    /// The fall in the suite's pass rate that is worth catching, as a share. None leaves it to the
+    /// suite's size.
+    pub drop: Option<f64>,
     pub min_trials: u32,
     pub max_trials: u32,
     /// The growth allowed in each measure's mean, as a share.
     pub max_growth: BTreeMap<Measure, f64>,
 }
 
+pub(crate) const LEAST_USUAL_DROP: f64 = 0.1;
+
+/// Proving that one case among many has halved can take this many. A user who pays for more first
+/// trials gets longer follow-ups too.
+pub fn usual_max_trials(min_trials: u32) -> u32 {
+    (40 * min_trials.clamp(2, 5)).max(min_trials)
+}
+
+impl Policy {
+    /// In a small suite, 10 points are one case's worth, and that case is watched on its own.
+    pub fn drop_for(&self, cases: usize) -> f64 {
+        self.drop.unwrap_or(match cases {
+            ..=10 => 0.2,
+            11..=20 => 0.15,
+            _ => LEAST_USUAL_DROP,
+        })
+    }
+}
+
 impl Default for Policy {
     fn default() -> Self {
         Self {
             false_alarms: 0.05,
-            drop: 0.1,
+            drop: None,
             min_trials: 1,
-            max_trials: 20,
+            max_trials: usual_max_trials(1),
             max_growth: BTreeMap::new(),
         }
     }

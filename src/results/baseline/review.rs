@@ -183,6 +183,16 @@ fn keep<T: Copy + Display>(
 fn tighten(rules: &mut Rules, theirs: &Rules, remarks: &mut Vec<Remark>) {
     let now = &mut rules.policy;
     let was = &theirs.policy;
+    let mut drop = now.drop_for(rules.cases.len());
+    let drop_kept = keep(
+        "gate.drop",
+        &mut drop,
+        was.drop_for(rules.cases.len()),
+        f64::gt,
+    );
+    if drop_kept.is_some() {
+        now.drop = was.drop;
+    }
     let kept = [
         // A lower false-alarm rate demands more evidence, and so lets more through.
         keep(
@@ -191,7 +201,7 @@ fn tighten(rules: &mut Rules, theirs: &Rules, remarks: &mut Vec<Remark>) {
             was.false_alarms,
             f64::lt,
         ),
-        keep("gate.drop", &mut now.drop, was.drop, f64::gt),
+        drop_kept,
         keep(
             "gate.min_trials",
             &mut now.min_trials,

@@ -92,7 +92,8 @@ fn breaches(summary: &Summary, decision: &Decision) -> Vec<Breach> {
         .cases
         .iter()
         .filter(|case| case.change == Change::Regressed));
-    if decision.worse && critical.is_empty() && regressed.is_empty() {
+    breaches.extend(non_empty(decision.tags.clone()).map(Breach::TagsFell));
+    if decision.worse && critical.is_empty() && regressed.is_empty() && decision.tags.is_empty() {
         breaches.push(Breach::SuiteFell);
     }
     let under_floor = ids(summary.with_status(Status::UnderFloor));

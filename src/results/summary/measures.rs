@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::ledger::Ledger;
-use crate::domain::spec::policy::Measure;
+use crate::domain::spec::policy::{Measure, Trials};
 use crate::gate::Gate;
 use crate::results::baseline::{Provenance, ToolUse};
 use crate::results::event::{CaseHeader, Header};
 use crate::stats::spread::Spread;
-use crate::stats::{Tally, mean, permutation};
+use crate::stats::{mean, permutation};
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Measured {
@@ -21,6 +21,9 @@ pub(crate) struct Measured {
     pub max_growth: Option<f64>,
     /// It grew past `max_growth` by more than noise explains.
     pub over_limit: bool,
+    /// It seems to have, and the trials are too few to be sure.
+    #[serde(skip)]
+    pub is_leaning: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -32,15 +35,55 @@ pub(crate) struct ToolChange {
 /// The extra half percent covers the rounding of a baseline's stored values.
 const ROUNDING: f64 = 1.005;
 
+/// While growth past its limit is in doubt, every case goes on to this many trials. All cases get
+/// them, since one that was picked for its high values would be biased.
+const FURTHER_LOOKS: [u32; 2] = [5, 10];
+/// Growth is in doubt when chance would give as much this seldom.
+const LEANING: f64 = 0.25;
+
 pub(crate) fn per_trial(ledger: &Ledger, gate: &Gate) -> BTreeMap<Measure, Measured> {
-    // Later trials go to the cases that fail, which are often the slow ones, so only the first
-    // round is typical.
-    let first_round = gate.wanted(&vec![Tally::default(); ledger.cases.len()], 0);
     let all = Measure::ALL
         .into_iter()
-        .map(|measure| (measure, measured(measure, ledger, &first_round, gate)));
+        .map(|measure| (measure, after_looks(measure, ledger, gate).0));
     all.filter(|(_, measured)| measured.now.is_some() || measured.max_growth.is_some())
         .collect()
+}
+
+/// The trials that every compared case needs for the limits on growth, or 0.
+pub(crate) fn trials_for_growth(ledger: &Ledger, gate: &Gate) -> u32 {
+    let limited = ledger.header.policy.max_growth.keys();
+    limited
+        .map(|&measure| after_looks(measure, ledger, gate).1)
+        .max()
+        .unwrap_or(0)
+}
+
+/// The measure at the last look that was needed and can be had, and the trials of the one after.
+/// Other trials go to the cases that fail, which are often the slow ones, so they are not typical.
+fn after_looks(measure: Measure, ledger: &Ledger, gate: &Gate) -> (Measured, u32) {
+    let header = &ledger.header;
+    let compared =
+        (0..header.cases.len()).filter(|&at| header.covering(&header.cases[at]).is_some());
+    let can_ask = header.trials == Trials::Auto && compared.clone().any(|at| !gate.is_fixed(at));
+    let further = if can_ask { &FURTHER_LOOKS[..] } else { &[] };
+    let level = gate.growth_level() / (further.len() + 1) as f64;
+    let mut found = measured(measure, ledger, gate, 0, level);
+    for trials in further
+        .iter()
+        .map(|&trials| trials.min(header.policy.max_trials))
+    {
+        if !found.is_leaning {
+            break;
+        }
+        if compared
+            .clone()
+            .any(|at| !gate.is_fixed(at) && ledger.cases[at].tally().trials() < trials)
+        {
+            return (found, trials);
+        }
+        found = measured(measure, ledger, gate, trials, level);
+    }
+    (found, 0)
 }
 
 /// The case's values in the baseline, if that covers it.
@@ -57,7 +100,8 @@ fn sum_of_means<'a>(cases: impl Iterator<Item = &'a [f64]>) -> f64 {
         .sum()
 }
 
-fn measured(measure: Measure, ledger: &Ledger, first_round: &[u32], gate: &Gate) -> Measured {
+/// From each case's first trials, or its first `trials` if those are more.
+fn measured(measure: Measure, ledger: &Ledger, gate: &Gate, trials: u32, level: f64) -> Measured {
     let header = &ledger.header;
     let before: Vec<&[f64]> = header
         .cases
@@ -67,8 +111,8 @@ fn measured(measure: Measure, ledger: &Ledger, first_round: &[u32], gate: &Gate)
     let typical: Vec<Vec<f64>> = ledger
         .cases
         .iter()
-        .zip(first_round)
-        .map(|(case, &most)| case.values(measure, most))
+        .enumerate()
+        .map(|(at, case)| case.values(measure, trials.max(gate.first_trials(at))))
         .collect();
     let mut pairs: Vec<(&[f64], &[f64])> = before
         .iter()
@@ -81,10 +125,9 @@ fn measured(measure: Measure, ledger: &Ledger, first_round: &[u32], gate: &Gate)
 
     let max_growth = header.policy.max_growth.get(&measure).copied();
     let allowed_factor = max_growth.map(|most| (1.0 + most) * ROUNDING);
-    let over_limit = allowed_factor.is_some_and(|factor| {
-        total_now > total_before * factor
-            && permutation::growth_beyond(&pairs, factor) <= gate.growth_level()
-    });
+    let chance = allowed_factor
+        .filter(|factor| total_now > total_before * factor)
+        .map_or(1.0, |factor| permutation::growth_beyond(&pairs, factor));
     let worst = ledger
         .cases
         .iter()
@@ -95,7 +138,8 @@ fn measured(measure: Measure, ledger: &Ledger, first_round: &[u32], gate: &Gate)
         baseline: Spread::of(before.concat()),
         growth: (total_before > 0.0).then(|| total_now / total_before - 1.0),
         max_growth,
-        over_limit,
+        over_limit: chance <= level,
+        is_leaning: chance > level && chance <= LEANING,
     }
 }
 

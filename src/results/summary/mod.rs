@@ -12,6 +12,7 @@ mod notes;
 mod rates;
 pub(crate) mod refusal;
 pub(crate) mod ruling;
+mod tags;
 
 use std::collections::BTreeMap;
 
@@ -20,13 +21,15 @@ use serde::{Deserialize, Serialize};
 use self::cause::Cause;
 use self::kept::KeptWorkspace;
 use self::ledger::{CaseLedger, Ledger, Spending};
-pub(crate) use self::measures::{Measured, ToolChange};
+pub(crate) use self::measures::{Measured, ToolChange, trials_for_growth};
 pub(crate) use self::rates::Totals;
 use self::ruling::Ruling;
+use self::tags::TagSummary;
 use crate::base::diagnostic::Place;
 use crate::domain::pin::Pin;
 use crate::domain::spec::policy::Measure;
 use crate::domain::trial::Outcome;
+use crate::gate::reach::{CaseFall, Reach};
 use crate::gate::{Assessment, Strength};
 use crate::results::baseline::review::Remark;
 use crate::results::baseline::{Line, Provenance};
@@ -101,6 +104,9 @@ pub(crate) struct CaseSummary {
     pub missing: u32,
     pub change: Change,
     pub status: Status,
+    /// It looks worse, by less than an alarm needs.
+    #[serde(skip)]
+    pub is_suspect: bool,
     pub pass_rate: Option<Estimate>,
     /// The line that it was compared with.
     pub baseline: Option<Tally>,
@@ -146,9 +152,11 @@ pub(crate) struct Summary {
     /// The comparison with the baseline went red.
     #[serde(skip)]
     pub is_worse: bool,
-    /// Cases that mostly passed in the baseline, and have not passed in this run.
+    /// The suite as a whole gained on its baseline.
+    pub better: bool,
+    /// Tags that look worse, by less than an alarm needs.
     #[serde(skip)]
-    pub flipped: Vec<String>,
+    pub leaning_tags: Vec<String>,
     #[serde(skip)]
     pub has_baseline: bool,
     #[serde(skip)]
@@ -161,6 +169,8 @@ pub(crate) struct Summary {
     pub evidence: Option<Strength>,
     /// The smallest fall in the suite's pass rate that the trials speak clearly against.
     pub drop_ruled_out: Option<f64>,
+    /// The same for any one solid case.
+    pub case_fall_ruled_out: Option<CaseFall>,
     pub remarks: Vec<Remark>,
     /// What differs from the baseline's agent.
     pub changes: Vec<String>,
@@ -174,6 +184,7 @@ pub(crate) struct Summary {
     pub grading_spending: Spending,
     pub measures: BTreeMap<Measure, Measured>,
     pub tools: BTreeMap<String, ToolChange>,
+    pub tags: BTreeMap<String, TagSummary>,
     pub cases: Vec<CaseSummary>,
 }
 
@@ -183,21 +194,25 @@ impl Summary {
         let gate = header.gate();
         let tallies = ledger.tallies();
         let decision = gate.decide(&tallies);
-        let cases = summarise_cases(ledger, &decision.assessments);
+        let reach = if decision.worse {
+            Reach::default()
+        } else {
+            gate.reach(&tallies)
+        };
+        let mut cases = summarise_cases(ledger, &decision.assessments);
+        for &at in &reach.leaning_cases {
+            cases[at].is_suspect = true;
+        }
         let provenance = ledger.provenance();
         let totals = Totals::of(ledger);
-        let flipped = header
-            .cases
-            .iter()
-            .zip(&decision.assessments)
-            .filter(|(_, assessment)| assessment.flipped);
         let mut summary = Self {
             version: 1,
             run: header.run.clone(),
             verdict: Conclusion::Incomplete,
             ruling: Ruling::Incomplete(ruling::Doubt::Interrupted),
             is_worse: decision.worse,
-            flipped: flipped.map(|(case, _)| case.id.clone()).collect(),
+            better: decision.better,
+            leaning_tags: reach.leaning_tags,
             has_baseline: header.baseline.is_some(),
             options: header.options.clone(),
             started: header.started.clone(),
@@ -205,7 +220,8 @@ impl Summary {
             stop: ledger.ending.as_ref().map(|ending| ending.stop.clone()),
             suite_cases: header.suite_cases,
             evidence: decision.strength,
-            drop_ruled_out: gate.drop_ruled_out(&tallies).filter(|_| !decision.worse),
+            drop_ruled_out: reach.drop,
+            case_fall_ruled_out: reach.case_fall,
             remarks: header.remarks.clone(),
             changes: changes(header, &provenance),
             notes: Vec::new(),
@@ -220,6 +236,7 @@ impl Summary {
             grading_spending: ledger.grading,
             measures: measures::per_trial(ledger, &gate),
             tools: measures::per_tool(header, &provenance),
+            tags: tags::of(ledger, &gate, &decision),
             provenance,
             totals,
             cases,
@@ -354,6 +371,7 @@ fn summarise_case(
         missing,
         change,
         status: status(trials, assessment, missing),
+        is_suspect: assessment.flipped,
         pass_rate: (tally.trials() > 0).then_some(interval),
         baseline,
         min_pass_rate: case.floor,

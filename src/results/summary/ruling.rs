@@ -14,6 +14,8 @@ pub(crate) enum Breach {
     Refused(String),
     Critical(Vec<String>),
     SuiteFell,
+    /// This list is of tags.
+    TagsFell(Vec<String>),
     Regressed(Vec<String>),
     UnderFloor(Vec<String>),
     NeedsBaseline(Vec<String>),

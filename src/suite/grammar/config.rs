@@ -193,7 +193,7 @@ static GATE: Shape = Keys(
         key(
             "drop",
             &Share,
-            "The fall in the suite's pass rate that is worth catching. The default is 10%.",
+            "The fall in the suite's pass rate that is worth catching. The default is 10% to 20%, by its size.",
         ),
         key(
             "min_trials",
@@ -203,7 +203,7 @@ static GATE: Shape = Keys(
         key(
             "max_trials",
             &Count(1),
-            "The most trials a case under `auto`. The default is 20.",
+            "The most trials a case under `auto`. The default is 80, or more with `min_trials`.",
         ),
         key(
             "max_growth",

@@ -1,0 +1,60 @@
+//! Pass rates by tag.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Change;
+use super::ledger::Ledger;
+use crate::gate::{Decision, Gate};
+use crate::stats::mean;
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct TagSummary {
+    pub cases: usize,
+    /// From the trials that its cases got whatever they showed.
+    pub pass_rate: Option<f64>,
+    pub baseline: Option<f64>,
+    pub change: Change,
+}
+
+pub(super) fn of(
+    ledger: &Ledger,
+    gate: &Gate,
+    decision: &Decision,
+) -> BTreeMap<String, TagSummary> {
+    let header = &ledger.header;
+    let mut by_tag = BTreeMap::<&String, Vec<usize>>::new();
+    for (at, case) in header.cases.iter().enumerate() {
+        for tag in &case.tags {
+            by_tag.entry(tag).or_default().push(at);
+        }
+    }
+    let mut tags = BTreeMap::new();
+    for (tag, cases) in by_tag {
+        let tallies = cases
+            .iter()
+            .map(|&at| ledger.cases[at].first(gate.first_trials(at)));
+        let lines = cases
+            .iter()
+            .filter_map(|&at| header.covering(&header.cases[at]));
+        let baseline = mean(lines.map(|line| line.first.rate()));
+        let change = match baseline {
+            _ if decision.tags.contains(tag) => Change::Regressed,
+            Some(_) => Change::Same,
+            None => Change::New,
+        };
+        let summary = TagSummary {
+            cases: cases.len(),
+            pass_rate: mean(
+                tallies
+                    .filter(|tally| tally.trials() > 0)
+                    .map(|tally| tally.rate()),
+            ),
+            baseline,
+            change,
+        };
+        tags.insert(tag.clone(), summary);
+    }
+    tags
+}
