@@ -14,7 +14,7 @@ use suites::{Cell, Drawn, Kind, normal};
 
 const STEADY: Kind = Kind::Mixed(&[(0.99, 0.58), (0.94, 0.22), (0.75, 0.13), (0.45, 0.07)]);
 const UNEVEN: Kind = Kind::Beta(0.76, 0.35);
-/// It has few solid cases, so it is held only to the limits on cost and false alarms.
+/// It has few solid cases, so it counts for less, and only on cost and false alarms.
 const WEAK: Kind = Kind::Beta(0.7, 0.8);
 
 /// Each size, with the share of halved cases and of quartered ones to catch.
@@ -22,7 +22,7 @@ const SIZES: [(usize, f64, f64); 4] = [
     (9, 0.72, 0.94),
     (19, 0.67, 0.94),
     (54, 0.57, 0.94),
-    (160, 0.3, 0.87),
+    (130, 0.3, 0.89),
 ];
 const RUNS: u32 = 300;
 /// Far from the seeds of the reports.
@@ -88,7 +88,7 @@ fn loss_on_harms(cell: &Cell, halved: f64, quartered: f64) -> f64 {
         + miss(quartered - caught.quartered, 0.015)
         + miss(halved - caught.halved, 0.03)
         + miss(0.96 - caught.scaled, 0.015)
-        + miss(0.95 - caught.shifted, 0.04);
+        + miss(0.94 - caught.shifted, 0.05);
     if cell.cases > 10 {
         loss += miss(0.91 - caught.tag, 0.025);
     }
@@ -114,12 +114,12 @@ fn loss(weights: &Weights, first_seed: u32) -> f64 {
             first_seed,
             ..Cell::usual(kind, cases)
         };
-        let most_calls = if cases < 10 { 3.3 } else { 3.2 };
-        loss += loss_on_unchanged(&cell(WEAK), most_calls + 0.1) / 4.0;
+        let most_calls = if cases < 10 { 3.35 } else { 3.2 };
+        loss += loss_on_unchanged(&cell(WEAK), most_calls + 0.2) / 20.0;
         for cell in [cell(STEADY), cell(UNEVEN)] {
             loss += loss_on_unchanged(&cell, most_calls) + loss_on_harms(&cell, halved, quartered);
             if cases == 54 {
-                loss += miss(cell.wall_time(RUNS) - 14.2, 0.3);
+                loss += miss(cell.wall_time(RUNS) - 14.6, 0.5);
             }
         }
     }

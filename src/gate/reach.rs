@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::Gate;
 use super::effect::Effect::{Broken, Halved};
+use super::fit::Fit;
 use super::odds::{self, Odds};
 use crate::stats::{Tally, exact, interval};
 
@@ -39,6 +40,16 @@ pub struct Reach {
     pub leaning_tags: Vec<String>,
 }
 
+fn case_fall<'a>(mut solid: impl Iterator<Item = &'a Fit> + Clone) -> Option<CaseFall> {
+    if solid.clone().all(|fit| fit.ratio(Halved) <= CASE_RULED_OUT) {
+        return Some(CaseFall::Half);
+    }
+    // A case that looks halved has not broken either.
+    let none_broke =
+        solid.all(|fit| fit.ratio(Broken) <= CASE_RULED_OUT * fit.ratio(Halved).max(1.0));
+    none_broke.then_some(CaseFall::Break)
+}
+
 impl Gate {
     pub fn reach(&self, now: &[Tally]) -> Reach {
         let now = self.compared_part(now);
@@ -58,13 +69,6 @@ impl Gate {
         let solid: Vec<_> = (0..now.len())
             .filter(|&at| odds.fitter.expected[at] >= SOLID)
             .collect();
-        let falls = [(CaseFall::Half, Halved), (CaseFall::Break, Broken)];
-        let ruled_out = falls.into_iter().find(|&(_, effect)| {
-            !solid.is_empty()
-                && solid
-                    .iter()
-                    .all(|&at| fits[at].ratio(effect) <= CASE_RULED_OUT)
-        });
         let leaning = (0..now.len()).filter(|&at| fits[at].harmed >= LEANING);
         let tags = self.tag_names.iter().zip(&odds.tags);
         Reach {
@@ -72,7 +76,7 @@ impl Gate {
                 let log_odds = odds.fitter.log_odds_of_drop(now, drop);
                 log_odds.is_some_and(|log_odds| log_odds <= DROP_RULED_OUT.ln())
             }),
-            case_fall: ruled_out.map(|(fall, _)| fall),
+            case_fall: case_fall(solid.iter().map(|&at| &fits[at])).filter(|_| !solid.is_empty()),
             leaning_cases: leaning.map(|at| self.compared[at]).collect(),
             leaning_tags: tags
                 .filter(|(_, cases)| odds::of_tag(cases, &fits) >= LEANING)

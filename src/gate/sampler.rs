@@ -12,9 +12,9 @@ use crate::stats::Tally;
 const MOST_SURVEY_ROUNDS: u32 = 8;
 /// How often a run that would end in doubt is taken up again.
 const MOST_LAST_LOOKS: u32 = 3;
-/// This many trials name a broken case. Once the survey's first round has shown a broad fall, no
+/// This many trials name a case that broke or nearly did. Once the survey's first round has shown a broad fall, no
 /// follow-up goes further.
-const ENOUGH_TO_NAME: u32 = 7;
+const ENOUGH_TO_NAME: u32 = 14;
 
 #[derive(Clone, Default)]
 struct Track {

@@ -104,7 +104,10 @@ fn pass_rate(totals: &Totals, rate: Estimate) -> String {
     let common = count(totals.common_trials, "trial");
     let mut text = if totals.pass_rate >= 1.0 && totals.failed > 0 {
         let failed = count(totals.failed, "later trial");
-        format!("no failure in the {common} that every case got, and {failed} failed")
+        let least = percent(rate.low);
+        format!(
+            "{least} or more: no failure in the {common} that every case got, and {failed} failed"
+        )
     } else {
         format!("{}, from the {common} that every case got", estimate(rate))
     };

@@ -1,5 +1,6 @@
 //! The gate, through the binary. `tests/simulation.rs` has its error rates.
 
+mod harms;
 mod shards;
 
 use std::sync::{Arc, Mutex};
@@ -91,14 +92,15 @@ fn the_examples_second_version_is_caught() {
 }
 
 #[test]
-fn an_unchanged_solid_suite_costs_under_two_calls_a_case() {
+fn an_unchanged_solid_suite_costs_at_most_three_calls_a_case() {
     let report = Scripted::new(|_, _| answer(true))
         .recorded(50, "")
         .json("run", 0);
-    assert!((50..100).contains(&counts(&report)[0]));
+    assert!((100..=150).contains(&counts(&report)[0]));
     assert_eq!(
         report["explanation"],
-        "no case broke; a drop of 10 points would have shown."
+        "no regression was shown. This run would have caught a solid case that broke, or a general \
+         drop of 10 points. It could have missed a case that fails half its trials."
     );
 }
 
@@ -125,10 +127,7 @@ fn improved_cases_suggest_recording_again() {
     let agent = Scripted::new(|case, _| answer(case >= 3));
     let suite = agent.recorded(40, "");
     agent.now(|_, _| answer(true));
-    suite
-        .run("run")
-        .exits(0)
-        .says("3 cases improved, so the baseline is worth recording again");
+    suite.run("run").exits(0).says("record the gain");
 }
 
 #[test]
@@ -147,10 +146,12 @@ fn a_general_fall_blames_no_single_case_and_junit_still_goes_red() {
 fn the_suites_rate_comes_from_the_trials_that_every_case_got() {
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(50, "");
-    agent.now(|case, _| answer(case > 0));
-    let report = suite.json("run", 1);
-    assert!(counts(case(&report, "c0"))[1] > 3);
-    assert!((report["totals"]["pass_rate"].as_f64().unwrap() - 0.98).abs() < 1e-12);
+    agent.now(|case, trial| answer(case > 0 || trial > 1));
+    let report = suite.json("run", 0);
+    let common = report["totals"]["common_trials"].as_f64().unwrap();
+    assert!(counts(case(&report, "c0"))[0] as f64 > common);
+    let expected = 1.0 - 1.0 / (50.0 * common);
+    assert!((report["totals"]["pass_rate"].as_f64().unwrap() - expected).abs() < 1e-12);
 }
 
 /// Since the baseline, `c1` was edited and `c2` became `c9`. Only a `c7` would fail.
@@ -441,8 +442,8 @@ checks:
 fn a_regrade_does_not_pass_what_only_more_trials_could_settle() {
     let agent = Scripted::new(|_, _| answer(true));
     let suite = agent.recorded(54, "");
-    agent.now(|case, _| {
-        if case == 53 {
+    agent.now(|case, trial| {
+        if (case, trial) == (53, 1) {
             json!({"output": "ok, sadly"}).into()
         } else {
             answer(true)

@@ -87,61 +87,6 @@ fn a_slow_import_is_paid_once_and_counts_against_no_trial() {
 }
 
 #[test]
-#[ignore = "needs Python"]
-fn the_gate_holds_its_rates_through_the_binary_with_a_coin_flip_worker() {
-    let worker = "import json, random, sys\nrates = json.load(open('rates.json'))\nfor line in sys.stdin:\n    r = json.loads(line)\n    coin = random.Random(f\"{rates['seed']} {r['id']}\").random()\n    print(json.dumps({'id': r['id'], 'output': 'ok' if coin < rates['p'][int(r['case'][1:])] else 'no'}), flush=True)\n";
-    let suite = Suite::new(
-        "agent: {worker: python3 -S coin.py}\nconcurrency: 1",
-        &cases(50),
-    );
-    let mut rng = fastrand::Rng::with_seed(12);
-    let mut flip = |rates: &[f64], command: &str| {
-        suite
-            .write(
-                "rates.json",
-                serde_json::json!({"p": rates, "seed": rng.u32(..)}).to_string(),
-            )
-            .run(command)
-    };
-    let mut red = [0; 3];
-    let mut calls = 0;
-    for _ in 0..100 {
-        let rates: Vec<_> = (0..50)
-            .map(|at| {
-                [
-                    0.995, 0.995, 0.995, 0.995, 0.995, 0.995, 0.95, 0.95, 0.8, 0.5,
-                ][at % 10]
-            })
-            .collect();
-        suite
-            .write("coin.py", worker)
-            .write("baselines/x", "")
-            .remove("baselines");
-        flip(&rates, "baseline record").exits(0);
-        let unchanged = flip(&rates, "run --json -");
-        calls += counts(&serde_json::from_str(&unchanged.stdout).unwrap())
-            .iter()
-            .sum::<u64>();
-        red[0] += unchanged.code;
-        red[1] += i32::from(
-            flip(&[&[0.02], &rates[1..]].concat(), "run")
-                .stdout
-                .contains("regressed (c0)"),
-        );
-        red[2] += flip(
-            &rates.iter().map(|rate| rate * 0.89).collect::<Vec<_>>(),
-            "run",
-        )
-        .code;
-    }
-    println!("red of 100: {red:?}; {calls} calls");
-    assert!(
-        red[0] <= 5 && red[1] >= 95 && red[2] >= 95 && calls <= 2 * 50 * 100,
-        "{red:?} {calls}"
-    );
-}
-
-#[test]
 #[ignore = "needs Python with the openai and anthropic packages"]
 fn a_missing_key_is_not_the_agents_failure() {
     let anthropic = "import anthropic\ndef run(text): return anthropic.Anthropic(base_url='URL').messages.create(model='m', max_tokens=1, messages=[])";

@@ -7,6 +7,7 @@
 mod support;
 
 mod coding_tools;
+mod coin_flips;
 mod documented;
 mod endpoints;
 mod frameworks;
