@@ -26,6 +26,14 @@ const OPTIONS: [(&str, &[&str]); 8] = [
     ("allow", &["model"]),
 ];
 
+/// Whether `key` is an option that only other kinds of agent take.
+pub(super) fn is_for_other_kinds(key: &str, kind: &str, has_serve: bool) -> bool {
+    let is_served = kind == "http" && has_serve;
+    OPTIONS.iter().any(|&(option, kinds)| {
+        option == key && !(kinds.contains(&kind) || (is_served && kinds == PROCESSES))
+    })
+}
+
 fn format(agent: &Node) -> Format {
     match agent.text_at("format").and_then(FormatName::named) {
         None | Some(FormatName::Text) => Format::Text,

@@ -140,6 +140,16 @@ pub(crate) fn check_out(
     start_history_afresh(folder, commit)
 }
 
+/// Makes `copy` a repository of its own, at the commit that `original` is at. Its files stay as
+/// they are. With no such commit, it gets no repository.
+pub(crate) fn give_history(original: &Path, copy: &Path) -> Result<(), String> {
+    let Some(commit) = local_commit(original, "HEAD") else {
+        return Ok(());
+    };
+    fetch(copy, original.as_os_str(), &commit, BRANCH)?;
+    git(copy, &["read-tree", "HEAD"]).map(drop)
+}
+
 fn with_paths(folder: &Path, command: &str, paths: &[PathBuf]) -> Result<String, String> {
     let mut arguments: Vec<&OsStr> = command.split(' ').chain(["--"]).map(OsStr::new).collect();
     arguments.extend(paths.iter().map(|path| path.as_os_str()));

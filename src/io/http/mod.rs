@@ -121,8 +121,10 @@ pub(crate) fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, Stri
         HeaderValue::from_static("application/json"),
     )]);
     for (name, value) in headers {
-        let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
-        else {
+        let (Ok(name), Ok(value)) = (
+            HeaderName::try_from(name),
+            HeaderValue::from_bytes(value.as_bytes()),
+        ) else {
             return Err(format!(
                 "the header {name} holds a character that HTTP does not allow"
             ));

@@ -25,6 +25,8 @@ pub(crate) struct Arrival {
     pub is_whole: bool,
     /// No connection was made.
     pub is_unsent: bool,
+    /// The reply came from another address than the one asked.
+    pub was_redirected: bool,
 }
 
 /// `Err` if no connection was made, so that the server cannot have acted.
@@ -39,7 +41,10 @@ pub(super) async fn send(
         .headers(post.headers.clone())
         .body(post.body.clone());
     match request.send().await {
-        Ok(response) => arrival.broken = receive(response, arrival).await.err(),
+        Ok(response) => {
+            arrival.was_redirected = response.url().path() != post.url.path();
+            arrival.broken = receive(response, arrival).await.err();
+        }
         Err(error) if error.is_connect() => {
             arrival.is_unsent = true;
             let origin = post.url.origin().ascii_serialization();
