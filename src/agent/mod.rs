@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use self::http::Http;
 use self::model::Loop;
 use self::replay::Replay;
-use self::worker::Pool;
+use self::worker::{Loading, Pool};
 use self::workspace::Origin;
 use crate::agent::observe::session::Session;
 use crate::agent::observe::wiring::Wiring;
@@ -151,6 +151,7 @@ enum Kind {
 
 pub(crate) struct Agent {
     kind: Kind,
+    loading: Option<Loading>,
     server: Option<Arc<Server>>,
     observing: bool,
     wiring: Option<Arc<Wiring>>,
@@ -202,6 +203,7 @@ impl Agent {
             .map_err(|error| Diagnostic::new(format!("cannot serve on loopback: {error}")))?;
         Ok(Self {
             kind,
+            loading: Loading::of(config),
             server,
             observing,
             wiring: route.map(Wiring::new),
@@ -236,12 +238,14 @@ impl Agent {
         }
     }
 
-    /// A plain worker does not say when it is up, so only its first request shows that it cannot
-    /// start.
+    /// A plain worker or a command does not say when it is up, so only its requests show that it
+    /// cannot start.
     pub(crate) fn check_started(&self) -> Result<(), Diagnostic> {
         match &self.kind {
             Kind::Worker(pool) => pool.check_started(),
-            Kind::Command(..) | Kind::Http(_) | Kind::Model(_) | Kind::Replay(_) => Ok(()),
+            Kind::Command(..) | Kind::Http(_) | Kind::Model(_) | Kind::Replay(_) => {
+                self.loading.as_ref().map_or(Ok(()), Loading::check)
+            }
         }
     }
 
@@ -266,6 +270,7 @@ impl Agent {
 
     pub(crate) async fn call(&self, call: Call<'_>) -> Attempt {
         let session = call.session;
+        let workspace = call.request.workspace;
         let server = self.server.as_ref();
         session.inspect(|session| session.begin_turn(call.request.input));
         // Boxed, so that a trial in flight is only as large as its own kind of agent needs.
@@ -278,6 +283,9 @@ impl Agent {
             Kind::Model(model) => return Box::pin(model.run(call)).await,
             Kind::Replay(replay) => return replay.read(&call),
         };
+        if let Some(loading) = &self.loading {
+            loading.see(&attempt, workspace);
+        }
         if let Some(session) = session {
             session.end_turn(&mut attempt, self.observing).await;
         }

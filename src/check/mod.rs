@@ -11,6 +11,7 @@ pub(crate) mod mock;
 pub(crate) mod script;
 mod sequence;
 pub(crate) mod test_command;
+pub(crate) mod test_summary;
 pub(crate) mod tools;
 pub(crate) mod trial;
 

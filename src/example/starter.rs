@@ -38,6 +38,13 @@ const ENDPOINT: &str = r#"    # headers: {Authorization: "Bearer ${AGENT_KEY}"}
   # serve: uvicorn app:api --port {{ port }}
 "#;
 
+/// The whole reply counts as the answer, so these must tell what is none.
+const ENDPOINT_CHECKS: &str = r#"
+checks:   # for every case, until `output` is narrowed
+  - not: {regex: '(?i)^\s*<(!doctype|html)'}   # a web page is no answer
+  - not: {regex: '^\{[^{\[]*"error":\s*("[^"]|\{\s*"|true)'}   # nor is an error
+"#;
+
 const MOCKS: &str = "
 # With `observe`, a model's call to a mocked tool is answered from here, and the real tool never runs.
 # tools:
@@ -101,7 +108,12 @@ pub(crate) fn config(target: &Target) -> String {
         // An address has no other use for `${NAME}`, so there it does name a variable.
         Target::Http(url) => format!("  http:\n    url: {}\n{ENDPOINT}", scalar(url)),
     };
-    format!("{HEADING}agent:\n{agent}{OBSERVE}{MOCKS}")
+    let checks = if matches!(target, Target::Http(_)) {
+        ENDPOINT_CHECKS
+    } else {
+        ""
+    };
+    format!("{HEADING}agent:\n{agent}{OBSERVE}{checks}{MOCKS}")
 }
 
 #[cfg(test)]

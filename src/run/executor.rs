@@ -182,8 +182,9 @@ impl Executor<'_> {
             slot.insert(WorkingCopy::copy_of(origin, helper_environment(root, trial)).await?);
         let setup = self.workspaces.step(spec.setup.as_ref());
         copy.prepare(spec, setup, watched.collect()).await?;
+        let variables = self.workspaces.installs.variables(spec, copy.path());
         case.test_commands()
-            .map(|tests| TestCommand::settle(tests, root, copy.path()))
+            .map(|tests| TestCommand::settle(tests, root, copy.path(), &variables))
             .collect()
     }
 }

@@ -5,6 +5,7 @@ mod demand;
 pub(crate) mod dispatcher;
 pub(crate) mod executor;
 pub(crate) mod grade;
+mod installs;
 pub(crate) mod merge;
 mod open_files;
 pub(crate) mod plan;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use crate::agent::workspace::WorkingCopy;
 use crate::base::diagnostic::Diagnostic;
 use crate::check::test_command::{TestsEnd, TestsExit};
+use crate::check::test_summary::none_passed;
 use crate::domain::spec::agent::Program;
 use crate::domain::spec::case::Case;
 use crate::domain::spec::check::Tests;
@@ -93,7 +94,12 @@ pub(super) struct TestCommand<'a> {
 
 impl<'a> TestCommand<'a> {
     /// Settled before the agent starts, so that no file of its making can stand in for the suite's.
-    pub(super) fn settle(tests: &'a Tests, root: &Path, folder: &Path) -> Result<Self, String> {
+    pub(super) fn settle(
+        tests: &'a Tests,
+        root: &Path,
+        folder: &Path,
+        variables: &[(String, String)],
+    ) -> Result<Self, String> {
         let is_hidden = |name: &str| {
             let hidden = tests.hidden.as_ref();
             hidden.is_some_and(|hidden| hidden.folder.join(name).exists())
@@ -106,17 +112,25 @@ impl<'a> TestCommand<'a> {
         Ok(Self {
             tests,
             launch: Launch::of_tests(&tests.program, root, folder, is_suites)
-                .map_err(|problem| problem.message)?,
+                .map_err(|problem| problem.message)?
+                .with_variables(variables),
             needed: scripts.filter(|name| !is_suites(name)).collect(),
         })
     }
 
     /// Leaves the workspace as it found it. `Err` says why there is no verdict.
     pub(super) async fn run(&self, copy: &WorkingCopy) -> Result<TestsExit, String> {
-        let original = copy.set_aside(self.tests.hidden.clone()).await?;
+        let aside = copy.set_aside(self.tests.hidden.clone()).await?;
         let exit = self.run_in(copy).await;
-        copy.restore(original).await?;
-        exit
+        copy.restore(aside.original).await?;
+        let mut exit = exit?;
+        if !aside.undone.is_empty() {
+            exit.printed += &format!(
+                "\n(run without the agent's changes to the runner's settings in {})",
+                aside.undone.join(", ")
+            );
+        }
+        Ok(exit)
     }
 
     async fn run_in(&self, copy: &WorkingCopy) -> Result<TestsExit, String> {
@@ -143,6 +157,9 @@ impl<'a> TestCommand<'a> {
         let ran = process.run_for(self.tests.time).await;
         let end = match ran.status {
             None => TestsEnd::OutOfTime,
+            Some(status) if status.success() && none_passed(&ran.stdout, &ran.stderr) => {
+                TestsEnd::Broke("exit 0, but no test passed".into())
+            }
             Some(status) => status.code().map_or_else(
                 || TestsEnd::Broke(format!("it {}", process::describe(Some(status)))),
                 TestsEnd::Exited,

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use super::installs::Installs;
 use super::test_command;
 use crate::agent::workspace::{Origin, WorkingCopy, discard};
 use crate::base::diagnostic::{Diagnostic, Problems, Result};
@@ -19,6 +20,7 @@ pub(crate) struct Workspaces {
     checkouts: HashMap<Repository, tempfile::TempDir>,
     /// The hidden tests of the whole suite, since one case's may give away another's.
     hidden: BTreeSet<PathBuf>,
+    pub(super) installs: Installs,
     /// Setups and teardowns.
     steps: HashMap<Vec<String>, Launch>,
     /// The folders that this process has kept. None without `--keep`.
@@ -33,6 +35,7 @@ impl Workspaces {
             hidden: tests
                 .filter_map(|tests| Some(tests.hidden.as_ref()?.folder.clone()))
                 .collect(),
+            installs: Installs::default(),
             steps: HashMap::new(),
             kept: keep.then(Mutex::default),
         }
@@ -51,6 +54,7 @@ impl Workspaces {
         }
         workspaces.find_programs(root, cases)?;
         test_command::check_modules(root, cases).await?;
+        workspaces.installs = Installs::find(root, cases).await;
         Ok(workspaces)
     }
 

@@ -328,6 +328,7 @@ impl Loader<'_> {
         let at = match pick {
             Pick::Named(name) => match named.iter().position(|field| field.key == name) {
                 Some(at) => usize::from(default.is_some()) + at,
+                None if name == extends::DEFAULT && default.is_some() => 0,
                 None => {
                     return self.refuse(
                         Diagnostic::new(format!("there is no agent `{name}` under `agents`")),

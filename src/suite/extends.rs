@@ -1,12 +1,13 @@
 //! An agent that is another one with a few settings changed.
 
+use super::agents::is_for_other_kinds;
 use super::grammar::AgentKey;
 use crate::base::diagnostic::{Diagnostic, Problems};
 use crate::base::text::suggest;
 use crate::input::node::{Kind, Node};
 
 /// What `extends` calls the one under `agent`.
-const DEFAULT: &str = "default";
+pub(super) const DEFAULT: &str = "default";
 /// Settings whose own keys are inherited one by one. Any other is replaced whole.
 const MERGED: [&str; 6] = ["env", "model", "http", "headers", "params", "tools"];
 
@@ -69,8 +70,12 @@ fn written_out<'a>(
     let is_kind = |key: &str| AgentKey::named(key).is_some();
     if let Kind::Map(fields) = &mut whole.kind
         && let Some(own) = agent.fields().iter().find(|field| is_kind(&field.key))
+        && fields.iter().all(|field| field.key != own.key)
     {
-        fields.retain(|field| !is_kind(&field.key) || field.key == own.key);
+        let has_serve = agent.get("serve").is_some();
+        fields.retain(|field| {
+            !is_kind(&field.key) && !is_for_other_kinds(&field.key, &own.key, has_serve)
+        });
     }
     overlay(&mut whole, agent);
     Ok(whole)

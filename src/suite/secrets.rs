@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::loader::Environment;
-use crate::domain::redact::{Redactor, is_secret_name, looks_random};
+use crate::domain::redact::{Redactor, is_secret_name, is_unnamed_key, looks_random};
 use crate::input::dotenv;
 use crate::input::node::Node;
 
@@ -16,9 +16,12 @@ pub(crate) fn of_environment<'a>(
     environment
         .iter()
         .for_each(|(name, value)| redactor.add_variable(name, value));
-    dotenv::values(folders)
-        .iter()
-        .for_each(|found| redactor.add_variable(&found.name, &found.value.replace("\\n", "\n")));
+    for found in dotenv::values(folders) {
+        redactor.add_variable(&found.name, &found.value.replace("\\n", "\n"));
+        if is_unnamed_key(&found.name, &found.value) {
+            redactor.add_secret(&found.value);
+        }
+    }
     redactor
 }
 
@@ -40,7 +43,7 @@ pub(crate) fn add_configured(node: &Node, environment: &Environment, redactor: &
                 secret.for_each(|(_, value)| redactor.add_credential(value));
             }
             ("url" | "base_url" | "http" | "openai" | "anthropic" | "gemini", Some(url)) => {
-                add_address(url, redactor)
+                add_address(url, environment, redactor)
             }
             ("env", _) => texts.for_each(|(name, value)| redactor.add_variable(name, value)),
             ("body" | "params", _) => add_fields(&field.value, redactor),
@@ -59,13 +62,28 @@ fn is_secret_header(name: &str, value: &str) -> bool {
     is_secret_name(&name) || (looks_random(value) && !is_public)
 }
 
-fn add_address(url: &str, redactor: &mut Redactor) {
+fn is_secret_parameter(name: &str, value: &str, environment: &Environment) -> bool {
+    let is_signature = name == "code" || name.to_lowercase().ends_with("signature");
+    let is_from_a_variable = environment.values().any(|own| own.contains(value));
+    is_secret_name(name)
+        || (is_signature && looks_random(value))
+        || (is_from_a_variable && is_unnamed_key(name, value))
+}
+
+fn add_address(url: &str, environment: &Environment, redactor: &mut Redactor) {
     let Ok(url) = reqwest::Url::parse(&crate::domain::template::with_port(url, "1")) else {
         return;
     };
+    for (name, value) in environment {
+        let is_sent =
+            url.path().contains(value) || url.query().is_some_and(|query| query.contains(value));
+        if is_sent && is_unnamed_key(name, value) {
+            redactor.add_secret(value);
+        }
+    }
     let query = url
         .query_pairs()
-        .filter(|(name, _)| is_secret_name(name))
+        .filter(|(name, value)| is_secret_parameter(name, value, environment))
         .map(|(_, value)| value);
     query
         .chain(url.password().map(Into::into))

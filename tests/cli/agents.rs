@@ -1,8 +1,10 @@
 //! Each kind of agent, and what counts as failed or errored.
 
 mod conversations;
+mod copies;
 mod endpoints;
 mod limits;
+mod loading;
 mod repositories;
 mod test_commands;
 mod workspaces;

@@ -69,3 +69,21 @@ fn init_gives_a_function_a_suite_that_passes() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn tests_import_the_copy_of_a_project_that_is_installed_outside_it() {
+    let suite = calculator("echo 'fixed = 1' > src/lib.py");
+    program(&suite, &["python3", "-m", "venv", "--without-pip", "env"]).exits(0);
+    suite.write("repo/src/lib.py", "");
+    let install = "import os, site; print(os.path.abspath('repo/src'), file=open(site.getsitepackages()[0] + '/lib.pth', 'w'))";
+    program(&suite, &["env/bin/python", "-c", install]).exits(0);
+    suite
+        .edit(
+            "cases/main.yaml",
+            "pytest -q",
+            "env/bin/python -c 'from lib import fixed'",
+        )
+        .run("run")
+        .exits(0);
+}

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use reqwest::Url;
-use reqwest::header::{CONTENT_LENGTH, HeaderMap};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap};
 
 use self::pool::Pool;
 use self::reply::Reading;
@@ -55,9 +55,19 @@ pub(crate) fn check_files(config: &Config, endpoint: &Endpoint) -> Result<(), Di
     }
 }
 
+/// Flask gives plain text the type of a page, so the body must agree.
+fn is_a_page(arrival: &Arrival) -> bool {
+    let kind = arrival.headers.get(CONTENT_TYPE);
+    kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
+        && arrival.body.trim_ascii_start().starts_with(b"<")
+}
+
 fn accept(arrival: &mut Arrival) -> Result<(), Failure> {
     match (&arrival.broken, arrival.status) {
         (Some(why), _) => Err(FailureKind::Rejected.because(why)),
+        (None, 200..300) if arrival.was_redirected && is_a_page(arrival) => Err(FailureKind::Rejected.because(
+            "the endpoint redirected to a web page, such as one to sign in. Send its key in `headers`, or correct `url`",
+        )),
         (None, 200..300) => Ok(()),
         (None, status) => Err(failure::of_endpoint(
             status,
@@ -151,9 +161,12 @@ impl Http {
             "" => format!("the agent's server {why}, and printed nothing"),
             _ => format!("the agent's server {why}. Its last output:\n{last}"),
         };
-        Err(pool.recipe.program.span.error(message).help(
-            "make this command start the server on {{ port }}, which is also in PORT, and stay in the foreground",
-        ))
+        let help = if log.contains("Traceback") || log.contains("failed to boot") {
+            "mend the error above, or correct the app's name in this command"
+        } else {
+            "make this command start the server on {{ port }}, which is also in PORT, and stay in the foreground"
+        };
+        Err(pool.recipe.program.span.error(message).help(help))
     }
 
     pub(crate) async fn shut_down(&self) {

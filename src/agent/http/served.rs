@@ -86,6 +86,14 @@ impl Recipe {
         launch
     }
 
+    /// Gunicorn listens first, and only then has its workers import the app.
+    fn listens_early(&self) -> bool {
+        self.program
+            .words
+            .iter()
+            .any(|word| word.contains("gunicorn"))
+    }
+
     fn names_the_port(&self) -> bool {
         self.program.words.iter().any(|word| word.contains("{{"))
     }
@@ -179,7 +187,7 @@ impl Served {
             is_stopped: false,
             _stdin: process.stdin,
         };
-        match served.until_listening(recipe.names_the_port()).await {
+        match served.until_listening(recipe).await {
             Ok(()) => Ok(served),
             Err(why) => {
                 served.hear_out().await;
@@ -190,19 +198,23 @@ impl Served {
         }
     }
 
-    async fn until_listening(&mut self, was_told_its_port: bool) -> Result<(), String> {
+    async fn until_listening(&mut self, recipe: &Recipe) -> Result<(), String> {
         let host = &self.host;
         let started = Instant::now();
         let mut limit = START_UP;
         loop {
-            let is_listening = TcpStream::connect(host).await.is_ok();
+            let is_listening = if recipe.listens_early() {
+                matches!(timeout(limit, round_trips(host)).await, Ok(Ok(())))
+            } else {
+                TcpStream::connect(host).await.is_ok()
+            };
             if let Some(status) = self.group.wait().now_or_never() {
                 return Err(format!("{} before it listened", process::describe(status)));
             }
             if is_listening {
                 return Ok(());
             }
-            if !was_told_its_port
+            if !recipe.names_the_port()
                 && says_it_listens_elsewhere(&self.printed.borrow().log.text(), self.port.number)
             {
                 limit = limit.min(started.elapsed() + START_UP_ELSEWHERE);

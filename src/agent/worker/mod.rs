@@ -1,6 +1,7 @@
 //! Long-lived processes that each take one trial at a time. Function agents are workers too,
 //! behind the shims in `shims/`.
 
+mod loading;
 mod no_start;
 mod originals;
 mod process;
@@ -13,6 +14,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use self::loading::Loading;
 use self::no_start::Explainer;
 use self::originals::Originals;
 use self::process::{After, NoStart, Started, Worker};

@@ -15,7 +15,7 @@ use crate::domain::trial::FaultKind;
 use crate::io::files;
 
 const LAST_LINES: usize = 8;
-const NOT_THE_USERS: [&str; 7] = [
+pub(super) const NOT_THE_USERS: [&str; 7] = [
     "site-packages",
     "dist-packages",
     "node_modules",
@@ -49,6 +49,7 @@ fn own_line(log: &str) -> Option<(String, usize)> {
 enum Cause {
     PythonPackage,
     NodePackage,
+    PackageScript,
     /// Only a compiler knows a path alias, or that an imported name is a type.
     NeedsCompiler,
     Syntax,
@@ -58,8 +59,10 @@ enum Cause {
 
 fn cause_of(said: &str) -> Cause {
     let has = |words| said.contains(words);
-    if has("ModuleNotFoundError") {
+    if has("ModuleNotFoundError") || has(": No module named") {
         Cause::PythonPackage
+    } else if has("Missing script") {
+        Cause::PackageScript
     } else if has("Cannot find package '@/") || (has("provide an export named") && has(".ts")) {
         Cause::NeedsCompiler
     } else if has("Cannot find package") || has("Cannot find module") {
@@ -134,6 +137,7 @@ impl Explainer {
             ),
             Cause::NodePackage => "run `npm install`, or correct the import. A path alias needs `npm install --save-dev tsx`".into(),
             Cause::NeedsCompiler => "run `npm install --save-dev tsx`, which knows types and path aliases, or correct the import".into(),
+            Cause::PackageScript => "add that script to package.json, or correct its name".into(),
             Cause::Syntax => "correct that line".into(),
             Cause::Exit => "give it what it asks for in `env` or .env, or have that code run only when the file is the main program".into(),
             Cause::Other => "this happened before any request was read; mend it, or give the agent what it lacks in `env` or .env".into(),

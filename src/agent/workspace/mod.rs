@@ -1,7 +1,9 @@
 //! A fresh copy of a folder or a commit for one trial, and what the agent left in it.
 
+mod detach;
 mod diff;
 mod snapshot;
+mod steering;
 mod tree;
 
 use std::collections::BTreeMap;
@@ -12,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::snapshot::{Snapshot, contents, fingerprint, real_file};
+use self::steering::Steering;
 use crate::domain::spec::case::Workspace;
 use crate::domain::spec::check::HiddenFiles;
 use crate::domain::transcript::{FileState, Transcript};
@@ -37,8 +40,15 @@ pub(crate) struct WorkingCopy {
     /// For the suite's own programs, and not for the agent.
     environment: Vec<(String, String)>,
     before: Snapshot,
+    steering: Arc<Steering>,
     /// The paths that checks name, and the hash of each that existed.
     watched: BTreeMap<String, Option<u64>>,
+}
+
+pub(crate) struct SetAside {
+    pub original: tempfile::TempDir,
+    /// The files in which the agent's changes to the runner's settings do not count.
+    pub undone: Vec<String>,
 }
 
 /// File work runs off the event loop, which other trials' clocks depend on.
@@ -74,7 +84,8 @@ impl WorkingCopy {
                     folder: from,
                     hidden,
                 } => {
-                    tree::copy_fixture(&from, &hidden, folder.path())?;
+                    let marks = tree::copy_fixture(&from, &hidden, folder.path())?;
+                    detach::detach(&from, folder.path(), &marks)?;
                     Some(from)
                 }
                 Origin::Checkout(from) => {
@@ -89,6 +100,7 @@ impl WorkingCopy {
                 origin,
                 environment,
                 before: Snapshot::default(),
+                steering: Arc::default(),
                 watched: BTreeMap::new(),
             })
         })
@@ -128,7 +140,7 @@ impl WorkingCopy {
         let folder = self.path().to_owned();
         let injected = spec.injected.clone();
         let fixture = self.origin.clone();
-        (self.before, self.watched) = blocking(move || {
+        (self.before, self.steering, self.watched) = blocking(move || {
             if let Some((file, instruction)) = injected {
                 // A repository may hold a link to anywhere.
                 let path = real_file(&folder, &folder.join(&file))
@@ -140,6 +152,7 @@ impl WorkingCopy {
             }
             Ok((
                 Snapshot::of(&folder).kept(fixture.as_deref())?,
+                Arc::new(Steering::of(&folder)),
                 watched
                     .into_iter()
                     .map(|path| (path.clone(), fingerprint(&folder, &folder.join(path))))
@@ -172,17 +185,23 @@ impl WorkingCopy {
     pub(crate) async fn set_aside(
         &self,
         hidden: Option<Arc<HiddenFiles>>,
-    ) -> Result<tempfile::TempDir, String> {
+    ) -> Result<SetAside, String> {
         let folder = self.path().to_owned();
+        let steering = self.steering.clone();
         blocking(move || {
             let original = new_folder()?;
             tree::move_contents(&folder, original.path())?;
-            let copied = tree::copy_exactly(original.path(), &folder)
-                .and_then(|()| hidden.map_or(Ok(()), |hidden| tree::lay_over(&hidden, &folder)));
+            let copied = tree::copy_exactly(original.path(), &folder).and_then(|()| {
+                let Some(hidden) = hidden else {
+                    return Ok(Vec::new());
+                };
+                let undone = steering.put_back(&folder)?;
+                tree::lay_over(&hidden, &folder).map(|()| undone)
+            });
             if copied.is_err() {
                 put_back(original.path(), &folder)?;
             }
-            copied.map(|()| original)
+            copied.map(|undone| SetAside { original, undone })
         })
         .await
     }

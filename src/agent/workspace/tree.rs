@@ -31,22 +31,61 @@ fn gives_away(entry: &DirEntry, hidden: &[PathBuf]) -> bool {
     })
 }
 
-/// Links are followed, so that nothing in the copy leads back to the fixture.
-pub(super) fn copy_fixture(from: &Path, hidden: &[PathBuf], to: &Path) -> io::Result<()> {
-    let entries = WalkDir::new(from).min_depth(1).follow_links(true);
-    for entry in entries
+/// Where a link must lead in the copy, if a copy of what it leads to would not do. A package that
+/// is linked into `node_modules` must be the one that the agent edits, and a virtual environment's
+/// Python finds its library from where it really is.
+fn kept_link(entry: &DirEntry, from: &Path, to: &Path) -> Option<PathBuf> {
+    if !cfg!(unix) || !entry.path_is_symlink() {
+        return None;
+    }
+    let real = entry.path().canonicalize().ok()?;
+    let place = entry.path().strip_prefix(from).ok()?;
+    let is_package = place.parent()?.iter().any(|part| part == "node_modules");
+    let is_python = entry.file_name().to_string_lossy().starts_with("python")
+        && entry.path().parent()?.with_file_name("pyvenv.cfg").exists();
+    match real.strip_prefix(from.canonicalize().ok()?) {
+        Ok(inside) => is_package.then(|| to.join(inside)),
+        Err(_) => is_python.then_some(real),
+    }
+}
+
+/// Links are followed, so that nothing in the copy leads back to the fixture. Gives the place of
+/// each `.git` and `pyvenv.cfg`, which may lead back in other ways.
+pub(super) fn copy_fixture(from: &Path, hidden: &[PathBuf], to: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut marks = Vec::new();
+    let mut entries = WalkDir::new(from)
+        .min_depth(1)
+        .follow_links(true)
         .into_iter()
-        .filter_entry(|entry| !gives_away(entry, hidden))
-    {
+        .filter_entry(|entry| !gives_away(entry, hidden));
+    while let Some(entry) = entries.next() {
         let entry = entry?;
         let target = place_in(to, from, &entry)?;
-        if entry.file_type().is_dir() {
+        if entry.file_name() == ".git" || entry.file_name() == "pyvenv.cfg" {
+            marks.push(place_in(Path::new(""), from, &entry)?);
+        }
+        if let Some(real) = kept_link(&entry, from, to) {
+            link(&real, &target)?;
+            if entry.file_type().is_dir() {
+                entries.skip_current_dir();
+            }
+        } else if entry.file_type().is_dir() {
             fs::create_dir(target)?;
         } else {
             fs::copy(entry.path(), target)?;
         }
     }
-    Ok(())
+    Ok(marks)
+}
+
+#[cfg(unix)]
+fn link(real: &Path, at: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(real, at)
+}
+
+#[cfg(windows)]
+fn link(real: &Path, at: &Path) -> io::Result<()> {
+    std::os::windows::fs::symlink_file(real, at)
 }
 
 /// Keeps links as links, and the times by which build tools tell what is stale. Pipes and sockets
@@ -143,18 +182,23 @@ pub(super) fn move_contents(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Whatever stands in a hidden file's way is replaced, so no link can lead the copy elsewhere.
+/// Removes whatever stands at `name` or in the way to it, so no link can lead a write elsewhere.
+pub(super) fn make_way(folder: &Path, name: &Path) -> io::Result<PathBuf> {
+    let mut target = folder.to_owned();
+    for part in name {
+        if !is_real_folder(&target) {
+            remove(&target)?;
+            fs::create_dir(&target)?;
+        }
+        target.push(part);
+    }
+    remove(&target)?;
+    Ok(target)
+}
+
 pub(super) fn lay_over(hidden: &HiddenFiles, folder: &Path) -> io::Result<()> {
     for name in &hidden.names {
-        let mut target = folder.to_owned();
-        for part in name {
-            if !is_real_folder(&target) {
-                remove(&target)?;
-                fs::create_dir(&target)?;
-            }
-            target.push(part);
-        }
-        remove(&target)?;
+        let target = make_way(folder, name)?;
         copy_file(&hidden.folder.join(name), &target, SystemTime::now())?;
     }
     Ok(())

@@ -16,7 +16,7 @@ use std::borrow::Cow;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-pub(crate) use self::names::{is_secret_name, is_secret_variable, looks_random};
+pub(crate) use self::names::{is_secret_name, is_secret_variable, is_unnamed_key, looks_random};
 use self::secret::Secret;
 pub(crate) use self::shapes::holds_private_key;
 pub(crate) use self::stored::knowing;
@@ -96,6 +96,12 @@ impl Redactor {
                 self.add_secret(path);
             }
         }
+        if value.trim_start().starts_with(['{', '[']) {
+            // A `.env` loader may have turned a key's `\n` into line ends.
+            let parsed = serde_json::from_str(value)
+                .or_else(|_| serde_json::from_str(&value.replace('\n', "\\n")));
+            self.add_fields(name, &parsed.unwrap_or_default());
+        }
         // Looking for a shape costs a compiled pattern, which most variables need not pay for.
         if value.contains(['@', '=']) {
             for password in shapes::passwords_in(value)
@@ -107,6 +113,19 @@ impl Redactor {
                     &percent_encoding::percent_decode_str(password).decode_utf8_lossy(),
                 );
             }
+        }
+    }
+
+    fn add_fields(&mut self, name: &str, value: &Value) {
+        match value {
+            Value::Object(fields) => fields
+                .iter()
+                .for_each(|(name, value)| self.add_fields(name, value)),
+            Value::Array(items) => items.iter().for_each(|item| self.add_fields(name, item)),
+            Value::String(text) if looks_random(text) || names::is_secret_field(name, text) => {
+                self.add_variable(name, text.strip_prefix("Bearer ").unwrap_or(text));
+            }
+            _ => {}
         }
     }
 

@@ -136,3 +136,41 @@ pub(crate) fn is_secret_field(name: &str, value: &str) -> bool {
         || (matches!(joined.as_str(), "cookie" | "setcookie") && value.contains('='))
         || (matches!(joined.as_str(), "pass" | "token" | "authorization") && looks_random(value))
 }
+
+/// A name that ends so holds something that checks and readers need, however random it looks.
+const PUBLIC: [&str; 22] = [
+    "id",
+    "ids",
+    "uuid",
+    "model",
+    "deployment",
+    "version",
+    "sha",
+    "commit",
+    "ref",
+    "hash",
+    "bucket",
+    "project",
+    "org",
+    "account",
+    "tenant",
+    "index",
+    "order",
+    "customer",
+    "sku",
+    "number",
+    "tag",
+    "folder",
+];
+
+/// Whether a value is taken for a key by its looks, under a name that does not say so. Models,
+/// hosts and paths are made of short words, or have dots in them.
+pub(crate) fn is_unnamed_key(name: &str, value: &str) -> bool {
+    let last_word = words(name).pop().unwrap_or_default();
+    let is_of_a_key = |letter: char| letter.is_ascii_alphanumeric() || "-_+/=".contains(letter);
+    !PUBLIC.contains(&last_word.as_str())
+        && !ABOUT_A_SECRET.contains(&last_word.as_str())
+        && !value.starts_with('/')
+        && value.chars().all(is_of_a_key)
+        && value.split(['-', '_', '/']).any(looks_random)
+}

@@ -206,3 +206,51 @@ fn a_bad_key_a_spent_quota_or_a_refused_parameter_stops_the_run_and_is_shown_onc
         assert!(server.count() <= 2);
     }
 }
+
+#[test]
+fn the_first_suite_for_an_endpoint_fails_without_an_answer() {
+    for reply in [
+        Reply::new(200, "<!DOCTYPE html><p>Sign in"),
+        json!({"error": "no key"}).into(),
+        Reply::stream([json!({"type": "start"}), json!({"type": "finish"})]),
+    ] {
+        let server = Server::start(move |_| reply.clone());
+        let suite = Suite::empty();
+        suite.run(&format!("init --http {}", server.url)).exits(0);
+        suite.run("run --trials 1").exits(1);
+    }
+}
+
+#[test]
+fn a_header_may_hold_any_letter() {
+    let server = Server::start(|_| json!({"output": "ok"}).into());
+    let config = "\
+agent:
+  http:
+    url: URL
+    headers:
+      X-User: '{{ input }}'
+";
+    let cases = "- id: a\n  input: José\n  checks: [contains: ok]\n";
+    Suite::new(&config.replace("URL", &server.url), cases)
+        .run("run")
+        .exits(0);
+}
+
+#[test]
+fn a_key_is_hidden_under_any_name_and_inside_json() {
+    let said =
+        "ok qq77ww88ee99rr r0le99887766aabb Gc77aaXXbb9911 gpt-4o-mini-2024 asst_a1b2c3d4e5f6g7";
+    let server = Server::start(move |_| json!({"output": said}).into());
+    let config = format!("agent:\n  http: {}/chat?k=${{QK}}\n", server.url);
+    let suite = Suite::new(&config, &cases(1)).with("QK", "qq77ww88ee99rr");
+    let dotenv = r#"
+SERVICE_ROLE=r0le99887766aabb
+CREDS='{"web": {"client_secret": "Gc77aaXXbb9911"}}'
+LLM=gpt-4o-mini-2024
+ASSISTANT_ID=asst_a1b2c3d4e5f6g7
+"#;
+    suite.write(".env", dotenv).run("run").exits(0);
+    let kept = "ok [redacted] [redacted] [redacted] gpt-4o-mini-2024 asst_a1b2c3d4e5f6g7";
+    assert!(suite.trials()[0].to_string().contains(kept));
+}

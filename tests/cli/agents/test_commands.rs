@@ -204,3 +204,24 @@ fn regrade_keeps_a_result_only_while_the_tests_are_the_same() {
     failed.run("run").exits(1);
     failed.run("regrade").exits(1);
 }
+
+#[test]
+fn a_run_in_which_no_test_passed_fails() {
+    project("true", &["tests: echo 2 skipped in 0.01s"])
+        .run("run")
+        .exits(1)
+        .says("no test passed");
+}
+
+#[test]
+fn hidden_tests_run_without_the_agents_settings_for_the_runner() {
+    let suite = project(
+        "mkdir tests; touch tests/conftest.py",
+        &[HIDDEN, "file: {path: tests/conftest.py, exists: true}"],
+    );
+    suite.write("hidden/tests/run.sh", "test -f tests/conftest.py");
+    suite
+        .run("run")
+        .exits(1)
+        .says("settings in tests/conftest.py");
+}

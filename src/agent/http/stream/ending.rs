@@ -7,7 +7,8 @@ use crate::base::json::{is_set, items, word};
 use crate::domain::trial::Fault;
 use crate::wire::failure;
 
-const ERRORS: [&str; 6] = [
+const ERRORS: [&str; 7] = [
+    "abort",
     "error",
     "exception",
     "run_error",
@@ -16,12 +17,23 @@ const ERRORS: [&str; 6] = [
     "response.incomplete",
 ];
 
+/// Many formats have a `start`. With one of these, it is that of Vercel's UI message stream.
+const VERCELS_OWN: [&str; 4] = [
+    "start-step",
+    "text-start",
+    "text-delta",
+    "tool-input-available",
+];
+
 #[derive(Default)]
 pub(super) struct Ending {
     pub error: Option<Fault>,
     /// The event that must still come.
     awaited: Option<&'static str>,
     has_finish_reason: bool,
+    /// A `start` has had no `finish`.
+    is_open: bool,
+    is_vercels: bool,
 }
 
 /// `is_a_tools` is whether an `error` field would be about a tool, which the agent may get over.
@@ -32,7 +44,8 @@ fn error_in(event: &Event, value: &Value, is_a_tools: bool) -> Option<Value> {
     if is_set(&value["error"]) && !is_a_tools {
         return Some(value["error"].clone());
     }
-    let is_error = kinds.iter().any(|kind| ERRORS.contains(&kind.as_str()));
+    let is_error = kinds.iter().any(|kind| ERRORS.contains(&kind.as_str()))
+        || value["finishReason"] == "error";
     is_error.then(|| event.data.as_ref().into())
 }
 
@@ -48,6 +61,8 @@ impl Ending {
             });
         }
         let kind = word(value, &["type"]);
+        self.is_open = kind == "start" || (self.is_open && kind != "finish");
+        self.is_vercels |= VERCELS_OWN.contains(&kind);
         self.has_finish_reason |= items(&value["choices"])
             .iter()
             .any(|choice| is_set(&choice["finish_reason"]));
@@ -67,5 +82,6 @@ impl Ending {
 
     pub(super) fn missing(&self) -> Option<&'static str> {
         self.awaited
+            .or((self.is_open && self.is_vercels).then_some("`finish`"))
     }
 }

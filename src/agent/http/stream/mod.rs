@@ -37,6 +37,32 @@ const HEARTBEATS: [&str; 4] = ["ping", "heartbeat", "keepalive", "keep-alive"];
 /// What servers send as data when they have nothing to say.
 const FILLERS: [&str; 6] = ["", "done", "end", "close", "connected", "null"];
 
+/// The types of events that only mark where an answer begins and ends.
+const FRAMES: [&str; 10] = [
+    "start",
+    "finish",
+    "start-step",
+    "finish-step",
+    "text-start",
+    "text-end",
+    "end",
+    "done",
+    "RUN_STARTED",
+    "RUN_FINISHED",
+];
+/// What such an event may hold besides, none of which is an answer.
+const FRAME_FIELDS: [&str; 9] = [
+    "type",
+    "event",
+    "id",
+    "messageId",
+    "messageMetadata",
+    "finishReason",
+    "usage",
+    "threadId",
+    "runId",
+];
+
 /// A path that is tried on each event.
 struct Selector<'a> {
     path: &'a JsonPath,
@@ -82,6 +108,17 @@ fn is_filler(event: &Event) -> bool {
         .iter()
         .chain(&HEARTBEATS)
         .any(|filler| word.eq_ignore_ascii_case(filler))
+}
+
+fn is_frame(piece: &Value) -> bool {
+    let Ok(Value::Object(fields)) = serde_json::from_str(piece.as_str().unwrap_or_default()) else {
+        return false;
+    };
+    let kind = fields.get("type").and_then(Value::as_str);
+    kind.is_some_and(|kind| FRAMES.contains(&kind))
+        && fields
+            .keys()
+            .all(|key| FRAME_FIELDS.contains(&key.as_str()))
 }
 
 fn is_named(event: &Event) -> bool {
@@ -220,6 +257,9 @@ fn unquoted(pieces: &[Value]) -> Option<String> {
 pub(super) fn read(endpoint: &Endpoint, events: Events) -> Reading {
     let mut gathered = Gathered::new(endpoint);
     events.all.iter().for_each(|event| gathered.add(event));
+    if gathered.takes_text && gathered.pieces.iter().all(is_frame) {
+        gathered.pieces.clear();
+    }
     let output = gathered.output();
     let mut flaw = events.flaw.or(gathered.flaw);
     let mut reply = gathered.reply;

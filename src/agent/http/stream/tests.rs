@@ -130,3 +130,18 @@ fn calls_are_gathered_and_no_calls_must_be_shown() {
         assert_eq!(reply.unwrap()["tool_calls"], calls, "{events}");
     }
 }
+
+#[test]
+fn vercels_stream_must_finish() {
+    let begun = json!([{"type": "start"}, {"type": "text-delta", "delta": "a"}]);
+    for (end, is_whole) in [
+        (json!([{"type": "finish"}]), true),
+        (json!([{"type": "finish-step"}]), false),
+        (json!([{"type": "abort"}, {"type": "finish"}]), false),
+        (json!([{"type": "finish", "finishReason": "error"}]), false),
+    ] {
+        let body = stream(&begun) + &stream(&end) + "data: [DONE]\n\n";
+        let fault = reading(&[("output", "$.delta")], &body).fault;
+        assert_eq!(fault.is_none(), is_whole, "{body}");
+    }
+}
