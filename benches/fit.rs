@@ -19,20 +19,20 @@ const WEAK: Kind = Kind::Beta(0.7, 0.8);
 
 /// Each size, with the share of halved cases and of quartered ones to catch.
 const SIZES: [(usize, f64, f64); 4] = [
-    (9, 0.72, 0.94),
-    (19, 0.67, 0.94),
-    (54, 0.57, 0.94),
-    (130, 0.3, 0.89),
+    (9, 0.72, 0.935),
+    (19, 0.67, 0.935),
+    (54, 0.57, 0.935),
+    (110, 0.4, 0.89),
 ];
-const RUNS: u32 = 300;
+const RUNS: u32 = 500;
 /// Far from the seeds of the reports.
 const FIRST_SEED: u32 = 1 << 30;
 
 const CANDIDATES: usize = 10;
 const KEPT: usize = 3;
 /// The standard deviation of a step, in the logarithm of each number.
-const FIRST_STEP: f64 = 0.25;
-const LAST_STEP: f64 = 0.08;
+const FIRST_STEP: f64 = 0.18;
+const LAST_STEP: f64 = 0.06;
 
 /// How badly a figure misses its aim, when `short` of it. It fades out smoothly, so that a margin
 /// counts too. `scale` is a miss that matters.
@@ -49,19 +49,21 @@ struct Caught {
     scaled: f64,
     shifted: f64,
     masked: f64,
+    flaky_broken: f64,
 }
 
-fn harms(suite: &Drawn, rng: &mut Rng) -> [Change; 7] {
+fn harms(suite: &Drawn, rng: &mut Rng) -> [Change; 8] {
     let same = || Change::none(&suite.rates);
     let drop = suite.gate.drop * 0.97;
     [
         same().of_solid(1, |_| 0.03, rng),
-        same().of_solid(1, |rate| rate * 0.24, rng),
+        same().of_solid(1, |rate| rate * 0.255, rng),
         same().of_solid(1, |rate| rate * 0.49, rng),
         same().of_tag(&suite.cases, 0.68, rng),
         Scenario::Scaled.apply(&suite.rates, &[], drop, rng),
         Scenario::Shifted.apply(&suite.rates, &[], drop, rng),
         Scenario::Masked.apply(&suite.rates, &[], drop, rng),
+        same().of_nearest(0.75, 0.03),
     ]
 }
 
@@ -79,14 +81,16 @@ fn caught(cell: &Cell) -> Caught {
         scaled: red(4),
         shifted: red(5),
         masked: red(6),
+        flaky_broken: red(7),
     }
 }
 
 fn loss_on_harms(cell: &Cell, halved: f64, quartered: f64) -> f64 {
     let caught = caught(cell);
-    let mut loss = miss(0.993 - caught.broken, 0.01)
+    let mut loss = miss(0.993 - caught.broken, 0.012)
         + miss(quartered - caught.quartered, 0.015)
         + miss(halved - caught.halved, 0.03)
+        + miss(0.88 - caught.flaky_broken, 0.05)
         + miss(0.96 - caught.scaled, 0.015)
         + miss(0.94 - caught.shifted, 0.05);
     if cell.cases > 10 {
@@ -119,7 +123,7 @@ fn loss(weights: &Weights, first_seed: u32) -> f64 {
         for cell in [cell(STEADY), cell(UNEVEN)] {
             loss += loss_on_unchanged(&cell, most_calls) + loss_on_harms(&cell, halved, quartered);
             if cases == 54 {
-                loss += miss(cell.wall_time(RUNS) - 14.6, 0.5);
+                loss += miss(cell.wall_time(RUNS) - 14.8, 0.6);
             }
         }
     }

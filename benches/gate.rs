@@ -6,8 +6,8 @@ mod suites;
 use std::time::Instant;
 
 use agent_eval::internals::Scenario::{
-    FiveHalve, Improved, Masked, OneBreaks, OneFallsToAQuarter, OneHalves, Scaled, Shifted,
-    TagFalls, ThreeFixedThreeBroken, Unchanged,
+    AFlakyOneBreaks, FiveHalve, Improved, Masked, OneBreaks, OneFallsToAQuarter, OneHalves, Scaled,
+    Shifted, TagFalls, ThreeFixedThreeBroken, Unchanged,
 };
 use agent_eval::internals::{
     Gate, Scenario, Score, Tally, Trials, exact, flip, mean, play, usual_max_trials,
@@ -169,6 +169,7 @@ fn print_blame(runs: u32) {
 fn print_fifty(runs: u32) {
     print_head([
         "suite",
+        "a flaky case breaks",
         "five halve",
         "3 fixed, 3 broken",
         "10 fixed, 40 scaled",
@@ -188,7 +189,7 @@ fn print_fifty(runs: u32) {
         });
         let mut row = vec![name.to_owned()];
         row.extend(
-            [FiveHalve, ThreeFixedThreeBroken, Masked]
+            [AFlakyOneBreaks, FiveHalve, ThreeFixedThreeBroken, Masked]
                 .map(|scenario| red(cell.play(scenario, runs))),
         );
         print_row(row.into_iter().chain([

@@ -5,8 +5,8 @@
 mod suites;
 
 use agent_eval::internals::Scenario::{
-    FiveHalve, Improved, Masked, OneBreaks, OneFallsToAQuarter, OneHalves, Scaled, TagFalls,
-    ThreeFixedThreeBroken, Unchanged,
+    AFlakyOneBreaks, FiveHalve, Improved, Masked, OneBreaks, OneFallsToAQuarter, OneHalves, Scaled,
+    TagFalls, ThreeFixedThreeBroken, Unchanged,
 };
 use agent_eval::internals::{
     Gate, GatedCase, Policy, Score, Tally, Trials, plain_cases, play, play_timed, record,
@@ -77,6 +77,7 @@ fn each_kind_of_harm_is_caught() {
         (OneHalves, &[50], 0.55),
         (TagFalls, &all[1..], 0.9),
         (Scaled, &all, 0.95),
+        (AFlakyOneBreaks, &[50], 0.85),
         (FiveHalve, &[50], 0.9),
         (ThreeFixedThreeBroken, &[50], 0.98),
         (Masked, &[50], 0.9),

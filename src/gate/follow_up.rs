@@ -1,7 +1,7 @@
 //! The trials that one case gets on its own account: its first ones, and those that follow a
 //! failure up. Nothing here looks at another case's trials, so no case waits for another.
 
-use super::effect::Effect::Halved;
+use super::effect::Effect::{Broken, Halved};
 use super::{Gate, GatedCase, floor};
 use crate::domain::spec::policy::{RECORDING_TRIALS, Trials};
 use crate::stats::Tally;
@@ -117,8 +117,13 @@ impl Gate {
         let bar = paid_for * self.weights.case_bar / expected.powf(self.weights.case_bar_power);
         let share = odds.shares.one * odds.exposure[at] * self.share_of_suite;
         let is_shown = !to_the_end && share * fit.harmed >= MARGIN * self.alarm_at();
-        if fit.ratio(Halved) <= bar || is_shown {
+        if is_shown {
             return done;
+        }
+        if fit.ratio(Halved) <= bar {
+            // Any pass tells against a break, so few trials at a time will do.
+            let may_have_broken = fit.ratio(Broken) > self.weights.break_bar;
+            return if may_have_broken { 2 * done } else { done };
         }
         let passes_to_clear = (fit.ratio(Halved) / bar).ln() / fit.nats_of_a_pass(Halved).max(0.1);
         let more = self.weights.follow_up_stretch * passes_to_clear

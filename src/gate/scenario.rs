@@ -7,6 +7,7 @@ use super::belief::shift_odds;
 
 /// Single cases are harmed among those with this rate, or among the best if there are too few.
 const SOLID_RATE: f64 = 0.9;
+const FLAKY_RATE: f64 = 0.8;
 const FIXED_RATE: f64 = 0.98;
 const BROKEN_RATE: f64 = 0.02;
 /// What is left of the rates in a tag that falls.
@@ -23,6 +24,8 @@ pub enum Scenario {
     /// Every case loses the share of its failures that gains the suite the drop.
     Gained,
     OneBreaks,
+    /// The case that is nearest to passing four trials in five.
+    AFlakyOneBreaks,
     OneFallsToAQuarter,
     OneHalves,
     FiveHalve,
@@ -87,6 +90,19 @@ impl Change {
         self
     }
 
+    /// Harms the case whose rate is nearest to `near`.
+    pub fn of_nearest(mut self, near: f64, to: f64) -> Self {
+        let distance = |case: &usize| (self.rates[*case] - near).abs();
+        self.harmed = (0..self.rates.len())
+            .min_by(|a, b| distance(a).total_cmp(&distance(b)))
+            .into_iter()
+            .collect();
+        for &case in &self.harmed {
+            self.rates[case] = to;
+        }
+        self
+    }
+
     /// Harms the cases of one of the tags of `cases`.
     pub fn of_tag(mut self, cases: &[GatedCase], factor: f64, rng: &mut Rng) -> Self {
         let all: Vec<_> = cases.iter().flat_map(|case| &case.tags).collect();
@@ -120,6 +136,7 @@ impl Scenario {
             Self::Improved => same.of_all(|rate| rate + (1.0 - rate) * IMPROVEMENT),
             Self::Gained => same.of_all(|rate| rate + (1.0 - rate) * drop / (1.0 - rate_of_all)),
             Self::OneBreaks => same.of_solid(1, |_| BROKEN_RATE, rng),
+            Self::AFlakyOneBreaks => same.of_nearest(FLAKY_RATE, BROKEN_RATE),
             Self::OneFallsToAQuarter => same.of_solid(1, |rate| rate / 4.0, rng),
             Self::OneHalves => same.of_solid(1, |rate| rate / 2.0, rng),
             Self::FiveHalve => same.of_solid(5, |rate| rate / 2.0, rng),

@@ -16,6 +16,7 @@ fn name(row: &Row) -> String {
     match row.scenario {
         Scenario::Unchanged | Scenario::Improved => "nothing gets worse".into(),
         Scenario::OneBreaks | Scenario::ThreeFixedThreeBroken => "one solid case breaks".into(),
+        Scenario::AFlakyOneBreaks => "one flaky case breaks".into(),
         Scenario::Gained => format!("the suite gains {points}"),
         Scenario::OneFallsToAQuarter => "one solid case falls to a quarter".into(),
         Scenario::TagFalls => "the cases of one tag lose 30%".into(),
