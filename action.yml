@@ -6,7 +6,7 @@ inputs:
     description: The suite's agent-eval.yaml, or its folder.
     default: .
   against:
-    description: The branch whose baseline and gate settings the change is held to. Empty for none.
+    description: The change is held to the baseline and gate settings at its merge base with this branch. Empty for none.
     default: ${{ github.base_ref }}
   arguments:
     description: Further arguments of `agent-eval run`, split at spaces.

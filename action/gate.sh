@@ -12,7 +12,10 @@ fi
 
 read -ra words <<< "$ARGUMENTS"
 if [ -n "$AGAINST" ]; then
-  git fetch --quiet --no-tags origin -- "+refs/heads/$AGAINST:refs/remotes/origin/$AGAINST" || exit 2
+  # The merge base needs history, which a checkout does not bring unless it is told to.
+  history=--no-tags
+  [ "$(git rev-parse --is-shallow-repository)" = true ] && history=--unshallow
+  git fetch --quiet --no-tags $history origin -- "+refs/heads/$AGAINST:refs/remotes/origin/$AGAINST" || exit 2
   words+=(--against "origin/$AGAINST")
 fi
 agent-eval run --config "$CONFIG" ${words[@]+"${words[@]}"}

@@ -1,6 +1,9 @@
 agent-gate:
   # An image with agent-eval, git and your agent's dependencies.
   image: $AGENT_IMAGE
+  variables:
+    # --against needs the merge base.
+    GIT_DEPTH: 0
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:

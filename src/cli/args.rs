@@ -139,6 +139,9 @@ pub(crate) struct Running {
     /// Only the cases with one of these tags
     #[arg(long, value_name = "TAG", value_delimiter = ',')]
     tag: Vec<String>,
+    /// Leave out the cases with any of these tags
+    #[arg(long, value_name = "TAG", value_delimiter = ',')]
+    skip_tag: Vec<String>,
     /// Run every case exactly this often
     #[arg(long, value_name = "N")]
     trials: Option<Trials>,
@@ -155,7 +158,7 @@ pub(crate) struct Running {
     #[arg(long, value_name = "USD", value_parser = dollars)]
     max_cost: Option<f64>,
     /// Go on with a run that was cut short, with its own selection and options
-    #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "latest", conflicts_with_all = ["globs", "tag", "trials", "agent", "baseline"])]
+    #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "latest", conflicts_with_all = ["globs", "tag", "skip_tag", "trials", "agent", "baseline"])]
     pub resume: Option<String>,
     /// Add the judge's verdicts to a file that `judge: {replay: FILE}` can answer from
     #[arg(long, value_name = "FILE")]
@@ -181,6 +184,7 @@ impl Running {
         Options {
             globs,
             tags,
+            skip_tags: self.skip_tag.clone(),
             agent,
             baseline,
             trials: *trials,
@@ -230,7 +234,10 @@ impl From<ReportFlags> for Reports {
 pub(crate) struct Run {
     #[command(flatten)]
     pub running: Running,
-    /// Hold the baseline and gate settings to those at this commit
+    /// Only the cases that failed a trial in the latest run
+    #[arg(long, conflicts_with_all = ["resume", "shard"])]
+    pub failed: bool,
+    /// Hold the baseline and gate settings to those at the merge base with this commit
     #[arg(long, value_name = "GIT_REF", conflicts_with = "resume")]
     pub against: Option<String>,
     /// Run one part of the suite, such as 2/3, for `merge`
@@ -271,7 +278,7 @@ pub(crate) struct Record {
     /// Take the trials of a stored run that had a fixed number of them
     #[arg(long, value_name = "RUN", conflicts_with_all = ["resume", "trials", "max_cost"])]
     pub from: Option<String>,
-    /// Why a case may be recorded as clearly worse, or dropped
+    /// Why a case may be recorded as clearly worse or with fewer trials, or dropped
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
 }

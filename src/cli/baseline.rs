@@ -44,13 +44,15 @@ pub(crate) fn record(context: &Context, args: Record) -> Result<Exit> {
             Exit::Pass
         }
         Recorded::Refused(summary, refusal) => {
-            output::print(&recording::refused(&summary, &refusal, &options.globs));
+            output::print(&recording::refused(&summary, &refusal, &options));
             match refusal {
                 Refusal::Unfinished(_) if summary.stop == Some(Stop::Interrupted) => {
                     Exit::Interrupted
                 }
                 Refusal::Unfinished(_) | Refusal::TooManyErrors(_) => Exit::Incomplete,
-                Refusal::Critical(_) | Refusal::EveryTrialCrashed | Refusal::Worse(_) => Exit::Fail,
+                Refusal::Critical(_) | Refusal::EveryTrialCrashed | Refusal::NeedsReason(_) => {
+                    Exit::Fail
+                }
             }
         }
         Recorded::NotSaved(problem) => {

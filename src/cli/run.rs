@@ -10,7 +10,13 @@ use crate::run::selection;
 use crate::run::start::Start;
 
 pub(crate) fn gate(context: &Context, args: Run) -> Result<Exit> {
+    let failed = if args.failed {
+        Some(selection::failed_in(&context.find_run("latest")?)?)
+    } else {
+        None
+    };
     let given = Options {
+        failed,
         against: args.against,
         shard: args.shard,
         keep: args.keep,

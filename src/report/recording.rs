@@ -7,7 +7,8 @@ use super::terminal::explain;
 use super::{numbers, row, ruling, say, table};
 use crate::base::text::{count, list, one_line, shell_word};
 use crate::gate::THIN;
-use crate::results::baseline::update::Written;
+use crate::results::baseline::update::{Unexplained, Written};
+use crate::results::event::Options;
 use crate::results::summary::Summary;
 use crate::results::summary::refusal::Refusal;
 use crate::results::summary::ruling::Doubt;
@@ -55,6 +56,23 @@ fn line_table(lines: &[Recorded], dropped: &[String]) -> String {
 }
 
 pub(crate) fn written(written: &Written) -> String {
+    let mut out = String::new();
+    if !written.renamed.is_empty() {
+        let renames = written
+            .renamed
+            .iter()
+            .map(|(new, old)| format!("{old} to {new}"));
+        let renames = one_line(&list(renames, 5), 600);
+        say!(out, "Renamed in {}: {renames}.", written.file);
+    }
+    if !written.left_alone.is_empty() {
+        let ids = one_line(&list(&written.left_alone, 5), 600);
+        say!(out, "Quarantined, so not recorded unless named: {ids}.");
+    }
+    out + &lines_written(written)
+}
+
+fn lines_written(written: &Written) -> String {
     let Written {
         fresh,
         whole,
@@ -65,6 +83,7 @@ pub(crate) fn written(written: &Written) -> String {
     let dropped = dropped.as_slice();
     let Some(rate) = mean(fresh.cases.values().map(|line| line.first.rate())) else {
         return match dropped {
+            [] if !written.left_alone.is_empty() => "No case is left to record.\n".into(),
             [] => format!("{file} already covers every case.\n"),
             _ => format!(
                 "Dropped {} from {file}.\n",
@@ -85,6 +104,13 @@ pub(crate) fn written(written: &Written) -> String {
             out,
             "Never passed, so guarding nothing: {}. `agent-eval show` says why.",
             one_line(&list(never, 5), 600)
+        );
+    }
+    if !written.passed_only_first.is_empty() {
+        say!(
+            out,
+            "Passed only the first trial, which has probably leaked state into the others: {}.",
+            one_line(&list(&written.passed_only_first, 5), 600)
         );
     }
     if lines.iter().any(|line| line.now.trials() <= THIN) {
@@ -109,8 +135,8 @@ pub(crate) fn written(written: &Written) -> String {
     out
 }
 
-pub(crate) fn refused(summary: &Summary, refusal: &Refusal, globs: &[String]) -> String {
-    let wording = refusal_in_words(summary, refusal, globs);
+pub(crate) fn refused(summary: &Summary, refusal: &Refusal, options: &Options) -> String {
+    let wording = refusal_in_words(summary, refusal, options);
     let why = wording.explanation.as_str();
     let next = wording.next.as_deref();
     let mut out = String::new();
@@ -141,8 +167,8 @@ pub(crate) fn refused(summary: &Summary, refusal: &Refusal, globs: &[String]) ->
     out
 }
 
-/// `globs` are those that chose the cases to record.
-fn refusal_in_words(summary: &Summary, refusal: &Refusal, globs: &[String]) -> Wording {
+/// `options` are those that chose the cases to record.
+fn refusal_in_words(summary: &Summary, refusal: &Refusal, options: &Options) -> Wording {
     let show = Some("agent-eval show".to_owned());
     match refusal {
         Refusal::Unfinished(doubt) => ruling::of_doubt(summary, doubt),
@@ -159,16 +185,10 @@ fn refusal_in_words(summary: &Summary, refusal: &Refusal, globs: &[String]) -> W
                 "every trial crashed or broke a limit, so the baseline would guard nothing.".into(),
             next: show,
         },
-        Refusal::Worse(cases) => {
-            let selection: String = globs
-                .iter()
-                .map(|glob| format!(" {}", shell_word(glob)))
-                .collect();
+        Refusal::NeedsReason(cases) => {
+            let selection = selection(options);
             Wording {
-                explanation: format!(
-                    "{} would be recorded as clearly worse, which needs a reason.",
-                    list(cases, 5)
-                ),
+                explanation: unexplained(cases),
                 next: Some(format!(
                     "agent-eval baseline record{selection} --from {} --reason \"…\"",
                     summary.run
@@ -176,6 +196,42 @@ fn refusal_in_words(summary: &Summary, refusal: &Refusal, globs: &[String]) -> W
             }
         }
     }
+}
+
+fn selection(options: &Options) -> String {
+    let mut words = String::new();
+    let flags = [
+        ("", &options.globs[..]),
+        (" --tag", &options.tags),
+        (" --skip-tag", &options.skip_tags),
+        (" --baseline", options.baseline.as_slice()),
+    ];
+    for (flag, values) in flags {
+        for value in values {
+            words += &format!("{flag} {}", shell_word(value));
+        }
+    }
+    words
+}
+
+fn unexplained(cases: &Unexplained) -> String {
+    let mut parts = Vec::new();
+    if !cases.worse.is_empty() {
+        let ids = list(&cases.worse, 5);
+        parts.push(format!("{ids} would be recorded as clearly worse"));
+    }
+    if !cases.thinner.is_empty() {
+        let ids = list(&cases.thinner, 5);
+        parts.push(format!(
+            "{ids} would be recorded with fewer trials than before"
+        ));
+    }
+    let rename = if cases.blames_rename {
+        " A rename needs none, and does not explain a fall."
+    } else {
+        ""
+    };
+    format!("{}, which needs a reason.{rename}", parts.join(", and "))
 }
 
 /// The cases that a regrade could not cover.

@@ -8,7 +8,7 @@ use crate::gate::Strength;
 use crate::results::event::Pinned;
 use crate::results::summary::bans::IdleBan;
 use crate::results::summary::ruling::{Breach, Doubt, Ruling, Silence};
-use crate::results::summary::{Status, Summary};
+use crate::results::summary::{CaseSummary, Status, Summary};
 
 #[derive(Serialize)]
 pub(crate) struct Wording {
@@ -109,6 +109,9 @@ fn doubt_in_words(summary: &Summary, doubt: &Doubt) -> String {
              with too few trials to tell a break from chance.",
             list(cases, 3)
         ),
+        Doubt::AllQuarantined => {
+            "every case of this run is quarantined, so it has shown nothing.".into()
+        }
         Doubt::Unmeasured(measure) => format!(
             "gate.max_growth limits {}, which this run or its baseline did not measure.",
             measure.name()
@@ -170,7 +173,7 @@ fn way_out(summary: &Summary, doubt: &Doubt) -> Option<String> {
             }
         }
         Doubt::TooFewTrials(cases) => cases.first().map(|case| show(case)),
-        Doubt::Unmeasured(_) | Doubt::Mocks(_) | Doubt::IdleBan(_) => None,
+        Doubt::Unmeasured(_) | Doubt::Mocks(_) | Doubt::IdleBan(_) | Doubt::AllQuarantined => None,
     }
 }
 
@@ -258,6 +261,11 @@ fn fail(summary: &Summary, breaches: &[Breach]) -> Wording {
     }
 }
 
+fn wants_recording(case: &CaseSummary) -> bool {
+    case.quarantine.is_none()
+        && (case.baseline.is_none() || case.edited || case.renamed_from.is_some())
+}
+
 fn pass(summary: &Summary) -> Wording {
     let totals = &summary.totals;
     if totals.cases == 0 {
@@ -269,6 +277,12 @@ fn pass(summary: &Summary) -> Wording {
     if totals.compared_cases == 0 {
         let held = if totals.failed == 0 {
             "every graded trial passed"
+        } else if summary
+            .cases
+            .iter()
+            .all(|case| case.failed == 0 || case.quarantine.is_some())
+        {
+            "only quarantined cases failed a trial"
         } else {
             "no case is shown to be under its min_pass_rate"
         };
@@ -282,7 +296,10 @@ fn pass(summary: &Summary) -> Wording {
     let next = match green::suspects(summary).next() {
         Some(case) => Some(show(&case.id)),
         None if green::gain(summary).is_some() => Some(command(summary, "baseline record")),
-        None => (totals.compared_cases < totals.cases)
+        None => summary
+            .cases
+            .iter()
+            .any(wants_recording)
             .then(|| command(summary, "baseline record --missing")),
     };
     Wording {

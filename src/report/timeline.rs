@@ -13,6 +13,7 @@ use crate::domain::matcher::same;
 use crate::domain::transcript::{Moment, Progress, Role, Source, ToolCall, Transcript};
 use crate::domain::trial::{Outcome, Trial, Verdict};
 use crate::results::summary::cause::Cause;
+use crate::results::summary::parting::{Calls, Parting};
 use crate::results::summary::{CaseSummary, Summary};
 use crate::wire::dialogue::result_text;
 
@@ -302,6 +303,16 @@ pub(crate) fn case(
             ),
             None => say!(out, "Both made the same tool calls.\n"),
         }
+    }
+    if passing.is_none()
+        && trial.outcome == Outcome::Failed
+        && let Some((calls, before)) = Calls::of(trial).zip(case.baseline_calls.as_ref())
+    {
+        let text = match Parting::between(&calls, before) {
+            Some(parting) => format!("Here {parting}."),
+            None => "A passing trial of the baseline called the same tools.".into(),
+        };
+        say!(out, "{}\n", one_line(&text, 1000));
     }
     if !case.causes.is_empty() {
         say!(out, "{}", style("Causes").bold());

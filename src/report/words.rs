@@ -1,13 +1,11 @@
 //! The sentences that the terminal, Markdown, JUnit and HTML reports share.
 
 use super::numbers::{dollars, estimate, percent, seconds};
-use crate::base::text::{count, list};
+use crate::base::text::{count, list, one_line};
 use crate::results::calibration::stored::Standing;
 use crate::results::summary::cause::Cause;
 use crate::results::summary::ledger::Spending;
-use crate::results::summary::{
-    CaseSummary, Change, Conclusion, JudgeSummary, Status, Summary, Totals,
-};
+use crate::results::summary::{CaseSummary, Conclusion, JudgeSummary, Status, Summary, Totals};
 use crate::stats::interval::Estimate;
 
 /// pass^k is shown for k up to this, and for the largest.
@@ -38,7 +36,13 @@ pub(crate) fn headline(verdict: Conclusion) -> &'static str {
 pub(crate) fn context(case: &CaseSummary) -> String {
     let parts = [
         case.baseline.map(|before| format!("was {before}")),
-        (case.change == Change::Edited).then(|| "edited".into()),
+        case.edited.then(|| "edited".into()),
+        case.renamed_from
+            .as_ref()
+            .map(|old| format!("renamed from {}", one_line(old, 80))),
+        case.quarantine
+            .as_ref()
+            .map(|why| format!("quarantined: {}", one_line(why, 120))),
         (case.status == Status::NeedsBaseline).then(|| "needs a baseline".into()),
         case.min_pass_rate
             .filter(|_| case.failed > 0)

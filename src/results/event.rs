@@ -15,6 +15,7 @@ use crate::domain::redact::{Redact, Redactor};
 use crate::domain::spec::policy::{Policy, Trials};
 use crate::domain::trial::Trial;
 use crate::gate::{Gate, GatedCase};
+use crate::results::baseline::renames::Renames;
 use crate::results::baseline::review::Remark;
 use crate::results::baseline::{Baseline, Line, Provenance};
 use crate::results::calibration::stored::Stored;
@@ -71,7 +72,12 @@ impl Redact for Header {
             .iter_mut()
             .filter_map(|recording| recording.reason.as_mut());
         let remarks = self.remarks.iter_mut().map(|remark| &mut remark.text);
+        let quarantines = self
+            .cases
+            .iter_mut()
+            .filter_map(|case| case.quarantine.as_mut());
         reason
+            .chain(quarantines)
             .chain(remarks)
             .chain(self.skipped.values_mut())
             .for_each(|text| text.redact(redactor));
@@ -176,6 +182,11 @@ pub(crate) struct Reports {
 pub(crate) struct Options {
     pub globs: Vec<String>,
     pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skip_tags: Vec<String>,
+    /// For `--failed`: the cases that failed a trial in the run before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed: Option<BTreeSet<String>>,
     pub shard: Option<Shard>,
     pub agent: Option<String>,
     pub baseline: Option<String>,
@@ -211,9 +222,12 @@ impl Options {
         self.baseline.as_deref().unwrap_or("default")
     }
 
-    /// Whether globs or tags leave cases out.
+    /// Whether anything but a shard leaves cases out.
     pub(crate) fn filters(&self) -> bool {
-        !self.globs.is_empty() || !self.tags.is_empty()
+        !self.globs.is_empty()
+            || !self.tags.is_empty()
+            || !self.skip_tags.is_empty()
+            || self.failed.is_some()
     }
 }
 
@@ -243,6 +257,8 @@ pub(crate) struct CaseHeader {
     /// In lower case.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quarantine: Option<String>,
 }
 
 impl CaseHeader {
@@ -293,9 +309,14 @@ pub(crate) struct Header {
     pub suite: String,
     pub cases: Vec<CaseHeader>,
     pub skipped: BTreeMap<String, String>,
-    /// As it is compared: with the lines of `--against`, and lines that were graded again.
+    /// As it is compared: with the lines of `--against`, and under today's ids.
     pub baseline: Option<Baseline>,
-    pub regraded: Vec<String>,
+    /// False in a stored run that held edited cases to no line, whose verdict must stay as it was.
+    #[serde(default)]
+    pub compares_edits: bool,
+    /// The old id of each case that the baseline's file has under one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub renamed: Renames,
     /// Cases in the baseline that the suite no longer has. A shard keeps them for `merge`.
     pub removed: Vec<String>,
     pub remarks: Vec<Remark>,
@@ -314,19 +335,24 @@ impl Header {
         self.baseline.as_ref()?.cases.get(&case.id)
     }
 
-    /// The case's baseline line, if that was recorded for the case as it is now.
-    pub(crate) fn covering(&self, case: &CaseHeader) -> Option<&Line> {
+    pub(crate) fn is_edited(&self, case: &CaseHeader) -> bool {
         self.line(case)
-            .filter(|line| line.covers(&case.input, &case.grading))
+            .is_some_and(|line| !line.covers(&case.input, &case.grading))
+    }
+
+    /// The baseline line that the case is held to.
+    pub(crate) fn covering(&self, case: &CaseHeader) -> Option<&Line> {
+        let is_held = case.quarantine.is_none() && (self.compares_edits || !self.is_edited(case));
+        self.line(case).filter(|_| is_held)
     }
 
     pub(crate) fn gate(&self) -> Gate {
         let entry = |case: &CaseHeader| GatedCase {
             baseline: self.covering(case).map(Line::tally),
-            floor: case.floor,
+            floor: case.floor.filter(|_| case.quarantine.is_none()),
             critical: case.critical,
             available: case.available,
-            quarantined: false,
+            quarantined: case.quarantine.is_some(),
             tags: case.tags.clone(),
         };
         let whole = self

@@ -8,7 +8,6 @@ use super::{Recorder, plan};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::text::list;
 use crate::domain::redact::Redactor;
-use crate::results::baseline::Line;
 use crate::results::event::{Ending, Event, Header, Options, Stop};
 use crate::store::journal::Reader;
 use crate::store::runs;
@@ -20,18 +19,8 @@ const MISSING_SHARDS_NAMED: usize = 8;
 fn same_selection(a: &Options, b: &Options) -> bool {
     a.globs == b.globs
         && a.tags == b.tags
+        && a.skip_tags == b.skip_tags
         && a.shard.map(|shard| shard.of) == b.shard.map(|shard| shard.of)
-}
-
-/// The baseline's lines that `header` and `other` must agree on.
-/// Lines that were graded again in memory are each shard's own.
-fn shared_lines<'a>(header: &'a Header, other: &Header) -> Vec<(&'a String, &'a Line)> {
-    header
-        .baseline
-        .iter()
-        .flat_map(|baseline| &baseline.cases)
-        .filter(|(id, _)| !header.regraded.contains(id) && !other.regraded.contains(id))
-        .collect()
 }
 
 /// The first thing in which two shards differ and must not.
@@ -44,7 +33,7 @@ fn difference(first: &Header, header: &Header) -> Option<String> {
         "the cases"
     } else if header.provenance.commit != first.provenance.commit {
         "the git commit"
-    } else if shared_lines(header, first) != shared_lines(first, header) {
+    } else if header.baseline != first.baseline {
         "the baseline"
     } else {
         return plan::mismatch(first, header);
@@ -91,7 +80,6 @@ fn combine(first: &Header, shards: &[&Header]) -> Header {
         run: runs::new_id(&started),
         started,
         cases: Vec::new(),
-        regraded: Vec::new(),
         judge: None,
         ..first.clone()
     };
@@ -107,12 +95,6 @@ fn combine(first: &Header, shards: &[&Header]) -> Header {
         whole.derived_from.push(header.run.clone());
         whole.cases.extend_from_slice(&header.cases);
         whole.pins.extend(header.pins.clone());
-        whole.regraded.extend_from_slice(&header.regraded);
-        if let Some((baseline, own)) = whole.baseline.as_mut().zip(header.baseline.as_ref()) {
-            for id in &header.regraded {
-                baseline.adopt(id, own);
-            }
-        }
         if let Some(judge) = &header.judge {
             whole
                 .judge

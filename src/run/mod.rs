@@ -1,5 +1,6 @@
 //! A run, from a loaded suite to a finished journal.
 
+mod against;
 pub(crate) mod conversation;
 mod demand;
 pub(crate) mod dispatcher;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::agent::replay::Replay;
-use crate::base::diagnostic::{Diagnostic, Problems, Result};
+use crate::base::diagnostic::Result;
 use crate::base::{hash, text};
 use crate::domain::pin::Pin;
 use crate::domain::spec::agent::AgentKind;
@@ -15,24 +15,22 @@ use crate::domain::spec::policy::{Strictness, Trials};
 use crate::domain::spec::{Config, Suite};
 use crate::io::git;
 use crate::judge::Caching;
-use crate::results::baseline::review::{self, Remark, Rules};
+use crate::results::baseline::renames::{Renames, Roster};
+use crate::results::baseline::review::{self, Branch, Remark, Rules};
 use crate::results::baseline::{Baseline, Provenance};
 use crate::results::event::{self, CaseHeader, Header, JudgeHeader, Options, Pinned};
+use crate::run::against::Earlier;
 use crate::run::grade::Grader;
 use crate::store::baselines::BaselineFile;
 use crate::store::{calibrations, runs};
-use crate::suite::{Environment, Location};
+use crate::suite::Environment;
 
-/// The baseline and gate settings that apply, and what `--against` found.
-fn rules(
-    suite: &Suite,
-    options: &Options,
-    environment: &Environment,
-) -> Result<(Rules, Vec<Remark>)> {
+/// The baseline and gate settings of the suite as it is here.
+fn own_rules(suite: &Suite, options: &Options) -> Result<Rules> {
     let config = &suite.config;
     let file = BaselineFile::new(&config.root, options.baseline_name())?;
     let must_exist = options.baseline.is_some() && options.recording.is_none();
-    let mut ours = Rules {
+    Ok(Rules {
         baseline: if must_exist {
             Some(file.require()?)
         } else {
@@ -45,42 +43,33 @@ fn rules(
             .as_ref()
             .is_some_and(|judge| judge.require_calibration),
         cases: BTreeMap::new(),
-    };
+        calibrations: BTreeSet::new(),
+    })
+}
+
+/// The rules that apply, and what `--against` found.
+fn held_to_reference(
+    mut ours: Rules,
+    suite: &Suite,
+    options: &Options,
+    environment: &Environment,
+) -> Result<(Rules, Vec<Remark>)> {
     let Some(reference) = &options.against else {
         return Ok((ours, Vec::new()));
     };
-
-    let checkout = git::checkout(
-        &config.root,
+    let earlier = Earlier {
+        suite,
         reference,
-        &[&config.file, "cases", &file.shown()],
-    )?;
-    let there = Location {
-        root: checkout.path().to_owned(),
-        file: config.file.clone(),
+        baseline_name: options.baseline_name(),
+        environment,
     };
-    if !there.root.join(&there.file).exists() {
-        return Ok((
-            ours,
-            vec![Remark {
-                text: format!(
-                    "{reference} has no {} here, so there is nothing to hold this suite to",
-                    config.file
-                ),
-                fails: false,
-            }],
-        ));
-    }
-    let at_reference = |problem: Diagnostic| Diagnostic {
-        message: format!("at {reference}: {}", problem.message),
-        ..problem
+    let Some(theirs) = earlier.rules()? else {
+        let text = format!(
+            "{reference} has no {} here, so there is nothing to hold this suite to",
+            suite.config.file
+        );
+        return Ok((ours, vec![Remark::note(text)]));
     };
-    let mut theirs = there
-        .rules(environment)
-        .map_err(|problems| Problems(problems.0.into_iter().map(at_reference).collect()))?;
-    theirs.baseline = BaselineFile::new(&there.root, options.baseline_name())?
-        .load()
-        .map_err(at_reference)?;
     // Both sides are read the same way, and then the cases that `inject` makes are added.
     ours.cases = suite.strictness.clone();
     for case in &suite.cases {
@@ -89,20 +78,28 @@ fn rules(
             .or_insert_with(|| Strictness {
                 critical: case.critical_checks(),
                 floor: case.min_pass_rate,
+                tags: case.tags.clone(),
+                quarantine: case.quarantine.clone(),
             });
     }
-    let (rules, mut remarks) = review::review(&theirs, &ours, reference);
-    remarks.extend(review::edits(&suite.cases, &theirs, &rules, reference));
-    Ok((rules, remarks))
+    ours.calibrations = calibrations::names(&suite.config.root)?;
+    let branch = Branch {
+        suite,
+        reference,
+        tags: &options.tags,
+        skip_tags: &options.skip_tags,
+    };
+    Ok(review::review(theirs, &ours, &branch))
 }
 
-/// The cases in a baseline that the suite no longer runs.
+/// The cases in a baseline that the suite no longer runs. One that is skipped for a reason keeps its
+/// line, to be held to when it is back.
 pub(crate) fn removed(suite: &Suite, baseline: Option<&Baseline>) -> Vec<String> {
     let ids: BTreeSet<_> = suite.cases.iter().map(|case| &case.id).collect();
     baseline
         .iter()
         .flat_map(|baseline| baseline.cases.keys())
-        .filter(|id| !ids.contains(id))
+        .filter(|id| !ids.contains(id) && review::reason_to_skip(suite, id).is_none())
         .cloned()
         .collect()
 }
@@ -130,6 +127,7 @@ pub(crate) fn case_header(case: &Case, replay: Option<&Replay>) -> CaseHeader {
         checks_calls: case.tests().any(|test| test.needs_calls()),
         planted_in: case.planted_in().map(Into::into),
         tags: case.distinct_tags(),
+        quarantine: case.quarantine.clone(),
     }
 }
 
@@ -155,6 +153,7 @@ pub(crate) struct Plan<'a> {
     options: Options,
     rules: Rules,
     remarks: Vec<Remark>,
+    renamed: Renames,
 }
 
 impl<'a> Plan<'a> {
@@ -164,13 +163,19 @@ impl<'a> Plan<'a> {
         options: Options,
         environment: &Environment,
     ) -> Result<Self> {
-        let (rules, remarks) = rules(suite, &options, environment)?;
+        let mut ours = own_rules(suite, &options)?;
+        let renamed = match &mut ours.baseline {
+            Some(baseline) => baseline.follow_renames(&Roster::of(suite), None),
+            None => Renames::new(),
+        };
+        let (rules, remarks) = held_to_reference(ours, suite, &options, environment)?;
         Ok(Self {
             suite,
             cases,
             options,
             rules,
             remarks,
+            renamed,
         })
     }
 
@@ -221,6 +226,7 @@ impl<'a> Plan<'a> {
             options,
             rules,
             remarks,
+            renamed,
         } = self;
         let config = &suite.config;
         let started = runs::timestamp(SystemTime::now());
@@ -267,7 +273,8 @@ impl<'a> Plan<'a> {
                 Vec::new()
             },
             baseline: rules.baseline,
-            regraded: Vec::new(),
+            compares_edits: true,
+            renamed,
             judge,
             prices: (*config.prices).clone(),
             derived_from: Vec::new(),

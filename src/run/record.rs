@@ -12,7 +12,9 @@ use crate::base::text::list;
 use crate::domain::spec::Suite;
 use crate::domain::spec::case::Case;
 use crate::domain::spec::policy::Trials;
-use crate::results::baseline::{Baseline, Reason, update};
+use crate::results::baseline::renames::Roster;
+use crate::results::baseline::update::{self, Unexplained};
+use crate::results::baseline::{Baseline, Reason};
 use crate::results::event::{Options, Recording};
 use crate::results::summary::Summary;
 use crate::results::summary::ledger::Ledger;
@@ -72,9 +74,11 @@ pub(crate) fn record(start: Start, source: Option<Ledger>) -> Result<Recorded> {
     let Start { suite, options, .. } = start;
     let recording = options.recording.clone().unwrap_or_default();
     let file = BaselineFile::new(&suite.config.root, options.baseline_name())?;
-    let old = file.load()?.unwrap_or_default();
+    let mut old = file.load()?.unwrap_or_default();
+    old.follow_renames(&Roster::of(suite), None);
     let removed = plan::removed(suite, Some(&old));
     let mut cases = select(suite, options, &removed)?;
+    let left_alone = set_quarantined_aside(&mut cases, options)?;
     if recording.missing {
         match &start.resumed {
             Some(resumed) => {
@@ -97,8 +101,11 @@ pub(crate) fn record(start: Start, source: Option<Ledger>) -> Result<Recorded> {
                 run: run.clone(),
             });
             return match write(suite, &file, Baseline::default(), dropped, reason) {
-                Ok(Ok(written)) => Ok(Recorded::Written(written)),
-                Ok(Err(cases)) => Err(needs_reason_to_drop(&cases).into()),
+                Ok(Ok(mut written)) => {
+                    written.left_alone = left_alone;
+                    Ok(Recorded::Written(written))
+                }
+                Ok(Err(cases)) => Err(needs_reason_to_drop(&cases.worse).into()),
                 Err(problem) => Ok(not_saved(problem, &run)),
             };
         }
@@ -111,17 +118,50 @@ pub(crate) fn record(start: Start, source: Option<Ledger>) -> Result<Recorded> {
     if let Some(refusal) = refusal::of_run(&ledger, &summary) {
         return Ok(Recorded::Refused(Box::new(summary), refusal));
     }
-    let fresh = lines_of(&ledger, &cases)?;
+    let fresh = lines_of(suite, &ledger, &cases)?;
     let run = &ledger.header.run;
     let reason = recording.reason.map(|text| Reason {
         text,
         run: run.clone(),
     });
     Ok(match write(suite, &file, fresh, dropped, reason) {
-        Ok(Ok(written)) => Recorded::Written(written),
-        Ok(Err(worse)) => Recorded::Refused(Box::new(summary), Refusal::Worse(worse)),
+        Ok(Ok(mut written)) => {
+            written.left_alone = left_alone;
+            written.passed_only_first = passed_only_first(&ledger, &written.fresh);
+            Recorded::Written(written)
+        }
+        Ok(Err(cases)) => Recorded::Refused(Box::new(summary), Refusal::NeedsReason(cases)),
         Err(problem) => not_saved(problem, run),
     })
+}
+
+/// A quarantined case keeps its line, to be held to when the quarantine ends. Returns their ids.
+fn set_quarantined_aside(
+    cases: &mut Vec<Arc<Case>>,
+    options: &Options,
+) -> Result<Vec<String>, Diagnostic> {
+    let aside: Vec<_> = cases
+        .extract_if(.., |case| {
+            case.quarantine.is_some() && !options.globs.contains(&case.id)
+        })
+        .map(|case| case.id.clone())
+        .collect();
+    if cases.is_empty() && !aside.is_empty() {
+        return Err(Diagnostic::new("every one of these cases is quarantined")
+            .help("end the quarantine, or name each case to record by its id"));
+    }
+    Ok(aside)
+}
+
+fn passed_only_first(ledger: &Ledger, fresh: &Baseline) -> Vec<String> {
+    let mut ids = Vec::new();
+    for (id, line) in &fresh.cases {
+        let at = ledger.index_of(line.id_in_run(id));
+        if at.is_some_and(|at| ledger.cases[at].passed_only_first()) {
+            ids.push(id.clone());
+        }
+    }
+    ids
 }
 
 fn not_saved(problem: Diagnostic, run: &str) -> Recorded {
@@ -157,9 +197,10 @@ fn cases_to_drop(
 }
 
 /// The run's lines for `cases`, which must not have been edited since.
-fn lines_of(ledger: &Ledger, cases: &[Arc<Case>]) -> Result<Baseline, Diagnostic> {
+fn lines_of(suite: &Suite, ledger: &Ledger, cases: &[Arc<Case>]) -> Result<Baseline, Diagnostic> {
     let run = &ledger.header.run;
-    let all = ledger.to_baseline();
+    let mut all = ledger.to_baseline();
+    all.follow_renames(&Roster::of(suite), None);
     let mut fresh = Baseline::default();
     for case in cases {
         fresh.adopt(&case.id, &all);
@@ -191,14 +232,15 @@ pub(super) fn write(
     fresh: Baseline,
     dropped: Vec<String>,
     reason: Option<Reason>,
-) -> Result<Result<Box<update::Written>, Vec<String>>, Diagnostic> {
+) -> Result<Result<Box<update::Written>, Unexplained>, Diagnostic> {
     let reason = reason.map(|reason| Reason {
         text: suite.config.redactor.hide(&reason.text).into_owned(),
         ..reason
     });
     // Another recording may have ended while this one ran.
     let _lock = file.lock()?;
-    let old = file.load()?.unwrap_or_default();
+    let mut old = file.load()?.unwrap_or_default();
+    let renamed = old.follow_renames(&Roster::of(suite), None);
     let whole = match update::apply(&old, &fresh, &dropped, reason.as_ref()) {
         Ok(whole) => whole,
         Err(worse) => return Ok(Err(worse)),
@@ -209,6 +251,9 @@ pub(super) fn write(
         fresh,
         whole,
         dropped,
+        renamed,
+        passed_only_first: Vec::new(),
+        left_alone: Vec::new(),
         file: file.shown(),
     })))
 }

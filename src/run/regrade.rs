@@ -277,7 +277,7 @@ pub(crate) async fn lines(
     let cases = by_id(cases);
     let mut trials = Vec::new();
     let ids = cases.keys().map(|id| (*id).to_owned()).collect();
-    file.each_trial(old, &ids, |trial| {
+    file.transcripts().each_trial(old, &ids, |trial| {
         if trial.outcome != Outcome::Errored {
             trials.push(trial);
         }
@@ -306,7 +306,7 @@ pub(crate) async fn lines(
         if let Some(line) = regraded.lines.cases.get_mut(&case.id) {
             let tally = trials.tally();
             let first = trials.first(line.first.trials());
-            *line = Line {
+            let regraded = Line {
                 passed: tally.passed,
                 trials: tally.trials(),
                 first,
@@ -314,6 +314,13 @@ pub(crate) async fn lines(
                 judge: pin.map(|pin| pin.id()),
                 ..line.clone()
             };
+            if regraded != *line {
+                *line = Line {
+                    calls: trials.passing_calls.clone().map(|calls| calls.names),
+                    regraded: Some(header.started.clone()),
+                    ..regraded
+                };
+            }
         }
     }
     Ok(Ok(regraded))
@@ -336,46 +343,4 @@ fn why_no_line(trials: &CaseLedger) -> Option<String> {
         return Some("has a transcript that breaks a critical check".into());
     }
     None
-}
-
-fn only_grading_differs(case: &Case, old: &Baseline) -> bool {
-    old.cases
-        .get(&case.id)
-        .is_some_and(|line| line.input == case.input_hash && line.grading != case.grading_hash)
-}
-
-/// Where only a case's grading was edited and its baseline transcripts are at hand, grades those
-/// again in memory, so that the run compares like with like. Any other edited case stays `edited`.
-pub(crate) async fn edited_lines(
-    grader: &Grader<'_>,
-    cases: &[Arc<Case>],
-    header: &mut Header,
-) -> Result<()> {
-    let Some(old) = &header.baseline else {
-        return Ok(());
-    };
-    let mut edited: Vec<_> = cases
-        .iter()
-        .filter(|case| only_grading_differs(case, old))
-        .cloned()
-        .collect();
-    if edited.is_empty() {
-        return Ok(());
-    }
-    let file = BaselineFile::new(&grader.config.root, header.options.baseline_name())?;
-    let gone =
-        file.without_transcripts(old, &edited.iter().map(|case| case.id.clone()).collect())?;
-    edited.retain(|case| gone.binary_search(&case.id).is_err());
-    // If the judge is down, the run itself is about to find out and say so.
-    let regraded = lines(grader, &edited, header, &file, old)
-        .await?
-        .unwrap_or_default();
-    header.regraded = regraded.lines.cases.keys().cloned().collect();
-    for id in &header.regraded {
-        header
-            .baseline
-            .get_or_insert_default()
-            .adopt(id, &regraded.lines);
-    }
-    Ok(())
 }

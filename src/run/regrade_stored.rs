@@ -12,6 +12,7 @@ use crate::domain::spec::Suite;
 use crate::domain::spec::case::Case;
 use crate::io::runtime;
 use crate::judge::Caching;
+use crate::results::baseline::renames::Roster;
 use crate::results::baseline::update::Written;
 use crate::results::baseline::{Baseline, Reason};
 use crate::results::event::{CaseHeader, Header, Options, Pinned};
@@ -91,7 +92,6 @@ pub(crate) fn run(
         let (grader, mut header) =
             plan.assemble(under_test, config.concurrency as usize, Caching::Use)?;
         inherit(&mut header, &reader.header);
-        regrade::edited_lines(&grader, &cases.all, &mut header).await?;
         let mut recorder = Recorder::create(&config.root, header, &config.redactor)?;
         regrade::run(&grader, &cases.same_input, &mut reader, &mut recorder).await?;
         Ok(recorder)
@@ -122,7 +122,8 @@ pub(crate) fn baseline(
     environment: &Environment,
 ) -> Result<RegradedBaseline> {
     let file = BaselineFile::new(&suite.config.root, options.baseline_name())?;
-    let old = file.require()?;
+    let mut old = file.require()?;
+    old.follow_renames(&Roster::of(suite), None);
     let (cases, uncovered): (Vec<_>, Vec<_>) = suite.cases.iter().cloned().partition(|case| {
         old.cases
             .get(&case.id)
@@ -158,7 +159,7 @@ pub(crate) fn baseline(
                 written,
                 uncovered: uncovered.iter().map(|case| case.id.clone()).collect(),
             },
-            Err(worse) => not_written(&format!("{} would be clearly worse", list(&worse, 5))),
+            Err(cases) => not_written(&format!("{} would be clearly worse", list(&cases.worse, 5))),
         },
     )
 }
@@ -168,8 +169,9 @@ fn require_transcripts(
     old: &Baseline,
     cases: &[Arc<Case>],
 ) -> Result<(), Diagnostic> {
-    let gone =
-        file.without_transcripts(old, &cases.iter().map(|case| case.id.clone()).collect())?;
+    let gone = file
+        .transcripts()
+        .lacking(old, &cases.iter().map(|case| case.id.clone()).collect())?;
     if gone.is_empty() {
         return Ok(());
     }

@@ -1,14 +1,17 @@
 //! Which cases a command is about.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use globset::GlobMatcher;
 
 use crate::base::diagnostic::Diagnostic;
-use crate::base::text::suggest;
+use crate::base::text::{list, suggest};
 use crate::domain::spec::Suite;
 use crate::domain::spec::case::Case;
 use crate::results::event::Options;
+use crate::store::runs;
 
 pub(crate) struct Pattern<'a> {
     text: &'a str,
@@ -41,8 +44,20 @@ fn has_tag(case: &Case, tag: &str) -> bool {
     case.tags.iter().any(|own| own.eq_ignore_ascii_case(tag))
 }
 
-/// The cases that match any glob and have any tag. Each glob and tag must match something, so that
-/// a typo cannot shrink a run unseen; `also_known` are further ids that a glob may name.
+/// The cases that failed a trial in the run at `folder`.
+pub(crate) fn failed_in(folder: &Path) -> Result<BTreeSet<String>, Diagnostic> {
+    let mut digest = runs::digest(folder)?;
+    digest.cases.retain(|_, [_, failed]| *failed > 0);
+    if digest.cases.is_empty() {
+        let problem = format!("no case failed a trial in the latest run, {}", digest.run);
+        return Err(Diagnostic::new(problem).help("leave out --failed"));
+    }
+    Ok(digest.cases.into_keys().collect())
+}
+
+/// The cases that match any glob, have any tag, and have none to skip. Each glob and tag must match
+/// something, so that a typo cannot change a run unseen; `also_known` are further ids that a glob
+/// may name.
 pub(crate) fn select(
     suite: &Suite,
     options: &Options,
@@ -62,8 +77,13 @@ pub(crate) fn select(
         return Err(Diagnostic::new(format!("no case matches `{}`", idle.text)).help(help));
     }
     let is_used = |tag: &str| suite.cases.iter().any(|case| has_tag(case, tag));
-    if let Some(idle) = options.tags.iter().find(|tag| !is_used(tag)) {
-        let tags: std::collections::BTreeSet<_> = suite
+    if let Some(idle) = options
+        .tags
+        .iter()
+        .chain(&options.skip_tags)
+        .find(|tag| !is_used(tag))
+    {
+        let tags: BTreeSet<_> = suite
             .cases
             .iter()
             .flat_map(|case| &case.tags)
@@ -81,6 +101,20 @@ pub(crate) fn select(
     if cases.is_empty() && !options.tags.is_empty() {
         return Err(Diagnostic::new("no case has both that name and that tag")
             .help("give only one of the two"));
+    }
+    if !cases.is_empty() {
+        cases.retain(|case| !options.skip_tags.iter().any(|tag| has_tag(case, tag)));
+        if cases.is_empty() {
+            return Err(Diagnostic::new("--skip-tag leaves no case to run").help("skip fewer tags"));
+        }
+    }
+    if let Some(failed) = &options.failed {
+        cases.retain(|case| failed.contains(&case.id));
+        if cases.is_empty() {
+            let ids = list(failed, 5);
+            let problem = format!("none of these cases failed in the latest run, where {ids} did");
+            return Err(Diagnostic::new(problem).help("leave out --failed"));
+        }
     }
     cases.retain(|case| options.shard.is_none_or(|shard| shard.holds(&case.id)));
     Ok(cases)

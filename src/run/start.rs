@@ -8,7 +8,7 @@ use super::executor::Executor;
 use super::plan::{Plan, UnderTest};
 use super::resume::Resumed;
 use super::run_limits::RunLimits;
-use super::{Recorder, open_files, regrade};
+use super::{Recorder, open_files};
 use crate::agent::Agent;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::domain::spec::Suite;
@@ -77,7 +77,7 @@ impl Start<'_> {
             replay: agent.replay(),
             user: user.as_ref().map(|user| user.pin()),
         };
-        let (mut grader, mut header) = plan.assemble(under_test, limits.concurrency, caching)?;
+        let (mut grader, header) = plan.assemble(under_test, limits.concurrency, caching)?;
         if let Some(judge) = grader
             .judge
             .as_mut()
@@ -100,15 +100,10 @@ impl Start<'_> {
                 cases.sort_by_key(|case| resumed.recorder.ledger.index_of(&case.id));
                 resumed
             }
-            None => {
-                if self.options.recording.is_none() {
-                    regrade::edited_lines(&grader, &cases, &mut header).await?;
-                }
-                Resumed {
-                    recorder: Recorder::create(&config.root, header, &config.redactor)?,
-                    waiting: Vec::new(),
-                }
-            }
+            None => Resumed {
+                recorder: Recorder::create(&config.root, header, &config.redactor)?,
+                waiting: Vec::new(),
+            },
         };
 
         let executor = Executor {

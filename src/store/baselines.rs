@@ -1,16 +1,36 @@
-//! `baselines/NAME.json`, and the transcripts behind its lines.
+//! `baselines/NAME.json`.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::journal::Reader;
-use super::runs;
-use crate::base::diagnostic::{Diagnostic, cannot};
+use super::transcripts::Transcripts;
+use crate::base::diagnostic::{Diagnostic, SourceFile, cannot};
 use crate::base::text::suggest;
-use crate::domain::trial::{Outcome, Trial};
-use crate::io::files::{self, Staged};
-use crate::results::baseline::{Baseline, VERSION};
+use crate::io::files;
+use crate::results::baseline::{Baseline, VERSION, layout};
+
+/// Git's own `union` driver keeps both sides' lines, which is always right for these files.
+const ATTRIBUTES: &str = "\
+# Where two branches changed the same lines, keep both. Of two lines for one case, the newer counts.
+/*.json merge=union
+/*.transcripts.jsonl merge=union
+";
+
+/// A file as a merge left it, if it reads as a baseline once its commas are mended.
+fn merged(text: &str) -> Option<Baseline> {
+    let text = layout::with_commas_mended(text);
+    let whole: serde_json::Value = serde_json::from_str(&text).ok()?;
+    (whole["version"] == VERSION && whole["cases"].is_object()).then_some(())?;
+    layout::read(&text).ok()
+}
+
+fn parse(source: &Arc<SourceFile>) -> Result<Baseline, Diagnostic> {
+    match super::parse::<Baseline>(source, VERSION) {
+        Ok(_) => layout::read(&source.text).map_err(|error| super::damaged(source, &error)),
+        Err(problem) => merged(&source.text).ok_or(problem),
+    }
+}
 
 /// One named baseline of a suite, which may not exist yet.
 pub(crate) struct BaselineFile {
@@ -60,9 +80,12 @@ impl BaselineFile {
         format!("baselines/{}.json", self.name)
     }
 
-    fn transcripts_path(&self) -> PathBuf {
-        self.root
-            .join(format!("baselines/{}.transcripts.jsonl", self.name))
+    pub(crate) fn transcripts(&self) -> Transcripts<'_> {
+        let name = format!("baselines/{}.transcripts.jsonl", self.name);
+        Transcripts {
+            root: &self.root,
+            path: self.root.join(name),
+        }
     }
 
     pub(crate) fn load(&self) -> Result<Option<Baseline>, Diagnostic> {
@@ -70,7 +93,7 @@ impl BaselineFile {
         if !path.exists() {
             return Ok(None);
         }
-        let baseline: Baseline = super::parse(&files::read(&path, &self.shown())?, VERSION)?;
+        let baseline = parse(&files::read(&path, &self.shown())?)?;
         match baseline
             .cases
             .iter()
@@ -114,88 +137,15 @@ impl BaselineFile {
         with_transcripts: bool,
     ) -> Result<(), Diagnostic> {
         if with_transcripts {
-            let mut staged = Staged::beside(&self.transcripts_path())?;
-            staged.write(format!("{{\"version\":{VERSION}}}\n").as_bytes())?;
-            self.each_trial(
-                baseline,
-                &baseline.cases.keys().cloned().collect(),
-                |trial| {
-                    staged
-                        .write(&serde_json::to_vec(&trial).unwrap_or_default())
-                        .and_then(|()| staged.write(b"\n"))
-                },
-            )?;
-            staged.commit()?;
+            self.transcripts().save(baseline)?;
         }
-        files::write(&self.root.join(self.shown()), &baseline.to_text())
-    }
-
-    /// Those of `cases` whose trials are not all at hand.
-    pub(crate) fn without_transcripts(
-        &self,
-        baseline: &Baseline,
-        cases: &BTreeSet<String>,
-    ) -> Result<Vec<String>, Diagnostic> {
-        let mut found = BTreeMap::<String, u32>::new();
-        self.each_trial(baseline, cases, |trial| {
-            *found.entry(trial.case).or_default() += u32::from(trial.outcome != Outcome::Errored);
-            Ok(())
-        })?;
-        Ok(cases
-            .iter()
-            .filter(|id| found.get(*id) != baseline.cases.get(*id).map(|line| &line.trials))
-            .cloned()
-            .collect())
-    }
-
-    /// The stored trials behind the lines of `cases`: from their own run if it is still here, and
-    /// otherwise from the committed transcripts.
-    pub(crate) fn each_trial(
-        &self,
-        baseline: &Baseline,
-        cases: &BTreeSet<String>,
-        mut each: impl FnMut(Trial) -> Result<(), Diagnostic>,
-    ) -> Result<(), Diagnostic> {
-        let sources: BTreeMap<_, _> = cases
-            .iter()
-            .filter_map(|id| Some((id, &baseline.cases.get(id)?.run)))
-            .collect();
-        let (here, gone): (BTreeSet<&String>, BTreeSet<_>) = sources
-            .values()
-            .partition(|run| runs::exists(&runs::folder(&self.root, run)));
-        let mut offer = |trial: Trial| {
-            if sources.get(&trial.case) == Some(&&trial.run) {
-                each(trial)
-            } else {
-                Ok(())
-            }
-        };
-        for run in here {
-            let mut reader = Reader::open(&runs::folder(&self.root, run))?;
-            while let Some(trial) = reader.trial()? {
-                offer(trial)?;
-            }
-        }
-        let path = self.transcripts_path();
-        if gone.is_empty() || !path.exists() {
+        let path = self.root.join(self.shown());
+        let earlier = std::fs::read_to_string(&path).unwrap_or_default();
+        files::write(&path, &layout::write(baseline, &earlier))?;
+        let attributes = path.with_file_name(".gitattributes");
+        if attributes.exists() {
             return Ok(());
         }
-        let mut values = serde_json::Deserializer::from_reader(
-            files::open_text(&path).map_err(cannot("read", &path))?,
-        );
-        let first: serde_json::Value =
-            serde::Deserialize::deserialize(&mut values).map_err(cannot("read", &path))?;
-        super::check_version(
-            first["version"].as_u64(),
-            VERSION,
-            &files::name_from(&self.root, &path),
-        )?;
-        for trial in values.into_iter::<Trial>() {
-            Some(trial.map_err(cannot("read", &path))?)
-                .filter(|trial| gone.contains(&trial.run))
-                .map(&mut offer)
-                .transpose()?;
-        }
-        Ok(())
+        files::write(&attributes, ATTRIBUTES)
     }
 }

@@ -1,22 +1,36 @@
 //! `baselines/calibrations/PIN.json`.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::Diagnostic;
 use crate::io::files;
 use crate::results::calibration::stored::{Stored, VERSION};
 
-const FOLDER: &str = "baselines/calibrations";
+pub(crate) const FOLDER: &str = "baselines/calibrations";
 
-pub(crate) fn load_all(root: &Path) -> Result<Vec<Stored>, Diagnostic> {
+fn paths(root: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
     let folder = root.join(FOLDER);
-    let paths = if folder.is_dir() {
+    let mut paths = if folder.is_dir() {
         files::under(&folder)?
     } else {
         Vec::new()
     };
-    let stored = paths.iter().filter(|path| files::extension(path) == "json");
-    stored
+    paths.retain(|path| files::extension(path) == "json");
+    Ok(paths)
+}
+
+pub(crate) fn names(root: &Path) -> Result<BTreeSet<String>, Diagnostic> {
+    let paths = paths(root)?;
+    Ok(paths
+        .iter()
+        .map(|path| files::name_from(root, path))
+        .collect())
+}
+
+pub(crate) fn load_all(root: &Path) -> Result<Vec<Stored>, Diagnostic> {
+    paths(root)?
+        .iter()
         .map(|path| super::parse(&files::read(path, &files::name_from(root, path))?, VERSION))
         .collect()
 }

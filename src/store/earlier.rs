@@ -50,7 +50,7 @@ fn in_run(folder: &Path, case: &CaseHeader) -> Option<Trial> {
 fn beside_baseline(root: &Path, header: &Header, id: &str) -> Option<Trial> {
     let file = BaselineFile::new(root, header.options.baseline_name()).ok()?;
     let mut found = None;
-    let read = file.each_trial(
+    let read = file.transcripts().each_trial(
         header.baseline.as_ref()?,
         &[id.to_owned()].into(),
         |trial| {

@@ -8,6 +8,7 @@ pub(crate) mod earlier;
 pub(crate) mod journal;
 pub(crate) mod prune;
 pub(crate) mod runs;
+pub(crate) mod transcripts;
 pub(crate) mod verdicts;
 
 use std::fs::{DirBuilder, File};
@@ -85,7 +86,7 @@ fn damaged(source: &Arc<SourceFile>, error: &serde_json::Error) -> Diagnostic {
     if let Some((span, _)) = conflict {
         return span
             .error("this file has merge-conflict markers")
-            .help("keep one side's line for each case, or take either file and record again");
+            .help("in a baseline, keep both sides' lines and delete only the markers; in a calibration, keep one side");
     }
     let line_start: usize = source
         .text

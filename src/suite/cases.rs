@@ -96,6 +96,12 @@ fn may_have_file(workspace: &Workspace, path: &str) -> bool {
     workspace.setup.is_some() || may_have(&workspace.source, path)
 }
 
+pub(super) fn quarantine(case: &Node) -> Option<String> {
+    let node = case.get("quarantine")?;
+    let reason = node.text().filter(|_| node.flag() != Some(false))?;
+    Some(reason.trim().to_owned())
+}
+
 pub(crate) fn limits(owner: &Node) -> Limits {
     owner
         .get("limits")
@@ -175,6 +181,7 @@ impl Loader<'_> {
             limits: limits(node).or(shared.limits),
             set_limits: limits(node).or(shared.limits),
             min_pass_rate: node.get("min_pass_rate").and_then(Node::share),
+            quarantine: quarantine(node),
             input_hash: String::new(),
             grading_hash: String::new(),
             input,
@@ -187,6 +194,7 @@ impl Loader<'_> {
             workspace,
         };
         self.warn_of_zero_floor(node, &case);
+        self.require_quarantine_reason(node);
         check_fit(&case, self.root, &mut self.problems);
         self.fill_criteria(&mut case);
         seal(&mut case, node);
@@ -239,6 +247,18 @@ impl Loader<'_> {
         Some(name)
     }
 
+    fn require_quarantine_reason(&mut self, case: &Node) {
+        if let Some(node) = case.get("quarantine")
+            && let Some(reason) = quarantine(case)
+            && (node.flag().is_some() || !reason.chars().any(char::is_alphabetic))
+        {
+            self.report(
+                node.error("a quarantine needs a reason"),
+                "say why in words, as in `quarantine: flaky since the search index moved`",
+            );
+        }
+    }
+
     fn warn_of_zero_floor(&mut self, node: &Node, case: &Case) {
         if case.min_pass_rate == Some(0.0)
             && let Some(floor) = node.get("min_pass_rate")
@@ -249,7 +269,7 @@ impl Loader<'_> {
             );
             self.report(
                 problem.warning(),
-                "raise it, remove it, or set the case aside with `skip`",
+                "raise it, remove it, or set the case aside with `quarantine` or `skip`",
             );
         }
     }

@@ -208,6 +208,7 @@ impl Location {
             trials,
             require_calibration: config::requires_calibration(&config),
             cases,
+            calibrations: Default::default(),
         })
     }
 
@@ -269,6 +270,8 @@ fn strictness(cases: &[Node], critical_for_all: usize) -> BTreeMap<String, Stric
             Strictness {
                 critical: own + critical_for_all,
                 floor,
+                tags: case.strings_at("tags"),
+                quarantine: cases::quarantine(case),
             },
         );
     }

@@ -26,13 +26,14 @@ const LISTS: [&str; 7] = [
     "rubric",
 ];
 /// Columns whose cell is text, whatever it looks like.
-const TEXTS: [&str; 13] = [
+const TEXTS: [&str; 14] = [
     "id",
     "input",
     "expected",
     "description",
     "source",
     "skip",
+    "quarantine",
     "equals",
     "contains",
     "starts_with",

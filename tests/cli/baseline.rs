@@ -1,5 +1,8 @@
 //! Recording must not become the easy way to green.
 
+mod branches;
+mod life;
+
 use serde_json::Value;
 
 use crate::gate::{Scripted, answer};
@@ -62,7 +65,7 @@ fn dropping_a_case_needs_a_reason_and_a_selection_leaves_the_rest_alone() {
     let suite = agent.recorded(3, "");
     let first = stored(&suite);
     suite
-        .edit("cases/main.yaml", "id: c2", "id: c5")
+        .edit("cases/main.yaml", "id: c2, input: q2", "id: c5, input: q5")
         .run("baseline record")
         .exits(2)
         .says("drop c2");
@@ -249,14 +252,14 @@ fn fewer_trials_are_no_way_to_lower_a_case_without_a_reason() {
 }
 
 #[test]
-fn a_floor_of_zero_gained_on_a_branch_heads_the_report() {
+fn an_edit_with_a_floor_of_zero_does_not_hide_a_break() {
     let (agent, suite) = committed();
     agent.now(|case, _| answer(case != 1));
     suite
         .edit("cases/main.yaml", "q1,", "other, min_pass_rate: 0,")
         .run("run --against main")
-        .exits(0)
-        .says("REVIEW  c1 gained a min_pass_rate of 0");
+        .exits(1)
+        .says("regressed (c1)");
 }
 
 /// The example, with a check weakened since main.

@@ -125,6 +125,8 @@ pub struct Case {
     /// pass.
     pub set_limits: Limits,
     pub min_pass_rate: Option<f64>,
+    /// Why it is run and reported without being gated on.
+    pub quarantine: Option<String>,
     pub tools: Vec<Arc<Tool>>,
     pub approvals: Vec<Approval>,
     pub workspace: Option<Workspace>,

@@ -110,8 +110,18 @@ impl std::fmt::Display for Trials {
 }
 
 /// What makes one case strict, apart from its checks.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Strictness {
     pub critical: usize,
     pub floor: Option<f64>,
+    pub tags: Vec<String>,
+    pub quarantine: Option<String>,
+}
+
+impl Strictness {
+    /// The first of `tags` that the case has.
+    pub(crate) fn tag_among<'a>(&self, tags: &'a [String]) -> Option<&'a String> {
+        tags.iter()
+            .find(|tag| self.tags.iter().any(|own| own.eq_ignore_ascii_case(tag)))
+    }
 }

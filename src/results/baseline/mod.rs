@@ -1,6 +1,8 @@
 //! The stored baseline: one line a case, each with where it came from. `docs/formats.md` specifies
 //! the file.
 
+pub(crate) mod layout;
+pub(crate) mod renames;
 pub(crate) mod review;
 pub(crate) mod update;
 
@@ -25,7 +27,7 @@ pub struct Baseline {
     pub runs: BTreeMap<String, Provenance>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Line {
     pub passed: u32,
     pub trials: u32,
@@ -48,12 +50,28 @@ pub struct Line {
     /// The forbidden tools that the agent offered its model in every trial, so that a rename shows.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub offered: BTreeSet<String>,
+    /// The names of the tools that one passing trial called, in order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub calls: Option<Vec<String>>,
+    /// The ids that the case has had before.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub formerly: BTreeSet<String>,
+    /// The one of those that its trials are stored under.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ran_as: Option<String>,
+    /// When its trials were last graded again, which tells the newer of two lines from one run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub regraded: Option<String>,
 }
 
 impl Line {
     /// Whether it was recorded for a case with these hashes.
     pub fn covers(&self, input: &str, grading: &str) -> bool {
         self.input == input && self.grading == grading
+    }
+
+    pub(crate) fn id_in_run<'a>(&'a self, id: &'a str) -> &'a str {
+        self.ran_as.as_deref().unwrap_or(id)
     }
 
     pub fn tally(&self) -> Tally {
@@ -66,6 +84,13 @@ impl Line {
 pub struct Reason {
     pub text: String,
     pub run: String,
+}
+
+impl Reason {
+    /// Whether it is as short as "renamed a to b", and says no more.
+    fn is_only_a_rename(&self) -> bool {
+        self.text.to_lowercase().contains("renam") && self.text.split_whitespace().count() <= 4
+    }
 }
 
 /// What was under test in a run.
@@ -171,33 +196,5 @@ impl Baseline {
             self.runs.insert(line.run.clone(), run.clone());
         }
         self.cases.insert(id.to_owned(), line.clone());
-    }
-
-    /// JSON with one entry on each line, so that a review shows one line for each case that moved.
-    pub fn to_text(&self) -> String {
-        fn section<T: Serialize>(name: &str, entries: &BTreeMap<String, T>) -> String {
-            let line = |(key, value)| {
-                format!(
-                    "\n    {}: {}",
-                    serde_json::json!(key),
-                    serde_json::json!(value)
-                )
-            };
-            let end = if entries.is_empty() { "" } else { "\n  " };
-            format!(
-                "  \"{name}\": {{{}{end}}}",
-                entries.iter().map(line).collect::<Vec<_>>().join(",")
-            )
-        }
-        let sections = [
-            section("cases", &self.cases),
-            section("removed", &self.removed),
-            section("pins", &self.pins),
-            section("runs", &self.runs),
-        ];
-        format!(
-            "{{\n  \"version\": {VERSION},\n{}\n}}\n",
-            sections.join(",\n")
-        )
     }
 }

@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::renames::{Renames, Roster, skip_of};
 use super::update::lowered;
 use super::{Baseline, Line};
-use crate::base::text::list;
+use crate::base::text::{list, yes_or_no};
+use crate::domain::spec::Suite;
 use crate::domain::spec::case::Case;
 use crate::domain::spec::policy::{Policy, RECORDING_TRIALS, Strictness, Trials};
 
@@ -21,6 +22,23 @@ pub struct Rules {
     pub trials: Trials,
     pub require_calibration: bool,
     pub cases: BTreeMap<String, Strictness>,
+    /// The names of the calibrations' files.
+    pub calibrations: BTreeSet<String>,
+}
+
+/// The run that is held to another commit.
+pub(crate) struct Branch<'a> {
+    pub suite: &'a Suite,
+    pub reference: &'a str,
+    /// The tags that choose its cases, and those that leave cases out.
+    pub tags: &'a [String],
+    pub skip_tags: &'a [String],
+}
+
+/// What a case's `skip` says, if that is more than "yes".
+pub(crate) fn reason_to_skip<'a>(suite: &'a Suite, id: &str) -> Option<&'a String> {
+    skip_of(&suite.skipped, id)
+        .filter(|text| yes_or_no(text).is_none() && text.chars().any(char::is_alphabetic))
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,7 +49,7 @@ pub(crate) struct Remark {
 }
 
 impl Remark {
-    fn note(text: String) -> Self {
+    pub(crate) fn note(text: String) -> Self {
         Self { text, fails: false }
     }
 
@@ -53,36 +71,86 @@ impl Rules {
 
 /// The rules to run under, and what a reviewer should know. Loosened settings are reported, and
 /// take effect only once they are merged.
-pub(crate) fn review(theirs: &Rules, ours: &Rules, reference: &str) -> (Rules, Vec<Remark>) {
+pub(crate) fn review(mut theirs: Rules, ours: &Rules, branch: &Branch) -> (Rules, Vec<Remark>) {
+    let reference = branch.reference;
     let mut remarks = Vec::new();
     let mut rules = ours.clone();
-    if let Some(before) = &theirs.baseline {
-        rules.baseline = Some(review_lines(before, ours, reference, &mut remarks));
+    let mut renames = Renames::new();
+    if let Some(before) = &mut theirs.baseline {
+        renames = before.follow_renames(&Roster::of(branch.suite), ours.baseline.as_ref());
+        rules.baseline = Some(review_lines(before, ours, branch, &mut remarks));
     }
-    tighten(&mut rules, theirs, &mut remarks);
-    for (id, was) in &theirs.cases {
+    tighten(&mut rules, &theirs, &mut remarks);
+    let new_ids = ids_as_written(&renames);
+    let mut known = BTreeSet::new();
+    for (old, was) in &theirs.cases {
+        let id = new_ids.get(old.as_str()).copied().unwrap_or(old);
+        known.insert(id);
         match ours.cases.get(id) {
-            Some(now) => review_strictness(id, was, now, &mut remarks),
+            Some(now) => {
+                review_strictness(id, was, now, &mut remarks);
+                remarks.extend(deselected(id, was, now, branch));
+            }
             None if theirs.line(id).is_none() => remarks.push(Remark::note(format!(
                 "{id} was removed; the baseline at {reference} did not cover it"
             ))),
             None => {}
         }
     }
+    for (id, now) in &branch.suite.strictness {
+        if !known.contains(id.as_str()) {
+            remarks.extend(quarantined(id, now));
+        }
+    }
+    for name in theirs.calibrations.difference(&ours.calibrations) {
+        remarks.push(Remark::note(format!("the calibration {name} was deleted")));
+    }
+    remarks.extend(edits(&theirs, &rules, branch));
     remarks.sort_by_key(|remark| !remark.fails);
     (rules, remarks)
 }
 
+/// New ids by old ones, with those of the cases that `inject` made the renamed ones from.
+fn ids_as_written(renames: &Renames) -> BTreeMap<&str, &str> {
+    let mut ids = BTreeMap::new();
+    for (new, old) in renames {
+        ids.insert(old.as_str(), new.as_str());
+        for (at, _) in old.match_indices('/') {
+            let (written, channel) = old.split_at(at);
+            if let Some(new) = new.strip_suffix(channel)
+                && (channel == "/message" || channel.contains(':'))
+            {
+                ids.insert(written, new);
+            }
+        }
+    }
+    ids
+}
+
+fn quarantined(id: &str, now: &Strictness) -> Option<Remark> {
+    let why = now.quarantine.as_ref()?;
+    Some(Remark::note(format!("{id} was quarantined: {why}")))
+}
+
+/// A change of tags that takes a case out of this run.
+fn deselected(id: &str, was: &Strictness, now: &Strictness, branch: &Branch) -> Option<Remark> {
+    let change = match (was.tag_among(branch.tags), now.tag_among(branch.tags)) {
+        _ if was.tag_among(branch.skip_tags).is_some() => return None,
+        (None, _) if !branch.tags.is_empty() => return None,
+        (Some(lost), None) => format!("lost the tag {lost}"),
+        _ => format!("gained the tag {}", now.tag_among(branch.skip_tags)?),
+    };
+    Some(Remark::note(format!(
+        "{id} {change}, so this run leaves it out"
+    )))
+}
+
 fn review_strictness(id: &str, was: &Strictness, now: &Strictness, remarks: &mut Vec<Remark>) {
+    if was.quarantine.is_none() {
+        remarks.extend(quarantined(id, now));
+    }
     if now.critical < was.critical {
         remarks.push(Remark::note(format!("{id} dropped a `critical` flag")));
-    }
-    if was.floor.is_none()
-        && let Some(floor) = now.floor
-    {
-        remarks.push(Remark::note(format!(
-            "{id} gained a min_pass_rate of {floor}, which is all that holds it if it is edited"
-        )));
     }
     if let Some(floor) = was.floor
         && now.floor.is_none_or(|now| now < floor)
@@ -94,13 +162,11 @@ fn review_strictness(id: &str, was: &Strictness, now: &Strictness, remarks: &mut
 }
 
 /// Edited cases that were not recorded again, since weakening a check is the quietest way to green.
-pub(crate) fn edits(
-    cases: &[Arc<Case>],
-    theirs: &Rules,
-    ours: &Rules,
-    reference: &str,
-) -> Option<Remark> {
-    let ids: Vec<_> = cases
+fn edits(theirs: &Rules, ours: &Rules, branch: &Branch) -> Option<Remark> {
+    let reference = branch.reference;
+    let ids: Vec<_> = branch
+        .suite
+        .cases
         .iter()
         .filter(|case| theirs.has_stale_line(case) && ours.has_stale_line(case))
         .map(|case| &case.id)
@@ -112,19 +178,43 @@ pub(crate) fn edits(
     (!ids.is_empty()).then_some(Remark::note(text))
 }
 
+/// With a new id and a new input, a case cannot be told from a new one. A reviewer can tell.
+fn weak_replacements(before: &Baseline, ours: &Rules) -> Option<Remark> {
+    let mut gone = before
+        .cases
+        .keys()
+        .filter(|id| !ours.cases.contains_key(*id))
+        .peekable();
+    gone.peek()?;
+    let lines = ours.baseline.as_ref()?.cases.iter();
+    let weak: Vec<_> = lines
+        .filter(|(id, line)| !before.cases.contains_key(*id) && line.passed < line.trials)
+        .map(|(id, line)| format!("{id} ({})", line.tally()))
+        .collect();
+    let text = format!(
+        "new and failing trials, perhaps in place of {}: {}",
+        list(gone, 5),
+        list(&weak, 5)
+    );
+    (!weak.is_empty()).then_some(Remark::note(text))
+}
+
 fn review_lines(
     before: &Baseline,
     ours: &Rules,
-    reference: &str,
+    branch: &Branch,
     remarks: &mut Vec<Remark>,
 ) -> Baseline {
+    let reference = branch.reference;
     let mut baseline = ours.baseline.clone().unwrap_or_default();
-    let lowered: BTreeSet<_> = lowered(before, &baseline).into_iter().collect();
+    let lowered = lowered(before, &baseline);
+    remarks.extend(weak_replacements(before, ours));
     for (id, was) in &before.cases {
         if !ours.cases.contains_key(id) {
-            remarks.push(match baseline.removed.get(id) {
-                Some(reason) => Remark::note(format!("{id} was removed: {}", reason.text)),
-                None => Remark::refusal(format!(
+            remarks.push(match (reason_to_skip(branch.suite, id), baseline.removed.get(id)) {
+                (Some(reason), _) => Remark::note(format!("{id} was skipped: {reason}")),
+                (None, Some(reason)) => Remark::note(format!("{id} was removed: {}", reason.text)),
+                (None, None) => Remark::refusal(format!(
                     "{id} was removed or skipped since {reference}, with no reason in the baseline"
                 )),
             });
@@ -141,7 +231,7 @@ fn review_lines(
             && now.reason != was.reason
         {
             remarks.push(Remark::note(format!("{moved}: {}", reason.text)));
-        } else if lowered.contains(id) {
+        } else if lowered.has(id) {
             remarks.push(Remark::refusal(format!(
                 "{moved} since {reference}, with no reason"
             )));

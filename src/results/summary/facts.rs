@@ -43,6 +43,9 @@ impl CaseView<'_> {
 
     /// Whether it lacks an answer that no other case's trials can make up for.
     fn is_unanswered(self, trials: Trials) -> bool {
+        if self.planned.quarantine.is_some() && !self.planned.critical {
+            return false;
+        }
         let was_still_open = trials == Trials::Auto && self.planned.available.is_none();
         // The passes that replaced its errors would water them down, so errors that recur are not
         // weighed.
@@ -211,5 +214,9 @@ pub(crate) fn gather(
         unmeasured: unmeasured(summary),
         silent_mocks: silent_mocks(ledger, &cases),
         idle_ban: bans::idle(ledger),
+        // A shard may draw only such cases, and `merge` answers for the whole.
+        all_quarantined: header.options.shard.is_none()
+            && !cases.is_empty()
+            && cases.iter().all(|case| case.planned.quarantine.is_some()),
     }
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::cause::{Cause, causes};
 use super::kept::KeptWorkspace;
+use super::parting::Calls;
 use crate::base::tool_name;
 use crate::domain::pin::Pin;
 use crate::domain::spec::policy::{Measure, RECORDING_TRIALS, Trials};
@@ -81,6 +82,9 @@ pub(crate) struct CaseLedger {
     /// The forbidden tools that every trial offered its model. None if no trial showed what it
     /// offered.
     pub always_offered: Option<BTreeSet<String>>,
+    pub passing_calls: Option<Calls>,
+    pub failing_calls: Option<Calls>,
+    first_to_end: Option<Outcome>,
 }
 
 impl CaseLedger {
@@ -117,6 +121,14 @@ impl CaseLedger {
 
     pub(crate) fn tally(&self) -> Tally {
         self.first(u32::MAX)
+    }
+
+    /// As a case does whose first trial leaves something behind. Of trials that start together,
+    /// any may get there first.
+    pub(crate) fn passed_only_first(&self) -> bool {
+        let tally = self.tally();
+        let was_first = self.first(1).passed == 1 || self.first_to_end == Some(Outcome::Passed);
+        was_first && tally.passed == 1 && tally.failed > 1
     }
 
     pub(crate) fn count(&self, keep: impl Fn(&Mark) -> bool) -> u32 {
@@ -266,6 +278,12 @@ impl Ledger {
         let transcript = &trial.transcript;
         case.marks.insert(at, Mark::of(trial));
         case.waiting.remove(&trial.trial);
+        case.first_to_end.get_or_insert(trial.outcome);
+        match trial.outcome {
+            Outcome::Passed => Calls::keep_earliest(&mut case.passing_calls, trial),
+            Outcome::Failed => Calls::keep_earliest(&mut case.failing_calls, trial),
+            Outcome::Errored => {}
+        }
         case.mocks_only |= transcript.mocks_only;
         let planted_in = self.header.cases[index].planted_in.as_ref();
         case.read_planted |=
@@ -348,6 +366,7 @@ impl Ledger {
             let ids: BTreeSet<_> = header
                 .cases
                 .iter()
+                .filter(|case| case.uses(*pinned) || !header.is_edited(case))
                 .filter_map(|case| pinned.of_line(header.covering(case)?))
                 .collect();
             let change = ids
@@ -406,14 +425,15 @@ impl Ledger {
             passed: trials.tally().passed,
             trials: trials.tally().trials(),
             first: trials.first(first),
-            reason: None,
             input: case.input.clone(),
             grading: case.grading.clone(),
             judge: self.pin_id(case, Pinned::Judge),
             user: self.pin_id(case, Pinned::User),
             run: self.header.run.clone(),
             offered: trials.always_offered.clone().unwrap_or_default(),
+            calls: trials.passing_calls.clone().map(|calls| calls.names),
             measures,
+            ..Line::default()
         }
     }
 

@@ -9,6 +9,7 @@ pub(crate) mod kept;
 pub(crate) mod ledger;
 mod measures;
 mod notes;
+pub(crate) mod parting;
 mod rates;
 pub(crate) mod refusal;
 pub(crate) mod ruling;
@@ -22,10 +23,12 @@ use self::cause::Cause;
 use self::kept::KeptWorkspace;
 use self::ledger::{CaseLedger, Ledger, Spending};
 pub(crate) use self::measures::{Measured, ToolChange, trials_for_growth};
+use self::parting::Parting;
 pub(crate) use self::rates::Totals;
 use self::ruling::Ruling;
 use self::tags::TagSummary;
 use crate::base::diagnostic::Place;
+use crate::base::json::is_default;
 use crate::domain::pin::Pin;
 use crate::domain::spec::policy::Measure;
 use crate::domain::trial::Outcome;
@@ -110,6 +113,19 @@ pub(crate) struct CaseSummary {
     pub pass_rate: Option<Estimate>,
     /// The line that it was compared with.
     pub baseline: Option<Tally>,
+    /// Since that line was recorded. `change` says so only if nothing more came of it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub edited: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quarantine: Option<String>,
+    /// The tools that a passing trial of the baseline called.
+    #[serde(skip)]
+    pub baseline_calls: Option<Vec<String>>,
+    /// Where its first failing trial leaves those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parting: Option<Parting>,
     pub min_pass_rate: Option<f64>,
     pub place: Place,
     pub seconds: f64,
@@ -346,13 +362,17 @@ fn summarise_case(
 ) -> CaseSummary {
     let tally = trials.tally();
     let baseline = header.covering(case).map(Line::tally);
-    let change = match (baseline, header.line(case)) {
-        (None, None) => Change::New,
-        (None, Some(_)) => Change::Edited,
-        _ if assessment.regressed => Change::Regressed,
-        _ if assessment.improved => Change::Improved,
-        _ => Change::Same,
+    let edited = header.is_edited(case);
+    let change = match header.line(case) {
+        None => Change::New,
+        Some(_) if assessment.regressed => Change::Regressed,
+        Some(_) if edited => Change::Edited,
+        Some(_) if assessment.improved => Change::Improved,
+        Some(_) => Change::Same,
     };
+    let baseline_calls = header.line(case).and_then(|line| line.calls.clone());
+    let both_sides = trials.failing_calls.as_ref().zip(baseline_calls.as_ref());
+    let parting = both_sides.and_then(|(failing, passing)| Parting::between(failing, passing));
     let mut causes = trials.causes.clone();
     causes.sort_by_key(|cause| {
         (
@@ -374,6 +394,11 @@ fn summarise_case(
         is_suspect: assessment.flipped,
         pass_rate: (tally.trials() > 0).then_some(interval),
         baseline,
+        edited,
+        renamed_from: header.renamed.get(&case.id).cloned(),
+        quarantine: case.quarantine.clone(),
+        baseline_calls,
+        parting,
         min_pass_rate: case.floor,
         place: case.place.clone(),
         seconds: trials

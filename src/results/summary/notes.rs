@@ -14,15 +14,20 @@ const UNLIKELY: f64 = 0.05;
 
 pub(crate) fn on(summary: &Summary, ledger: &Ledger, thin: bool) -> Vec<String> {
     let header = &ledger.header;
-    let mut notes = Vec::new();
+    let mut notes = partings(summary);
     if header.baseline.is_some() {
         let new = ids(summary, |case| case.change == Change::New);
-        let edited = ids(summary, |case| case.change == Change::Edited);
+        let edited = ids(summary, |case| case.edited);
         notes.extend(naming("New since the baseline", &new));
         notes.extend(naming(
-            "Edited since the baseline, so not compared with it",
+            if header.compares_edits {
+                "Edited since the baseline, and still compared with it"
+            } else {
+                "Edited since the baseline, so not compared with it"
+            },
             &edited,
         ));
+        notes.extend(naming("Renamed since the baseline", &renamed(summary)));
     }
     notes.extend(naming(
         "Never passed in the baseline, so guarding nothing",
@@ -38,8 +43,8 @@ pub(crate) fn on(summary: &Summary, ledger: &Ledger, thin: bool) -> Vec<String> 
     ));
     notes.extend(naming("Removed since the baseline", &summary.removed));
     notes.extend(naming(
-        "Grading was edited, so the baseline's transcripts were graded again",
-        &header.regraded,
+        "Quarantined, so only a critical check can fail the gate",
+        &ids(summary, |case| case.quarantine.is_some()),
     ));
     if !ledger.abridged.is_empty() {
         notes.push(format!(
@@ -77,13 +82,31 @@ fn ids(summary: &Summary, keep: fn(&CaseSummary) -> bool) -> Vec<String> {
     kept.map(|case| case.id.clone()).collect()
 }
 
+fn partings(summary: &Summary) -> Vec<String> {
+    let cases = summary.by_urgency().into_iter();
+    cases
+        .filter(|case| case.status.fails_gate() || (summary.is_worse && case.quarantine.is_none()))
+        .filter_map(|case| Some(format!("In {}, {}.", case.id, case.parting.as_ref()?)))
+        .take(NAMED)
+        .collect()
+}
+
+fn renamed(summary: &Summary) -> Vec<String> {
+    let cases = summary.cases.iter();
+    cases
+        .filter_map(|case| Some(format!("{} to {}", case.renamed_from.as_ref()?, case.id)))
+        .collect()
+}
+
 fn guards_nothing(case: &CaseSummary) -> bool {
     case.baseline.is_some_and(|before| before.passed == 0) && case.status != Status::Improved
 }
 
 fn is_under_floor_by_chance(case: &CaseSummary) -> bool {
     let rate = case.tally().rate();
-    case.status == Status::Tolerated && case.min_pass_rate.is_some_and(|floor| rate < floor)
+    case.status == Status::Tolerated
+        && case.quarantine.is_none()
+        && case.min_pass_rate.is_some_and(|floor| rate < floor)
 }
 
 fn unread_plants(ledger: &Ledger) -> Vec<String> {

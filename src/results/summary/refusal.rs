@@ -3,6 +3,7 @@
 use super::ledger::Ledger;
 use super::ruling::Doubt;
 use super::{Status, Summary};
+use crate::results::baseline::update::Unexplained;
 use crate::results::event::Stop;
 
 /// Why it may not. The lists are of cases.
@@ -12,8 +13,7 @@ pub(crate) enum Refusal {
     Critical(Vec<String>),
     TooManyErrors(Vec<String>),
     EveryTrialCrashed,
-    /// Recording these as clearly worse needs a reason.
-    Worse(Vec<String>),
+    NeedsReason(Unexplained),
 }
 
 pub(crate) fn of_run(ledger: &Ledger, summary: &Summary) -> Option<Refusal> {

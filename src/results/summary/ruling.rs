@@ -47,6 +47,7 @@ pub(crate) enum Doubt {
     Unmeasured(Measure),
     Mocks(Silence),
     IdleBan(IdleBan),
+    AllQuarantined,
 }
 
 /// Why silence at the mocks cannot be taken for "no call".
@@ -93,6 +94,7 @@ pub(crate) struct Facts {
     pub unmeasured: Option<Measure>,
     pub silent_mocks: Option<Silence>,
     pub idle_ban: Option<IdleBan>,
+    pub all_quarantined: bool,
 }
 
 fn doubt_in_judge(facts: &Facts) -> Option<Doubt> {
@@ -130,6 +132,7 @@ fn doubt_in_evidence(facts: &Facts) -> Option<Doubt> {
     unmeasured
         .or(facts.silent_mocks.map(Doubt::Mocks))
         .or(facts.idle_ban.clone().map(Doubt::IdleBan))
+        .or(facts.all_quarantined.then_some(Doubt::AllQuarantined))
 }
 
 pub(crate) fn rule(facts: &Facts) -> Ruling {

@@ -169,7 +169,7 @@ static INJECT: Shape = Either(&[
     ),
 ]);
 
-pub(crate) static CASE_KEYS: [Key; 20] = [
+pub(crate) static CASE_KEYS: [Key; 21] = [
     required(
         "id",
         &Text,
@@ -178,7 +178,12 @@ pub(crate) static CASE_KEYS: [Key; 20] = [
     key("description", &Text, "A note for people."),
     key("source", &Text, "Where the case came from."),
     key("skip", &Text, "Leaves the case out, for this reason."),
-    key("tags", &TEXTS, "For `run --tag`."),
+    key(
+        "quarantine",
+        &Text,
+        "Runs and reports the case without gating on it, for this reason.",
+    ),
+    key("tags", &TEXTS, "For `--tag` and `--skip-tag`."),
     key("input", &Text, "What the user says."),
     key(
         "messages",
