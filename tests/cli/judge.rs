@@ -197,24 +197,24 @@ fn other_parameters_than_the_baselines_stop_the_run_before_any_trial() {
 }
 
 #[test]
-fn an_edited_criterion_is_regraded_or_marked_edited_and_never_a_regression() {
+fn a_stricter_criterion_is_red_with_or_without_the_baselines_run() {
     let (judge, _) = renamable();
     let suite = judged(&judge, "");
     suite.commit();
     suite.run("baseline record").exits(0);
     let report = suite
         .edit("rubrics/place.yaml", "Does it", "Be strict. Does it")
-        .json("run", 0);
+        .json("run", 1);
     assert_eq!(
         (
-            &case(&report, "a")["change"],
+            &case(&report, "a")["edited"],
             &case(&report, "a")["baseline"]
         ),
-        (&json!("same"), &json!({"passed": 0, "failed": 10}))
+        (&json!(true), &json!({"passed": 10, "failed": 0}))
     );
 
     suite.remove(".agent-eval");
-    assert_eq!(case(&suite.json("run", 1), "a")["change"], "edited");
+    assert_eq!(case(&suite.json("run", 1), "a")["change"], "regressed");
     suite
         .run("baseline regrade")
         .exits(2)

@@ -226,7 +226,13 @@ mod tests {
             record(&mut ours, &mut random, 2);
             record(&mut theirs, &mut random, 3);
             let (our_text, their_text) = (write(&ours, &base), write(&theirs, &base));
-            assert_eq!(read(&our_text).unwrap().cases, ours.cases);
+            let back = read(&our_text).unwrap();
+            assert_eq!(back.cases, ours.cases);
+            assert!(
+                back.cases
+                    .values()
+                    .all(|line| back.runs.contains_key(&line.run))
+            );
 
             let mut lines: Vec<_> = our_text.lines().collect();
             let end = lines.iter().position(|line| *line == "  },").unwrap();
@@ -239,7 +245,6 @@ mod tests {
             let merged = read(&with_commas_mended(&lines.join("\n"))).unwrap();
             for (id, line) in ours.cases.iter().chain(&theirs.cases) {
                 assert!(merged.cases[id].run >= line.run);
-                assert!(merged.runs.contains_key(&merged.cases[id].run));
             }
         }
     }

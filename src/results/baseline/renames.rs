@@ -119,13 +119,16 @@ impl Baseline {
     /// renames whose inputs were edited afterwards.
     pub(crate) fn follow_renames(&mut self, roster: &Roster, later: Option<&Self>) -> Renames {
         // A merge can bring back a line that one branch had moved.
-        let moved: BTreeSet<_> = self
-            .cases
-            .values()
-            .flat_map(|line| line.formerly.clone())
-            .collect();
+        let mut moved = BTreeMap::new();
+        for line in self.cases.values() {
+            moved.extend(
+                line.formerly
+                    .iter()
+                    .map(|old| (old.clone(), line.input.clone())),
+            );
+        }
         self.cases
-            .retain(|id, _| roster.has(id) || !moved.contains(id));
+            .retain(|id, line| roster.has(id) || moved.get(id) != Some(&line.input));
 
         let mut renames = Renames::new();
         match_up(self, roster, true, &mut renames);

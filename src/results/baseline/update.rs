@@ -213,7 +213,6 @@ mod tests {
                 asked += u32::from(lowered(&old, &new) != Unexplained::default());
             }
             let share = f64::from(asked) / f64::from(RUNS);
-            println!("{cases} cases, {flaky} flaky: {share}");
             assert!(share <= most, "{cases} cases, {flaky} flaky: {share}");
         }
     }

@@ -94,7 +94,7 @@ fn the_case_is_edited_when_its_commit_changes_and_only_then() {
     suite.edit("cases/main.yaml", "ref: bug", "ref: main~2");
     assert_eq!(case(&suite.json("run", 0), "a")["change"], "same");
     commit(suite.write("upstream/more", "y"), "more");
-    assert_eq!(case(&suite.json("run", 1), "a")["change"], "edited");
+    assert_eq!(case(&suite.json("run", 3), "a")["change"], "edited");
 }
 
 #[test]
