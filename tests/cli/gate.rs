@@ -158,11 +158,9 @@ fn the_suites_rate_comes_from_the_trials_that_every_case_got() {
 fn with_changed_cases() -> (Scripted, Suite) {
     let agent = Scripted::new(|case, _| answer(case != 7));
     let suite = agent.recorded(3, "");
-    suite.edit("cases/main.yaml", "id: c2", "id: c9").edit(
-        "cases/main.yaml",
-        "input: q1",
-        "input: other",
-    );
+    suite
+        .edit("cases/main.yaml", "id: c2, input: q2", "id: c9, input: q9")
+        .edit("cases/main.yaml", "input: q1", "input: other");
     (agent, suite)
 }
 
@@ -396,7 +394,9 @@ fn power_tells_a_strong_gate_from_a_weak_one() {
         red(&strong, 0) <= 0.05 && red(&strong, 1) >= 0.95,
         "{strong}"
     );
-    suite.run("baseline record --trials 1").exits(0);
+    suite
+        .run("baseline record --trials 1 --reason costly")
+        .exits(0);
     suite
         .run("power")
         .exits(0)
