@@ -19,9 +19,9 @@ const WEAK: Kind = Kind::Beta(0.7, 0.8);
 
 /// Each size, with the share of halved cases and of quartered ones to catch.
 const SIZES: [(usize, f64, f64); 4] = [
-    (9, 0.72, 0.935),
-    (19, 0.67, 0.935),
-    (54, 0.57, 0.935),
+    (9, 0.72, 0.94),
+    (19, 0.67, 0.94),
+    (54, 0.57, 0.94),
     (110, 0.4, 0.89),
 ];
 const RUNS: u32 = 500;
@@ -31,7 +31,7 @@ const FIRST_SEED: u32 = 1 << 30;
 const CANDIDATES: usize = 10;
 const KEPT: usize = 3;
 /// The standard deviation of a step, in the logarithm of each number.
-const FIRST_STEP: f64 = 0.18;
+const FIRST_STEP: f64 = 0.15;
 const LAST_STEP: f64 = 0.06;
 
 /// How badly a figure misses its aim, when `short` of it. It fades out smoothly, so that a margin
@@ -57,7 +57,7 @@ fn harms(suite: &Drawn, rng: &mut Rng) -> [Change; 8] {
     let drop = suite.gate.drop * 0.97;
     [
         same().of_solid(1, |_| 0.03, rng),
-        same().of_solid(1, |rate| rate * 0.255, rng),
+        same().of_solid(1, |rate| rate * 0.245, rng),
         same().of_solid(1, |rate| rate * 0.49, rng),
         same().of_tag(&suite.cases, 0.68, rng),
         Scenario::Scaled.apply(&suite.rates, &[], drop, rng),
@@ -88,7 +88,7 @@ fn caught(cell: &Cell) -> Caught {
 fn loss_on_harms(cell: &Cell, halved: f64, quartered: f64) -> f64 {
     let caught = caught(cell);
     let mut loss = miss(0.993 - caught.broken, 0.012)
-        + miss(quartered - caught.quartered, 0.015)
+        + miss(quartered - caught.quartered, 0.008)
         + miss(halved - caught.halved, 0.03)
         + miss(0.88 - caught.flaky_broken, 0.05)
         + miss(0.96 - caught.scaled, 0.015)

@@ -114,7 +114,8 @@ impl Gate {
         let fit = odds.fitter.fit(at, now);
         // A user who pays for more first trials has each failure followed as much further.
         let paid_for = 0.5_f64.powi(self.policy.min_trials.clamp(2, 6) as i32 - 2);
-        let bar = paid_for * self.weights.case_bar / expected.powf(self.weights.case_bar_power);
+        let solidity = (expected / (1.0 - self.weights.flaky_from)).min(1.0);
+        let bar = paid_for * self.weights.case_bar / solidity.powf(self.weights.case_bar_power);
         let share = odds.shares.one * odds.exposure[at] * self.share_of_suite;
         let is_shown = !to_the_end && share * fit.harmed >= MARGIN * self.alarm_at();
         if is_shown {
@@ -122,7 +123,8 @@ impl Gate {
         }
         if fit.ratio(Halved) <= bar {
             // Any pass tells against a break, so few trials at a time will do.
-            let may_have_broken = fit.ratio(Broken) > self.weights.break_bar;
+            let may_never_pass = self.entries[case].edited && now.passed == 0;
+            let may_have_broken = may_never_pass || fit.ratio(Broken) > self.weights.break_bar;
             return if may_have_broken { 2 * done } else { done };
         }
         let passes_to_clear = (fit.ratio(Halved) / bar).ln() / fit.nats_of_a_pass(Halved).max(0.1);

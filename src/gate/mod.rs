@@ -63,6 +63,8 @@ pub struct GatedCase {
     pub critical: bool,
     /// It is run and reported, and needs no baseline.
     pub quarantined: bool,
+    /// It is not as it was when its baseline was recorded.
+    pub edited: bool,
     pub tags: Vec<String>,
     /// How many recorded transcripts a replay has for it.
     pub available: Option<u32>,

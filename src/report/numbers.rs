@@ -48,6 +48,11 @@ pub(crate) fn measure(measure: Measure, value: f64) -> String {
     }
 }
 
+/// A change in a pass rate.
+pub(crate) fn points(share: f64) -> String {
+    format!("{} points", (share * 1000.0).round() / 10.0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -63,9 +68,4 @@ mod tests {
             ["$0.00012", "$12.00", "$0.050"]
         );
     }
-}
-
-/// A change in a pass rate.
-pub(crate) fn points(share: f64) -> String {
-    format!("{} points", (share * 1000.0).round() / 10.0)
 }

@@ -353,6 +353,7 @@ impl Header {
             critical: case.critical,
             available: case.available,
             quarantined: case.quarantine.is_some(),
+            edited: self.is_edited(case),
             tags: case.tags.clone(),
         };
         let whole = self

@@ -5,6 +5,7 @@ use crate::domain::spec::Suite;
 use crate::domain::spec::policy::{Measure, Trials};
 use crate::gate::GatedCase;
 use crate::gate::power::Power;
+use crate::results::baseline::renames::Roster;
 use crate::stats::mean;
 use crate::store::baselines::BaselineFile;
 
@@ -17,7 +18,8 @@ pub(crate) fn of(
     trials: Option<Trials>,
 ) -> Result<Power, Diagnostic> {
     let config = &suite.config;
-    let baseline = BaselineFile::new(&config.root, baseline_name)?.require()?;
+    let mut baseline = BaselineFile::new(&config.root, baseline_name)?.require()?;
+    baseline.follow_renames(&Roster::of(suite), None);
     let mut entries = Vec::new();
     let mut costs = Vec::new();
     let mut weak = Vec::new();
@@ -26,7 +28,7 @@ pub(crate) fn of(
         let Some(line) = baseline
             .cases
             .get(&case.id)
-            .filter(|_| baseline.covers(case))
+            .filter(|_| case.quarantine.is_none())
         else {
             uncovered.push(case.id.clone());
             continue;

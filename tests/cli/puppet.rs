@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::support::Suite;
-use crate::support::server::{Server, post};
+use crate::support::server::{Server, post, send};
 
 /// Not a test: this test binary is also that agent. It writes what it got to `replies.json`.
 #[test]
@@ -29,8 +29,8 @@ fn agent() {
             }
         );
         if request.as_object_mut().unwrap().remove("hang up").is_some() {
-            std::thread::spawn(move || post(&url, &request));
-            std::thread::sleep(Duration::from_millis(300));
+            let _open = send(&url, &request);
+            std::thread::sleep(Duration::from_millis(500));
         } else {
             replies.push(post(&url, &request).1);
         }

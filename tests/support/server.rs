@@ -217,19 +217,24 @@ pub fn responses_text(text: &str) -> Value {
     )
 }
 
-/// One plain HTTP exchange, as an agent under test would make it. Gives the status and the body.
-pub fn post(url: &str, body: &Value) -> (u16, Value) {
+/// Sends a request as an agent under test would, and does not wait for the reply.
+pub fn send(url: &str, body: &Value) -> TcpStream {
     let (host, path) = url.trim_start_matches("http://").split_once('/').unwrap();
     let mut stream = TcpStream::connect(host).unwrap();
     let body = body.to_string();
-    let mut reply = String::new();
     write!(
         stream,
         "POST /{path} HTTP/1.0\r\nauthorization: Bearer key-in-the-agents-source\r\ncontent-length: {}\r\n\r\n{body}",
         body.len()
     )
     .unwrap();
-    stream.read_to_string(&mut reply).unwrap();
+    stream
+}
+
+/// One plain HTTP exchange. Gives the status and the body.
+pub fn post(url: &str, body: &Value) -> (u16, Value) {
+    let mut reply = String::new();
+    send(url, body).read_to_string(&mut reply).unwrap();
     let text = reply.split_once("\r\n\r\n").unwrap().1;
     (
         reply[9..12].parse().unwrap(),

@@ -70,7 +70,7 @@ impl fmt::Display for Escape {
             Self::Unobserved(sign) => write!(
                 f,
                 "real tools may have run, since no observed model has been offered a mocked one \
-                 (if the first cases need none, put one that does before them); {sign}"
+                 (if most cases need none, give the mocks only to those that do); {sign}"
             ),
         }
     }

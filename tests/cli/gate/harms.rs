@@ -158,3 +158,23 @@ fn a_resumed_run_makes_up_a_trial_that_was_cut_off_before_later_ones() {
     suite.write_lines(&journal, &events);
     assert_eq!(counts(&suite.json("run --resume", 0)), counts(&whole));
 }
+
+#[test]
+fn a_flaky_case_that_breaks_is_caught() {
+    let agent = Scripted::new(|case, trial| answer(case != 4 || trial % 4 > 0));
+    let suite = agent.recorded(20, "");
+    agent.now(|case, _| answer(case != 4));
+    assert_eq!(changed(&suite.json("run", 1), "regressed"), ["c4"]);
+}
+
+#[test]
+fn an_edit_that_a_weak_case_can_never_pass_is_caught() {
+    let agent = Scripted::new(|case, trial| answer(case != 4 || trial % 2 > 0));
+    let suite = agent.recorded(20, "");
+    suite.edit(
+        "cases/main.yaml",
+        "q4, checks: [contains: ok",
+        "q4, checks: [contains: never",
+    );
+    suite.run("run").exits(1).says("c4");
+}
