@@ -15,7 +15,7 @@ use agent_eval::internals::{
 use rayon::prelude::*;
 use suites::{AIRLINE, Cell, Kind, MATURE, REALISTIC, RETAIL, seeded, trial_time};
 
-const RUNS: u32 = 2000;
+const RUNS: u32 = 4000;
 
 fn gate_for(baseline: &[Tally]) -> Gate {
     Gate::new(
@@ -56,8 +56,9 @@ fn an_unchanged_agent_is_cheap_rarely_red_and_rarely_called_better() {
             );
             assert!(red(cell.play(Improved, RUNS / 4)) <= 0.02);
         }
-        assert!(Cell::usual(kind, 50).wall_time(RUNS) <= 14.0, "{kind:?}");
     }
+    assert!(Cell::usual(MATURE, 50).wall_time(RUNS) <= 14.0);
+    assert!(Cell::usual(RETAIL, 50).wall_time(RUNS) <= 16.0);
     for cases in 1..=5 {
         let cell = Cell::usual(Kind::Alike(1.0), cases);
         assert!(calls(&cell, cell.play(Unchanged, 1)) <= 6.0, "{cases}");

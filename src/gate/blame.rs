@@ -1,7 +1,7 @@
 //! Once the gate is red: which tags and cases fell on their own account. A fall that the whole suite
 //! shares blames nobody. No number here can turn a run red.
 
-use super::effect::Effect::{self, Dented, Fixed, Same, Scaled, ScaledFurther, Shifted};
+use super::effect::Effect::{self, Broken, Dented, Fixed, Same, Scaled, ScaledFurther, Shifted};
 use super::fit::Fit;
 use super::log_product::{LogProduct, bounded_exp};
 use super::odds::{self, Odds};
@@ -16,11 +16,14 @@ const BACKGROUNDS: [(Effect, f64); 4] = [
 /// A case is named at this chance of harm, if its own trials also give these odds of it.
 const NAMED_FROM: f64 = 0.95;
 const OWN_ODDS: f64 = 10.0;
+const SUSPECTED_FROM: f64 = 0.3;
+/// At these odds of a break for each case in the suite, it is named whatever befell the rest.
+const PLAINLY_BROKEN: f64 = 100.0;
 const MOST_CHANCE: f64 = 0.9;
 /// The weight of "fixed" for a case that was not harmed on its own account.
 const FIXED: f64 = 0.1;
 /// A tag is named when it explains its cases this much better than anything else does.
-const TAG_ODDS: f64 = 3.0;
+const TAG_ODDS: f64 = 2.0;
 
 /// How many of `cases` may have been harmed, each number with its weight.
 fn numbers_harmed(cases: f64) -> [(f64, f64); 5] {
@@ -37,17 +40,27 @@ fn numbers_harmed(cases: f64) -> [(f64, f64); 5] {
 pub(crate) struct Blame {
     pub tags: Vec<usize>,
     pub cases: Vec<usize>,
+    /// Cases that more trials would name or clear.
+    pub suspects: Vec<usize>,
 }
 
 pub(crate) fn of(odds: &Odds, fits: &[Fit]) -> Blame {
     let mut in_named_tag = vec![false; fits.len()];
     let tags = name_tags(odds, fits, &mut in_named_tag);
     let chances = chances_of_own_harm(odds, fits, &in_named_tag);
-    let is_named = |&case: &usize| chances[case] >= NAMED_FROM && fits[case].harmed >= OWN_ODDS;
-    Blame {
+    let mut blame = Blame {
         tags,
-        cases: (0..fits.len()).filter(is_named).collect(),
+        ..Blame::default()
+    };
+    for (case, (fit, chance)) in fits.iter().zip(chances).enumerate() {
+        let is_plainly_broken = fit.ratio(Broken) >= PLAINLY_BROKEN * fits.len() as f64;
+        if is_plainly_broken || (chance >= NAMED_FROM && fit.harmed >= OWN_ODDS) {
+            blame.cases.push(case);
+        } else if chance >= SUSPECTED_FROM && fit.tally.failed > 0 {
+            blame.suspects.push(case);
+        }
     }
+    blame
 }
 
 /// The likeliest first. A tag is not named for the cases that it shares with one named before it.

@@ -363,7 +363,7 @@ impl Gate {
             strength: Strength::Chance(chance),
             blame: Blame {
                 cases,
-                tags: Vec::new(),
+                ..Blame::default()
             },
         }
     }

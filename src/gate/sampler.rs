@@ -5,7 +5,7 @@
 //! to the same trials however they are timed.
 
 use super::follow_up::MARGIN;
-use super::{Gate, lean};
+use super::{Gate, blame, lean};
 use crate::domain::spec::policy::Trials;
 use crate::stats::Tally;
 
@@ -217,8 +217,8 @@ impl<'a> Sampler<'a> {
         !self.raised.is_empty()
     }
 
-    /// Each question has seen only its own trials. This weighs them all, and false means that they
-    /// leave no doubt.
+    /// Each question has seen only its own trials. This weighs them all, and asks for what
+    /// would settle the verdict or the blame. False means that the verdict is settled.
     fn take_last_look(&mut self) -> bool {
         let gate = self.gate;
         let Some(odds) = gate.odds.as_ref().filter(|_| gate.trials == Trials::Auto) else {
@@ -231,8 +231,15 @@ impl<'a> Sampler<'a> {
             .map(|&case| self.tracks[case].done())
             .collect();
         let now = self.compared_so_far();
-        let total = odds.weigh(&odds.fitter.fits(&now)).total;
+        let fits = odds.fitter.fits(&now);
+        let total = odds.weigh(&fits).total;
         if total >= gate.alarm_at() {
+            for at in blame::of(odds, &fits).suspects {
+                self.ask(
+                    gate.compared[at],
+                    (2 * now[at].trials()).min(2 * ENOUGH_TO_NAME),
+                );
+            }
             return false;
         }
         self.survey.fell_broadly = Some(false);

@@ -118,7 +118,7 @@ fn reach(power: &Power, harms: &[&Row]) -> String {
     };
     let lines = [
         ("Catches", names(harms, |row| row.red >= RELIABLY)),
-        ("Would miss", names(harms, |row| row.red < RELIABLY)),
+        ("Could miss", names(harms, |row| row.red < RELIABLY)),
         ("Weak cases", weak),
         ("Not covered", list(&power.uncovered, 5)),
     ];

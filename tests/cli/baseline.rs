@@ -190,7 +190,7 @@ fn loosened_settings_and_dropped_flags_head_the_report_and_do_not_apply() {
     suite
         .run("run --against main")
         .exits(1)
-        .says("gate.max_trials was loosened from 20 to 1")
+        .says("gate.max_trials was loosened from 80 to 1")
         .says("c0 dropped a `critical` flag")
         .says("regressed (c1)");
 }

@@ -400,7 +400,7 @@ fn power_tells_a_strong_gate_from_a_weak_one() {
     suite
         .run("power")
         .exits(0)
-        .says("Would miss    one solid case breaks")
+        .says("Could miss    one solid case breaks")
         .says("about $0.30")
         .says("baseline record --trials 10");
 }

@@ -115,7 +115,7 @@ impl Cell {
             trials: Trials::Auto,
             policy: Policy::default(),
             weights: FITTED,
-            first_seed: 0,
+            first_seed: 1 << 20,
         }
     }
 

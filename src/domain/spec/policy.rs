@@ -74,7 +74,11 @@ pub(crate) const LEAST_USUAL_DROP: f64 = 0.1;
 /// Proving that one case among many has halved can take this many. A user who pays for more first
 /// trials gets longer follow-ups too.
 pub fn usual_max_trials(min_trials: u32) -> u32 {
-    (40 * min_trials.clamp(2, 5)).max(min_trials)
+    match min_trials {
+        ..=2 => 80,
+        3 => 140,
+        _ => min_trials.max(200),
+    }
 }
 
 impl Policy {
