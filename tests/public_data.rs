@@ -80,7 +80,7 @@ fn every_recorded_reply_stream_and_error_is_read() {
                     body.as_bytes(),
                     std::time::SystemTime::now(),
                 );
-                let kind = if name.contains("context_length") {
+                let kind = if name.contains("context_length") && facts != "429" {
                     FailureKind::Rejected
                 } else if facts == "429" {
                     FailureKind::RateLimited

@@ -17,6 +17,10 @@ const SMALL_SUITE: f64 = 10.0;
 /// A case gets at most this many more trials in a round than it has had.
 const MOST_GROWTH: u32 = 2;
 
+const A_HANDFUL: usize = 5;
+const HANDFUL_THAT_PASSES: u32 = 6;
+const HANDFUL_THAT_FAILS: u32 = 20;
+
 /// Something that is neither shown nor ruled out.
 struct Question<'a> {
     effect: Effect,
@@ -82,6 +86,21 @@ impl Gate {
         }
     }
 
+    /// A handful of cases would take dozens of trials each to rule out a slight general fall, which
+    /// only a user who has set `drop` has asked for.
+    fn most_surveyed(&self, fits: &[Fit]) -> u32 {
+        if fits.len() > A_HANDFUL || self.policy.drop.is_some() {
+            return self.policy.max_trials;
+        }
+        let all_pass = fits.iter().all(|fit| fit.tally.failed == 0);
+        let most = if all_pass {
+            HANDFUL_THAT_PASSES
+        } else {
+            HANDFUL_THAT_FAILS
+        };
+        most.min(self.policy.max_trials)
+    }
+
     /// Adds trials, the most telling first, until they are expected to bring `needed` nats against
     /// `effect`.
     fn spread(
@@ -92,6 +111,7 @@ impl Gate {
         mut needed: f64,
         counts: &mut [u32],
     ) {
+        let most = self.most_surveyed(fits);
         let mut offers = Vec::new();
         for &case in cases {
             let done = fits[case].tally.trials();
@@ -102,8 +122,7 @@ impl Gate {
             if self.is_fixed(self.compared[case]) {
                 continue;
             }
-            let room =
-                (done.max(coming) + MOST_GROWTH).min(self.policy.max_trials.saturating_sub(done));
+            let room = (done.max(coming) + MOST_GROWTH).min(most.saturating_sub(done));
             offers.extend((coming..room).map(|nth| (worth(nth), case)));
         }
         if needed <= 0.0 {

@@ -126,7 +126,7 @@ fn lines_written(written: &Written) -> String {
     };
     say!(
         out,
-        "{} {file}: {}, {}, pass rate {}{kept}. Commit it.",
+        "{} {file}: {}, {}, pass rate {} in the trials that every case got{kept}. Commit it.",
         style("Wrote").green().bold(),
         count(lines.len(), "case"),
         count(trials, "trial"),

@@ -113,7 +113,7 @@ fn doubt_in_words(summary: &Summary, doubt: &Doubt) -> String {
             "every case of this run is quarantined, so it has shown nothing.".into()
         }
         Doubt::Unmeasured(measure) => format!(
-            "gate.max_growth limits {}, which this run or its baseline did not measure.",
+            "gate.max_growth limits {}, which this run or its baseline did not measure in every case.",
             measure.name()
         ),
         Doubt::Mocks(Silence::NeverUsed) => {
@@ -237,8 +237,13 @@ fn fail(summary: &Summary, breaches: &[Breach]) -> Wording {
         .filter(|_| summary.is_worse)
         .map(sureness)
         .unwrap_or_default();
+    let has_only_grown = breaches
+        .iter()
+        .all(|breach| matches!(breach, Breach::Grew { .. }));
     let next = match summary.by_urgency().first() {
-        _ if !refusals.is_empty() => Some(command(summary, "baseline record") + " --reason \"…\""),
+        _ if !refusals.is_empty() || has_only_grown => {
+            Some(command(summary, "baseline record") + " --reason \"…\"")
+        }
         // An agent that only crashes wants mending, not recording.
         Some(case)
             if case.status == Status::NeedsBaseline

@@ -241,7 +241,13 @@ pub(super) fn write(
     let _lock = file.lock()?;
     let mut old = file.load()?.unwrap_or_default();
     let renamed = old.follow_renames(&Roster::of(suite), None);
-    let whole = match update::apply(&old, &fresh, &dropped, reason.as_ref()) {
+    let whole = match update::apply(
+        &old,
+        &fresh,
+        &dropped,
+        reason.as_ref(),
+        &suite.config.policy,
+    ) {
         Ok(whole) => whole,
         Err(worse) => return Ok(Err(worse)),
     };

@@ -1,8 +1,8 @@
 //! The files that an agent may have imported, so that a resumed run does not mix two versions of
 //! it.
 //!
-//! Nothing says which files an agent reads, so this takes code and prompts. Data and logs are left
-//! out, since agents and reports write those.
+//! Nothing says which files an agent reads, so this takes code, prompts and settings. Data and logs
+//! are left out, since agents and reports write those.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -28,8 +28,11 @@ const MOST_ENTRIES: usize = 20_000;
 
 fn is_source(name: &Path) -> bool {
     let extension = files::extension(name);
-    let is_prompt = ["md", "txt", "yaml", "yml"].contains(&extension.as_str())
-        && name.to_string_lossy().contains("prompt");
+    let name = name.to_string_lossy().to_lowercase();
+    let is_prompt = ["md", "txt", "yaml", "yml", "json", "toml"].contains(&extension.as_str())
+        && ["prompt", "settings", "config"]
+            .iter()
+            .any(|word| name.contains(word));
     is_prompt || CODE.contains(&extension.as_str())
 }
 

@@ -118,8 +118,9 @@ pub(crate) fn read(text: &str) -> serde_json::Result<Baseline> {
         let line = all.cases.get(&id);
         if line.is_none_or(|line| time_of(&line.run) < time_of(&reason.run)) {
             all.cases.remove(&id);
-            baseline.removed.insert(id, reason);
         }
+        // The other branch may have recorded the case later, and the merged suite still lack it.
+        baseline.removed.insert(id, reason);
     }
     for id in all.cases.keys() {
         baseline.adopt(id, &all);

@@ -208,6 +208,11 @@ fn review_lines(
     let reference = branch.reference;
     let mut baseline = ours.baseline.clone().unwrap_or_default();
     let lowered = lowered(before, &baseline);
+    let cases = branch.suite.cases.iter();
+    let stale: BTreeSet<_> = cases
+        .filter(|case| !baseline.covers(case))
+        .map(|case| &case.id)
+        .collect();
     remarks.extend(weak_replacements(before, ours));
     for (id, was) in &before.cases {
         if !ours.cases.contains_key(id) {
@@ -220,11 +225,17 @@ fn review_lines(
             });
             continue;
         }
-        let Some(now) = baseline.cases.get(id) else {
+        // A line for another version of the case, and its reason, say nothing of this one.
+        let Some(now) = baseline.cases.get_mut(id).filter(|_| !stale.contains(id)) else {
             baseline.adopt(id, before);
             continue;
         };
-        let moved = format!("{id} was lowered from {} to {}", was.tally(), now.tally());
+        let verb = if now.tally().fell_from(was.tally()) || lowered.has(id) {
+            "lowered"
+        } else {
+            "recorded again"
+        };
+        let moved = format!("{id} was {verb} from {} to {}", was.tally(), now.tally());
         let is_same_case =
             now.covers(&was.input, &was.grading) && now.judge == was.judge && now.user == was.user;
         if let Some(reason) = &now.reason
@@ -241,6 +252,8 @@ fn review_lines(
                 was.tally(),
                 now.tally()
             )));
+            // Growth is accepted by a reason, and not by an edit.
+            now.measures.extend(was.measures.clone());
         } else {
             // Otherwise small losses could be recorded one pull request at a time.
             baseline.adopt(id, before);

@@ -2,9 +2,9 @@
 
 use super::renames::Renames;
 use super::{Baseline, Line, Reason};
-use crate::domain::spec::policy::RECORDING_TRIALS;
+use crate::domain::spec::policy::{Policy, RECORDING_TRIALS};
 use crate::gate::clearly_fell;
-use crate::stats::{Tally, exact};
+use crate::stats::{Tally, exact, mean};
 
 /// What a recording changed.
 pub(crate) struct Written {
@@ -103,12 +103,23 @@ fn standing_reason(before: &Line, now: &Line) -> Option<Reason> {
     before.reason.clone().filter(|_| stands)
 }
 
+fn has_grown(before: &Line, now: &Line, policy: &Policy) -> bool {
+    policy.max_growth.iter().any(|(measure, most)| {
+        let [before, now] =
+            [before, now].map(|line| mean(line.measures.get(measure)?.iter().copied()));
+        before
+            .zip(now)
+            .is_some_and(|(before, now)| now > before * (1.0 + most))
+    })
+}
+
 /// `old` with the lines of `fresh`, and without the `dropped` cases if there is a reason.
 pub(crate) fn apply(
     old: &Baseline,
     fresh: &Baseline,
     dropped: &[String],
     reason: Option<&Reason>,
+    policy: &Policy,
 ) -> Result<Baseline, Unexplained> {
     let mut lowered = lowered(old, fresh);
     let is_renamed = |id: &String| !old.cases[id].formerly.is_empty();
@@ -135,7 +146,8 @@ pub(crate) fn apply(
             && let Some(before) = old.cases.get(id)
         {
             line.formerly.extend(before.formerly.iter().cloned());
-            line.reason = if lowered.has(id) {
+            let accepts_growth = reason.is_some() && has_grown(before, line, policy);
+            line.reason = if lowered.has(id) || accepts_growth {
                 reason.cloned()
             } else {
                 standing_reason(before, line)

@@ -160,7 +160,8 @@ fn unmeasured(summary: &Summary) -> Option<Measure> {
         return None;
     }
     for (&measure, measured) in &summary.measures {
-        let lacks_a_side = measured.now.is_none() || measured.baseline.is_none();
+        let lacks_a_side =
+            measured.now.is_none() || measured.baseline.is_none() || measured.is_partial;
         if measured.max_growth.is_some() && lacks_a_side {
             return Some(measure);
         }

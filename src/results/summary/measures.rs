@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::ledger::Ledger;
 use crate::domain::spec::policy::{Measure, Trials};
+use crate::domain::trial::Outcome;
 use crate::gate::Gate;
 use crate::results::baseline::{Provenance, ToolUse};
 use crate::results::event::{CaseHeader, Header};
@@ -24,6 +25,9 @@ pub(crate) struct Measured {
     /// It seems to have, and the trials are too few to be sure.
     #[serde(skip)]
     pub is_leaning: bool,
+    /// Some case had it in the baseline, and now passes without it.
+    #[serde(skip)]
+    pub is_partial: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -138,6 +142,11 @@ fn measured(measure: Measure, ledger: &Ledger, gate: &Gate, trials: u32, level: 
         baseline: Spread::of(before.concat()),
         growth: (total_before > 0.0).then(|| total_now / total_before - 1.0),
         max_growth,
+        is_partial: ledger.cases.iter().zip(&before).any(|(case, before)| {
+            !before.is_empty()
+                && case.graded().any(|mark| mark.outcome == Outcome::Passed)
+                && case.values(measure, u32::MAX).is_empty()
+        }),
         over_limit: chance <= level,
         is_leaning: chance > level && chance <= LEANING,
     }

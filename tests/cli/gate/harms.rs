@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::json;
 
 use super::{Scripted, answer, changed};
-use crate::support::server::Server;
+use crate::support::server::{Reply, Server};
 use crate::support::{Suite, case, cases, counts, wait_until};
 
 /// Fifty cases, of which the first ten are tagged `Billing` and the rest `other`.
@@ -108,7 +108,6 @@ fn a_suite_that_gains_with_no_case_fixed_is_called_better() {
 
 #[test]
 fn growth_in_one_case_gets_the_trials_that_show_it() {
-    let costing = |usd: f64| json!({"output": "ok", "usage": {"cost_usd": usd}}).into();
     let agent =
         Scripted::new(move |case, trial| costing(0.01 + 0.0001 * (case as u64 + trial) as f64));
     let suite = agent.recorded(20, "gate: {max_growth: {cost: 25%}}");
@@ -177,4 +176,69 @@ fn an_edit_that_a_weak_case_can_never_pass_is_caught() {
         "q4, checks: [contains: never",
     );
     suite.run("run").exits(1).says("c4");
+}
+
+fn costing(usd: f64) -> Reply {
+    json!({"output": "ok", "usage": {"cost_usd": usd}}).into()
+}
+
+#[test]
+fn growth_is_accepted_by_a_reason_and_not_by_an_edit() {
+    let agent = Scripted::new(|_, _| costing(0.01));
+    let suite = agent.recorded(10, "gate: {max_growth: {cost: 25%}}");
+    suite.commit();
+    agent.now(|_, _| costing(0.02));
+    suite.write("cases/main.yaml", cases(10).replace("contains", "equals"));
+    suite.run("baseline record").exits(0);
+    suite.run("run --against HEAD").exits(1).says("--reason");
+    suite.git("checkout -q baselines");
+    suite
+        .run("baseline record --reason 'a larger model'")
+        .exits(0);
+    suite
+        .run("run --against HEAD")
+        .exits(0)
+        .says("a larger model");
+}
+
+#[test]
+fn growth_is_unknown_when_some_cases_stop_reporting_it() {
+    let agent = Scripted::new(|_, _| costing(0.01));
+    let suite = agent.recorded(10, "gate: {max_growth: {cost: 25%}}");
+    agent.now(|case, _| {
+        if case == 0 {
+            costing(0.01)
+        } else {
+            json!({"output": "ok"}).into()
+        }
+    });
+    suite
+        .run("run")
+        .exits(3)
+        .says("did not measure in every case");
+}
+
+#[test]
+fn a_line_that_was_lowered_under_an_undone_edit_does_not_hide_a_break() {
+    let agent = Scripted::new(|_, _| answer(true));
+    let suite = agent.recorded(10, "");
+    suite.commit();
+    suite.edit(
+        "cases/main.yaml",
+        "q4, checks: [contains: ok",
+        "q4, checks: [contains: typo",
+    );
+    suite.run("baseline regrade").exits(0);
+    suite.write("cases/main.yaml", cases(10));
+    agent.now(|case, _| answer(case != 4));
+    suite
+        .run("run --against HEAD")
+        .exits(1)
+        .says("regressed (c4)");
+}
+
+#[test]
+fn one_case_that_passes_takes_few_trials() {
+    let suite = Scripted::new(|_, _| answer(true)).recorded(20, "");
+    assert!(counts(&suite.json("run c4", 0))[0] <= 6);
 }
