@@ -61,7 +61,7 @@ fn case(checks: impl Iterator<Item = String>) -> Arc<Case> {
     let folder = tempfile::tempdir().unwrap();
     let schema = "{parameters: {type: object, properties: {amount: {maximum: 500}}}, result: done}";
     let config = format!(
-        "agent: {{worker: agent}}\ntools: {{look: {schema}, log: {schema}, pay: {schema}}}"
+        "agent: {{worker: agent, mocks: direct}}\ntools: {{look: {schema}, log: {schema}, pay: {schema}}}"
     );
     let checks: String = checks
         .map(|check| format!("    - {{{check}, critical: true}}\n"))
