@@ -122,11 +122,18 @@ fn a_gain_is_called_better_and_more_trials_catch_more() {
 #[test]
 #[ignore = "long; .ci/run runs it"]
 fn a_drop_that_the_user_sets_is_paid_for() {
-    for (cases, drop) in [(10, 0.1), (20, 0.1), (50, 0.05)] {
+    for (cases, drop, baseline, caught) in [
+        // The usual baseline of so few cases is itself too uncertain for more.
+        (10, 0.1, Trials::Recording, 0.7),
+        (10, 0.1, Trials::Exactly(50), 0.9),
+        (20, 0.1, Trials::Recording, 0.9),
+        (50, 0.05, Trials::Recording, 0.9),
+    ] {
         let mut cell = Cell::usual(MATURE, cases);
         cell.policy.drop = Some(drop);
+        cell.baseline = baseline;
         let score = cell.play(Scaled, RUNS);
-        assert!(red(score) >= 0.9, "{cases}: {score:?}");
+        assert!(red(score) >= caught, "{cases}: {score:?}");
     }
 }
 

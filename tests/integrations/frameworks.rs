@@ -149,7 +149,7 @@ fn a_hand_off_to_a_model_that_is_not_observed_is_not_green() {
     suite
         .run("run --trials 1")
         .exits(3)
-        .says("transfer_to_billing got no result");
+        .says("may have done more than was seen");
     assert!(suite.path("refunds").exists());
 }
 
