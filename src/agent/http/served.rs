@@ -204,7 +204,8 @@ impl Served {
         let mut limit = START_UP;
         loop {
             let is_listening = if recipe.listens_early() {
-                matches!(timeout(limit, round_trips(host)).await, Ok(Ok(())))
+                let in_time = timeout(limit, round_trips(host)).await;
+                in_time.is_ok_and(|trips| trips.is_ok())
             } else {
                 TcpStream::connect(host).await.is_ok()
             };
