@@ -13,6 +13,15 @@ use serde_json::json;
 use crate::support::server::{DEAD_URL, Reply, Server, anthropic, chat, responses_text};
 use crate::support::{Suite, cases, counts, wait_until};
 
+const TWO_TURNS: &str = "\
+- id: a
+  turns:
+    - user: one
+    - user: two
+  checks:
+    - contains: ok
+";
+
 #[test]
 fn trials_run_together_under_one_bound() {
     let now = Arc::new(AtomicUsize::new(0));

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::TWO_TURNS;
 use crate::support::server::{Server, chat_call, post};
 use crate::support::{Suite, cases, counts, is_running, signal, wait_until};
 
@@ -92,15 +93,7 @@ fn saying(inputs: &[&str]) -> String {
 
 #[test]
 fn servers_are_reused_keep_a_trial_over_its_turns_and_end_with_the_run() {
-    let turns = "\
-- id: a
-  turns:
-    - user: one
-    - user: two
-  checks:
-    - contains: ok
-";
-    let suite = served("", "", turns);
+    let suite = served("", "", TWO_TURNS);
     suite.run("run --trials 12 -j 3").exits(0);
     let started = suite.read("started");
     assert!((2..=3).contains(&started.lines().count()), "{started}");

@@ -2,17 +2,9 @@
 
 use serde_json::json;
 
+use super::TWO_TURNS;
 use crate::support::server::{DEAD_URL, Reply, Server};
 use crate::support::{Suite, cases};
-
-const TWO_TURNS: &str = "\
-- id: a
-  turns:
-    - user: one
-    - user: two
-  checks:
-    - contains: ok
-";
 
 fn with_session(url: &str) -> Suite {
     let config = format!(
